@@ -1,0 +1,3 @@
+"""Chain-of-Agents, CoMAS and X-MAS as one pipeline."""
+
+__version__ = "0.1.0"

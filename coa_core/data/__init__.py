@@ -1,0 +1,1 @@
+"""Tasks and passages: the built-in world, users' files, splits and stored tables."""

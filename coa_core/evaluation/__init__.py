@@ -1,0 +1,1 @@
+"""Accuracy, intervals, the X-MAS grid and the report."""

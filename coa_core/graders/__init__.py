@@ -1,0 +1,1 @@
+"""Task and response in; right, wrong or ungraded out."""

@@ -1,0 +1,1 @@
+"""Loading, chat rendering and samplers."""

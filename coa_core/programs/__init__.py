@@ -1,0 +1,1 @@
+"""Small async functions over agents, each beside its prompts."""

@@ -1,0 +1,1 @@
+"""The tagged format, and episodes: the only code that writes a loss mask."""

@@ -1,0 +1,1 @@
+"""Confined runs of Python that a model wrote."""

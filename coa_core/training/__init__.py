@@ -1,0 +1,1 @@
+"""The learner, and the SFT, RL and CoMAS loops over it."""

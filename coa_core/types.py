@@ -1,0 +1,140 @@
+"""Records and protocols that the packages exchange."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypedDict
+
+Kind = Literal["text", "math", "choice", "code", "judged"]
+
+
+def derive_seed(*parts: object) -> int:
+    """A 31-bit seed from (run seed, step, task, sample, ...), so arrival order never matters."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=4).digest()) >> 1
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The part of a task that a program may see."""
+
+    id: str
+    question: str
+    kind: Kind
+    domain: str
+
+
+@dataclass(frozen=True)
+class CodeTests:
+    """Assert-style `checks`, or `stdin` and `stdout` pairs."""
+
+    checks: str = ""  # runs after the solution, and raises if it is wrong
+    entry_point: str = ""
+    stub: str = ""  # imports and signature, which a bare function body continues
+    stdin: tuple[str, ...] = ()
+    stdout: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    """A question with its gold answers. A `choice` task's answer is a letter of `options`."""
+
+    id: str
+    question: str
+    answers: tuple[str, ...]
+    kind: Kind
+    domain: str
+    difficulty: str = ""
+    options: tuple[str, ...] = ()  # texts of A, B, ...; the question shows them too
+    tolerance: float = 0.0  # relative, for `math`
+    tests: CodeTests | None = None
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.id, self.question, self.kind, self.domain)
+
+
+@dataclass(frozen=True)
+class Passage:
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Grade:
+    correct: bool | None  # None is "ungraded", and comes with a reason
+    reason: str = ""
+    f1: float | None = None  # `text` tasks only
+
+
+class Grader(Protocol):
+    async def __call__(self, task: Task, response: str) -> Grade: ...
+
+
+class Tool(Protocol):
+    """Called with the text between its tags. Raises `Outage` when the fault is not the model's."""
+
+    @property
+    def tag(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+    async def __call__(self, text: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """There is no top-k or top-p: the learner could not reproduce their log-probabilities."""
+
+    max_tokens: int
+    temperature: float = 1.0  # 0 is greedy
+    stop: tuple[str, ...] = ()
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Every sampled token, the one that completed a stop string or ended the turn included."""
+
+    tokens: list[int]
+    logprobs: list[float]  # at the sampling temperature; at 1 when greedy
+    finish: Literal["stop", "end", "length"]
+    version: int  # of the weights
+
+
+class Sampler(Protocol):
+    async def sample(self, tokens: Sequence[int], settings: Sampling) -> Sample: ...
+
+
+class Tokens(Protocol):
+    """A model's tokenizer and chat template."""
+
+    @property
+    def end(self) -> int:
+        """The token that ends an assistant turn."""
+
+    def prompt(self, messages: Sequence["Message"]) -> list[int]: ...
+
+    def encode(self, text: str) -> list[int]:
+        """Plain text: never a control token, whatever the text holds."""
+
+    def decode(self, tokens: Sequence[int]) -> str: ...
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str  # without the stop string or a reasoning trace
+    prompt_tokens: int
+    generated_tokens: int
+    truncated: bool
+
+
+class Chat(Protocol):
+    """A model that is only talked to: a teacher role, a judge, a member of the pool."""
+
+    async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply: ...
