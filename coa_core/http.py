@@ -22,7 +22,7 @@ from typing import TypeVar
 
 import httpx
 
-from coa_core.errors import Outage
+from coa_core.errors import Outage, UserError
 
 _T = TypeVar("_T")
 _FIRST_WAIT_S = 0.5
@@ -174,7 +174,13 @@ def _proxy(url: httpx.URL) -> str | None:
         return None
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    if not proxy or proxy.startswith(("http://", "https://")):
+        return proxy
+    if "://" in proxy:
+        raise UserError(
+            f"Only HTTP proxies work. Set {url.scheme}_proxy to one, or add {url.host} to no_proxy."
+        )
+    return f"http://{proxy}"
 
 
 @functools.cache

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from coa_core import http
-from coa_core.errors import Outage
+from coa_core.errors import Outage, UserError
 from tests.servers import Response, serve
 
 GZIP = {"Content-Encoding": "gzip"}
@@ -143,3 +143,10 @@ async def test_the_proxy_of_the_environment_is_for_other_hosts_only(monkeypatch)
     hosts = ["outside.test", "inside.test", "localhost:8000", "[::1]"]
     chosen = [http._proxy(httpx.URL(f"http://{host}/")) for host in hosts]
     assert chosen == [proxy.url, None, None, None]
+
+
+def test_a_socks_proxy_is_refused_clearly(monkeypatch):
+    monkeypatch.setenv("http_proxy", "socks5://proxy.test")
+    monkeypatch.setenv("no_proxy", "inside.test")
+    with pytest.raises(UserError, match="no_proxy"):
+        http._proxy(httpx.URL("http://outside.test/"))
