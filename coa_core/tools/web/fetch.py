@@ -1,0 +1,119 @@
+"""Downloads a URL that a model chose, behind the address guard.
+
+Every hop is resolved once, all its addresses are checked, and the connection goes to one of those
+very addresses, so a second DNS answer cannot change where it leads. For the same reason no proxy
+is used: it would resolve the name again.
+"""
+
+import asyncio
+import socket
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+import httpx
+
+from coa_core import http
+from coa_core.tools.web.addresses import is_public
+from coa_core.tools.web.settings import WebSettings
+
+_MAX_REDIRECTS = 5
+_PORTS = {"http": 80, "https": 443}
+_HEADERS = {
+    "User-Agent": "Mozilla/5.0 (compatible; coa-core)",
+    "Accept": "text/html,application/xhtml+xml,text/plain;q=0.9,*/*;q=0.1",
+}
+
+
+class Unreadable(Exception):
+    """Why a page cannot be had, in words for the model. They never name a resolved address."""
+
+
+async def fetch(url: str, settings: WebSettings) -> tuple[bytes, str]:
+    """The body and its Content-Type. Raises `Unreadable`."""
+    try:
+        return await http.with_back_off(partial(_follow, url, settings), settings.retries)
+    except http.HttpError as error:
+        if error.status:
+            raise Unreadable(f"the server answered HTTP {error.status}") from None
+        if error.transient:
+            raise Unreadable("the server could not be reached, or was too slow") from None
+        raise Unreadable(f"it is damaged or larger than {settings.max_bytes:,} bytes") from None
+    except (httpx.InvalidURL, ValueError):
+        raise Unreadable("it is not a valid URL") from None
+
+
+async def _follow(start: str, settings: WebSettings) -> tuple[bytes, str]:
+    url = httpx.URL(start)
+    try:
+        async with asyncio.timeout(settings.timeout_s):
+            for _ in range(_MAX_REDIRECTS + 1):
+                try:
+                    body, headers = await _get(url, settings)
+                    return body, headers.get("Content-Type", "")
+                except http.HttpError as error:
+                    location = error.headers.get("Location")
+                    if error.status not in (301, 302, 303, 307, 308) or not location:
+                        raise
+                    url = url.join(location)
+    except TimeoutError:
+        raise http.HttpError("out of time", transient=True) from None
+    raise Unreadable("it redirects too often")
+
+
+async def _get(url: httpx.URL, settings: WebSettings) -> tuple[bytes, httpx.Headers]:
+    async def at(address: IPv4Address | IPv6Address) -> tuple[bytes, httpx.Headers]:
+        pinned = httpx.Request(
+            "GET",
+            url.copy_with(host=str(address)),
+            headers={**_HEADERS, "Host": url.netloc.decode()},
+            extensions={"sni_hostname": url.raw_host.decode()},  # the certificate must match it
+        )
+        return await http.send(pinned, settings.timeout_s, settings.max_bytes)
+
+    *others, last = await _checked_addresses(url, settings.allow_hosts)
+    for address in others:
+        try:
+            return await at(address)
+        except http.HttpError as error:
+            if error.status or not error.transient:
+                raise
+    return await at(last)
+
+
+async def _checked_addresses(
+    url: httpx.URL, allow_hosts: Collection[str]
+) -> list[IPv4Address | IPv6Address]:
+    if url.scheme not in _PORTS or url.userinfo:
+        raise Unreadable("only http and https URLs without a login are allowed")
+    host = url.raw_host.decode().lower()
+    port = _PORTS[url.scheme] if url.port is None else url.port
+    if not host or not 0 < port < 65536:
+        raise httpx.InvalidURL("no such host or port")
+    addresses = await _addresses(host)
+    name = f"[{host}]" if ":" in host else host.removesuffix(".")
+    allowed = name in allow_hosts or f"{name}:{port}" in allow_hosts
+    if not allowed and not all(map(is_public, addresses)):
+        raise Unreadable("it leads to an address outside the public internet")
+    return addresses
+
+
+async def _addresses(host: str) -> list[IPv4Address | IPv6Address]:
+    with suppress(ValueError):
+        return [ip_address(host)]
+    with suppress(OSError):
+        return [IPv4Address(socket.inet_aton(host))]  # 2130706433, 0x7f.1, 127.1
+    try:
+        found = dict.fromkeys(map(ip_address, await _resolve(host)))
+    except OSError as error:
+        if error.errno == socket.EAI_AGAIN:
+            raise http.HttpError("the name server failed", transient=True) from None
+        raise Unreadable("there is no such host") from None
+    # A broken IPv6 route tends to hang, which would use up the time limit.
+    return sorted(found, key=lambda address: address.version)
+
+
+async def _resolve(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return [str(address[0]) for *_, address in found]
