@@ -1,0 +1,56 @@
+"""The one grader that stages use."""
+
+from typing import Self, assert_never
+
+from coa_core.errors import Outage
+from coa_core.graders.answers import final_answer, indented_answer
+from coa_core.graders.choice import grade_choice
+from coa_core.graders.code import grade_code
+from coa_core.graders.judge import grade_judged
+from coa_core.graders.math import grade_math
+from coa_core.graders.text import grade_text
+from coa_core.graders.workers import MathWorkers
+from coa_core.sandbox.runner import Sandbox
+from coa_core.types import Chat, Grade, Task
+
+
+class Graders:
+    """Grades every kind of task. No response can make itself ungraded by rule: a time-out or a
+    crash that it causes is wrong, or a policy could learn to escape the loss that way."""
+
+    def __init__(self, sandbox: Sandbox, judge: Chat | None = None) -> None:
+        self._sandbox = sandbox
+        self._judge = judge
+        self._workers = MathWorkers()
+
+    async def __call__(self, task: Task, response: str) -> Grade:
+        if task.kind != "code" and not any(gold.strip() for gold in task.answers):
+            return Grade(None, "the task has no gold answer")
+        answer = final_answer(response)
+        if answer is None:
+            return Grade(False, "no answer", f1=0.0 if task.kind == "text" else None)
+        try:
+            match task.kind:
+                case "text":
+                    return grade_text(task, answer)
+                case "choice":
+                    return grade_choice(task, answer)
+                case "math":
+                    return await grade_math(task, answer, self._workers)
+                case "code":
+                    return await grade_code(task, indented_answer(response), self._sandbox)
+                case "judged":
+                    return await grade_judged(task, answer, self._judge)
+                case _:
+                    assert_never(task.kind)
+        except Outage as outage:
+            return Grade(None, str(outage) or "outage")
+
+    def close(self) -> None:
+        self._workers.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

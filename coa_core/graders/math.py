@@ -1,0 +1,53 @@
+"""Mathematical answers: plain numbers are compared here, and all else in a worker."""
+
+import re
+from fractions import Fraction
+
+from coa_core.graders.expressions import gold_expression, offered_expression
+from coa_core.graders.numbers import plain_number, same_number
+from coa_core.graders.workers import MathWorkers
+from coa_core.types import Grade, Task
+
+_PERCENT = r"\%"
+
+
+async def grade_math(task: Task, answer: str, workers: MathWorkers) -> Grade:
+    offered = offered_expression(answer, task.question)
+    grade = Grade(False, "" if offered else "no answer")
+    for written in task.answers:
+        if answer == written.strip():
+            return Grade(True)
+        gold = gold_expression(written, task.question)
+        if not (gold and offered):
+            continue
+        for pair in _percent_readings(gold, offered, task.question):
+            same = _same_plainly(*pair, task.tolerance)
+            result = await workers.compare(*pair, task.tolerance) if same is None else Grade(same)
+            if result.correct:
+                return result
+            grade = result if result.reason else grade
+    return grade
+
+
+def _percent_readings(gold: str, offered: str, question: str) -> list[tuple[str, str]]:
+    """25% is 0.25, and also 25 where a percentage was asked for."""
+    pairs = [(gold, offered)]
+    asked = gold.endswith(_PERCENT) or re.search(r"%|per ?cent", question, re.IGNORECASE)
+    if asked and gold.endswith(_PERCENT) != offered.endswith(_PERCENT):
+        pairs.insert(0, (gold.removesuffix(_PERCENT), offered.removesuffix(_PERCENT)))
+    return pairs
+
+
+def _same_plainly(gold: str, offered: str, tolerance: float) -> bool | None:
+    """None when it takes algebra to tell."""
+    if gold == offered:
+        return True
+    gold_value, value = _value(gold), _value(offered)
+    if gold_value is None or value is None:
+        return None
+    return same_number(gold_value, value, tolerance, rounded="." in gold + offered)
+
+
+def _value(text: str) -> Fraction | None:
+    number = plain_number(re.sub(r"^[a-zA-Z] ?= ?", "", text).removesuffix(_PERCENT))
+    return number / 100 if number is not None and text.endswith(_PERCENT) else number

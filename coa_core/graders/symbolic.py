@@ -1,0 +1,104 @@
+"""The math worker: Math-Verify with stricter numbers. One JSON line in, one out."""
+
+import json
+import logging
+import re
+import resource
+import signal
+import sys
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+from unittest.mock import patch
+
+import sympy
+from latex2sympy2_extended import NormalizationConfig, latex2sympy, normalize_latex
+from math_verify import grader
+
+from coa_core.graders.numbers import same_number
+
+_MEMORY_BYTES = 2 * 2**30
+_DIGITS = 60
+_BASE = re.compile(r"([0-9A-F.]+)_\{?(\d+)\}?")
+# Its list of units would read "5 - t" and "2 ab" as numbers; `expressions` removes units instead.
+_NORMALISATION = NormalizationConfig(
+    basic_latex=True, units=False, malformed_operators=True, nits=True, boxed="none"
+)
+_lenient_equal = grader.sympy_numeric_eq
+
+
+def equivalent(gold: str, offered: str, tolerance: float) -> bool:
+    gold, offered = (normalize_latex(text, _NORMALISATION) for text in (gold, offered))
+    if gold and _letters(gold) == _letters(offered):
+        return True
+    if numeral := _BASE.fullmatch(gold):  # the parser drops the base
+        other = _BASE.fullmatch(offered)
+        return other.groups() == numeral.groups() if other else offered == numeral[1]
+    if re.fullmatch(r"[a-zA-Z]{4,}", _letters(gold)) and "\\text" in gold:  # not a product
+        return _letters(gold).lower() == _letters(offered).lower()
+
+    def equal(a: Any, b: Any, *precision: int) -> bool:
+        if isinstance(a, sympy.MatrixBase | sympy.MatrixExpr):
+            return bool(_lenient_equal(a, b, *precision))  # which calls us for each entry
+        return _same_value(a, b, tolerance)
+
+    # Every number passes through this function, in sets, intervals and matrices too.
+    with patch.object(grader, "sympy_numeric_eq", equal):
+        parsed = [
+            latex2sympy(text, is_real=False, normalization_config=None) for text in (gold, offered)
+        ]
+        return bool(grader.verify(*parsed, allow_set_relation_comp=True, timeout_seconds=None))
+
+
+def _letters(latex: str) -> str:
+    return re.sub(r"\\text\{([^{}]*)\}|(?<!\d)\s|\s(?!\d)", r"\1", latex).strip()
+
+
+def _same_value(gold: Any, offered: Any, tolerance: float) -> bool:
+    """False leaves the decision to symbolic simplification, which is exact."""
+    if not all(isinstance(x, sympy.Expr) and not x.free_symbols for x in (gold, offered)):
+        return False
+    rounded = gold.has(sympy.Float) or offered.has(sympy.Float)
+    gold, offered = (
+        x.xreplace({f: sympy.Rational(str(f)) for f in x.atoms(sympy.Float)}).doit()
+        for x in (gold, offered)
+    )
+    if not (gold.is_finite and offered.is_finite):
+        return False
+    if not (rounded or tolerance):
+        if gold.is_Rational and offered.is_Rational:
+            return bool(gold == offered)
+        # With no significant digit left after cancelling at 1,000 digits, the difference is zero.
+        try:
+            return bool((gold - offered).evalf(15, maxn=1000, strict=True) == 0)
+        except sympy.PrecisionExhausted:
+            return True
+    parts = zip(gold.as_real_imag(), offered.as_real_imag(), strict=True)
+    return all(same_number(_fraction(a), _fraction(b), tolerance, rounded) for a, b in parts)
+
+
+def _fraction(number: Any) -> Fraction:
+    exact = number if number.is_Rational else sympy.Rational(number.evalf(_DIGITS))
+    return Fraction(int(exact.p), int(exact.q))
+
+
+def main() -> None:
+    logging.disable()
+    replies, sys.stdout = sys.stdout, sys.stderr
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
+    equivalent(r"\frac{1}{2}", "0.5", 0.0)  # the parser's set-up is not charged to an answer
+    print("ready", file=replies, flush=True)
+    for line in sys.stdin:
+        gold, offered, tolerance, cpu_limit_s = json.loads(line)
+        signal.setitimer(signal.ITIMER_PROF, cpu_limit_s)  # its signal ends this process
+        try:
+            reply = equivalent(gold, offered, tolerance), ""
+        except Exception:
+            reply = False, "could not be read as mathematics"
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""Short answers: exact match and F1 after normalising."""
+
+import re
+import string
+import unicodedata
+from collections import Counter
+
+from coa_core.graders.answers import boxed, sentences, statements, unstyled
+from coa_core.types import Grade, Task
+
+_LATIN_ACCENT = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_BETWEEN_DIGITS = re.compile(r"(?<=\d)(?:[^\w.]|_)+(?=\d)")
+# Marks that change the meaning: 3.5, -40, C++, C#.
+_MEANT = re.compile(r"((?<![^\W\d])\.(?=\d)|(?<!\S)-(?=\d)|(?<=[a-z])[+#]++(?!\w))")
+_ARTICLE = re.compile(r"(?<!\S)(?:a|an|the) ")  # not a last word, as in "vitamin A"
+_TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
+
+
+def normalise(text: str) -> str:
+    """Without case, Latin accents, punctuation, articles and extra spaces."""
+    folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKC", text).casefold())
+    folded = unicodedata.normalize("NFC", _LATIN_ACCENT.sub("", folded)).replace("−", "-")
+    parts = _MEANT.split(_BETWEEN_DIGITS.sub(" ", _THOUSANDS.sub("", folded)))
+    parts[::2] = ["".join(filter(_is_kept, part)) for part in parts[::2]]
+    words = " ".join("".join(parts).split())
+    return _ARTICLE.sub("", words) or " ".join(folded.split())  # "!!!" is a name too
+
+
+def _is_kept(character: str) -> bool:
+    category = unicodedata.category(character)
+    return character not in string.punctuation and category[0] != "P" and category != "Cf"
+
+
+def grade_text(task: Task, answer: str) -> Grade:
+    readings = {normalise(reading) for reading in _readings(answer)} - {""}
+    golds = {normalise(gold) for gold in task.answers}
+    f1 = max((_f1(reading, gold) for reading in readings for gold in golds), default=0.0)
+    return Grade(bool(readings & golds), f1=f1)
+
+
+def _readings(answer: str) -> list[str]:
+    """The whole text, and the one part of it that is marked as the answer."""
+    if boxes := boxed(answer):
+        return [unstyled(" or ".join(boxes))]
+    if stated := statements(answer):
+        line = stated[0].partition("\n")[0]
+        return [answer, line, sentences(line)[0]]
+    return [answer]
+
+
+def _f1(reading: str, gold: str) -> float:
+    if reading != gold and {reading, gold} & {"yes", "no"}:  # as HotpotQA scores it
+        return 0.0
+    ours, theirs = Counter(_TOKEN.findall(reading)), Counter(_TOKEN.findall(gold))
+    return 2 * (ours & theirs).total() / (ours.total() + theirs.total())

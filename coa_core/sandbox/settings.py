@@ -1,0 +1,13 @@
+"""Limits on one run of a program."""
+
+from pydantic import Field
+
+from coa_core.settings import Settings
+
+
+class SandboxSettings(Settings):
+    timeout_s: float = Field(default=6.0, gt=0)  # waiting for a free core is not counted
+    memory_mb: int = Field(default=1024, ge=64)  # address space of each process
+    max_processes: int = Field(default=16, ge=1)  # threads count too
+    max_output_bytes: int = Field(default=4 * 2**20, ge=1)  # stdout and stderr together
+    require_isolation: bool = False  # refuse to run without bubblewrap
