@@ -2,7 +2,7 @@
 
 Like `supervisor`, this is sent to the sandbox's interpreter and uses only the standard library.
 """
-# ruff: noqa: PTH
+# ruff: noqa: PTH112
 
 import ctypes
 import os
@@ -44,12 +44,12 @@ def keep_capabilities() -> None:
 def restrict(readable: list[str], landlock: int, seccomp: bytes, was_root: bool) -> None:
     """For good, and for all descendants. Only the working folder stays writable."""
     _call("prctl", _NO_NEW_PRIVS, 1, 0, 0, 0)
-    if landlock:
-        _restrict_files(readable, landlock)
     # An interpreter under root's 0700 home must stay readable. Landlock still says what is.
     # Containers grant root only the wider of the two capabilities.
     if not (was_root and (_keep_only(_CAP_DAC_READ_SEARCH) or _keep_only(_CAP_DAC_OVERRIDE))):
         _set_capabilities(0)
+    if landlock:
+        _restrict_files(readable, landlock)
     if seccomp:
         program = ctypes.create_string_buffer(seccomp)
         header = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(program))
