@@ -1,0 +1,83 @@
+"""Running programs side by side, and the lockstep that makes their batches repeatable.
+
+Which requests share a batch changes rounding, and normally depends on timing. Coroutines started
+through this module form a crowd that counts its running members. A deterministic sampler advances
+only when that count is zero, so every batch depends on the programs alone. A member must not wait
+for another member except through `gather` or `each`, or the crowd never comes to rest.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Crowd:
+    def __init__(self) -> None:
+        self._running = 1
+        self._steps: dict[int, Callable[[], bool]] = {}
+
+    def add(self, members: int) -> None:
+        self._running += members
+        if self._running <= 0:
+            asyncio.get_running_loop().call_soon(self._advance)
+
+    def at_rest(self, rank: int, step: Callable[[], bool]) -> None:
+        """Call `step` whenever no member runs, until it returns False. Lowest rank first."""
+        self._steps[rank] = step
+
+    def _advance(self) -> None:
+        if self._running > 0 or not self._steps:
+            return
+        for rank in sorted(self._steps):
+            if not self._steps[rank]():
+                del self._steps[rank]
+        self.add(0)
+
+
+current_crowd: ContextVar[Crowd | None] = ContextVar("crowd", default=None)
+
+
+async def gather(jobs: Iterable[Awaitable[R]]) -> list[R]:
+    """Results in order. The first failure cancels the rest and is raised as it is."""
+    waiting = list(jobs)
+    if not waiting:
+        return []
+    crowd = current_crowd.get() or Crowd()
+    left = len(waiting)
+
+    async def member(job: Awaitable[R]) -> R:
+        nonlocal left
+        current_crowd.set(crowd)
+        try:
+            return await job
+        finally:
+            left -= 1
+            if left:  # the last one hands its place back to the caller
+                crowd.add(-1)
+
+    crowd.add(left - 1)
+    tasks = [asyncio.ensure_future(member(job)) for job in waiting]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
+
+
+async def each(work: Callable[[T], Awaitable[R]], items: Sequence[T], limit: int) -> list[R]:
+    """`work` on every item, `limit` at a time, with results in order."""
+    results: dict[int, R] = {}
+    queue = iter(enumerate(items))
+
+    async def worker() -> None:
+        for index, item in queue:
+            results[index] = await work(item)
+
+    await gather(worker() for _ in range(min(limit, len(items))))
+    return [results[index] for index in range(len(items))]

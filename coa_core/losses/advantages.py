@@ -1,0 +1,29 @@
+"""From rewards to advantages."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+Array = np.ndarray
+
+
+def group_advantages(rewards: Sequence[float]) -> list[float]:
+    """DAPO: (R − mean) / (std + 1e-6) among the samples of one task. Equal rewards give exactly 0."""
+    values = np.asarray(rewards, dtype=np.float64)
+    if len(set(rewards)) < 2:
+        return [0.0] * len(rewards)
+    return ((values - values.mean()) / (values.std(ddof=1) + 1e-6)).tolist()
+
+
+def reinforce_advantages(
+    rewards: Sequence[float], log_ratios: Sequence[Array], kl_weight: float
+) -> list[Array]:
+    """REINFORCE++: A_t = r − β Σ_{u≥t} log(π/π_ref), normalised over all tokens of the batch."""
+    returns = [
+        reward - kl_weight * np.cumsum(ratios[::-1], dtype=np.float64)[::-1]
+        for reward, ratios in zip(rewards, log_ratios, strict=True)
+    ]
+    tokens = np.concatenate(returns)
+    if np.ptp(tokens) == 0:
+        return [np.zeros_like(values) for values in returns]
+    return [(values - tokens.mean()) / (tokens.std() + 1e-8) for values in returns]

@@ -1,0 +1,1 @@
+"""The in-process sampler: continuous batching over a prefix-sharing KV cache."""

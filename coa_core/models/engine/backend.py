@@ -1,0 +1,174 @@
+"""The engine's loop: admit, run one forward pass, pick tokens, collect what has finished."""
+
+import asyncio
+import itertools
+import logging
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from coa_core.concurrency import current_crowd
+from coa_core.models.attention import why_no_tree
+from coa_core.models.engine.request import Request
+from coa_core.models.engine.runners import PlainRunner, TreeRunner
+from coa_core.models.loading import device_of, dtype_of, load_model
+from coa_core.models.rendering import Renderer
+from coa_core.models.settings import Hardware, SamplerSettings
+from coa_core.types import Sample, Sampling
+
+log = logging.getLogger(__name__)
+Finish = Literal["stop", "end", "length"]
+_ranks = itertools.count()  # engines that serve one crowd take turns in the order of their making
+
+
+class TorchBackend:
+    """One base model and any number of adapters. Weights change only while nothing is sampled."""
+
+    exact = True
+
+    def __init__(
+        self, base: str, renderer: Renderer, hardware: Hardware, settings: SamplerSettings
+    ) -> None:
+        self._renderer, self._hardware, self._settings = renderer, hardware, settings
+        self._rank = next(_ranks)
+        self._versions = {"": 0}
+        self._arrived: list[Request] = []
+        self._waiting: list[Request] = []
+        self._running: list[Request] = []
+        self._driver: asyncio.Task[None] | None = None
+        self._load(base)
+
+    def _load(self, base: str) -> None:
+        model = load_model(base, device_of(self._hardware), dtype_of(self._hardware))
+        model.requires_grad_(False)
+        if reason := why_no_tree(model.config):
+            log.warning("%s is sampled one sequence at a time, since %s.", base, reason)
+        self._runner = (PlainRunner if reason else TreeRunner)(model, self._settings.cache_tokens)
+        most = self._settings.context_tokens
+        self._context = min(most, getattr(model.config, "max_position_embeddings", most))
+
+    async def load(self, adapter: str, folder: Path) -> None:
+        if any(not r.done.done() for r in (*self._arrived, *self._waiting, *self._running)):
+            raise RuntimeError("weights cannot change while requests are being sampled")
+        if self._driver and not self._driver.done():
+            await self._driver
+        self._drop_cancelled()
+        if adapter:
+            self._runner.load_adapter(adapter, folder)
+        else:
+            del self._runner
+            self._load(str(folder))
+        self._versions[adapter] = self._versions.get(adapter, -1) + 1
+
+    async def sleep(self) -> None:
+        """Nothing to hand back: the cache is as small as `cache_tokens` makes it."""
+
+    async def close(self) -> None:
+        if self._driver and not self._driver.done():
+            await self._driver
+        del self._runner
+
+    async def sample(self, adapter: str, tokens: Sequence[int], settings: Sampling) -> Sample:
+        limit = min(len(tokens) + settings.max_tokens, self._context)
+        if limit <= len(tokens):
+            return Sample([], [], "length", self._versions[adapter])
+        crowd = current_crowd.get() if self._settings.deterministic else None
+        done = asyncio.get_running_loop().create_future()
+        chance = random.Random(settings.seed)
+        request = Request(adapter, list(tokens), limit, settings, chance, done, crowd)
+        self._arrived.append(request)
+        if crowd:
+            crowd.at_rest(self._rank, self._step_in_lockstep)
+            crowd.add(-1)
+        elif not self._driver or self._driver.done():
+            self._driver = asyncio.create_task(self._run_freely())
+        try:
+            await done
+        finally:
+            if crowd and done.cancelled():
+                crowd.add(1)
+        finish = self._finish(request) or "length"
+        return Sample(request.sampled, request.logprobs, finish, self._versions[adapter])
+
+    def _step_in_lockstep(self) -> bool:
+        if self._admit():
+            self._collect(self._step())
+        return bool(self._running or self._waiting)
+
+    async def _run_freely(self) -> None:
+        """The model runs in a thread, so tools and other episodes go on beside it."""
+        while self._admit():
+            self._collect(await asyncio.to_thread(self._step))
+
+    def _drop_cancelled(self) -> None:
+        for request in self._running:
+            if request.done.done():
+                self._runner.release(request)
+        self._running = [request for request in self._running if not request.done.done()]
+        self._waiting = [request for request in self._waiting if not request.done.done()]
+
+    def _admit(self) -> bool:
+        self._waiting += sorted(self._arrived, key=lambda request: request.order)
+        self._arrived = []
+        self._drop_cancelled()
+        while (
+            self._waiting
+            and len(self._running) < self._settings.max_batch
+            and self._runner.admit(self._waiting[0], self._running)
+        ):
+            self._running.append(self._waiting.pop(0))
+        return bool(self._running)
+
+    @torch.inference_mode()
+    def _step(self) -> Exception | None:
+        try:
+            ready, logits = self._runner.forward(self._running)
+            for request, (token, logprob) in zip(ready, _pick(ready, logits), strict=True):
+                request.tokens.append(token)
+                request.logprobs.append(logprob)
+        except Exception as error:  # raised in the callers, which would otherwise wait for ever
+            return error
+        return None
+
+    def _collect(self, error: Exception | None) -> None:
+        for request in [r for r in self._running if error or self._finish(r)]:
+            self._running.remove(request)
+            self._runner.release(request)
+            if request.done.done():
+                continue
+            if request.crowd:
+                request.crowd.add(1)
+            if error:
+                request.done.set_exception(error)
+            else:
+                request.done.set_result(None)
+
+    def _finish(self, request: Request) -> Finish | None:
+        if not request.logprobs:
+            return None
+        if request.tokens[-1] in self._renderer.ends:
+            return "end"
+        if stops := request.settings.stop:
+            longest = max(len(stop.encode()) for stop in stops)  # a token is at least one byte
+            tail = self._renderer.decode(request.sampled[-longest:])
+            if any(stop in tail for stop in stops):
+                return "stop"
+        return "length" if len(request.tokens) >= request.limit else None
+
+
+def _pick(requests: list[Request], logits: Tensor) -> list[tuple[int, float]]:
+    """Inverts each distribution at the request's own random number, whatever else is batched."""
+    if not requests:
+        return []
+    heat = torch.tensor([[r.settings.temperature] for r in requests], device=logits.device)
+    logprobs = (logits.float() / heat.where(heat > 0, 1.0)).log_softmax(-1)
+    tokens = logprobs.argmax(-1, keepdim=True)
+    if any(request.settings.temperature for request in requests):
+        mass = logprobs.exp().cumsum(-1)
+        draws = mass.new_tensor([[1 - request.random.random()] for request in requests])
+        tokens = torch.searchsorted(mass, draws * mass[:, -1:]).where(heat > 0, tokens)
+    return list(zip(tokens[:, 0].tolist(), logprobs.gather(1, tokens)[:, 0].tolist(), strict=True))

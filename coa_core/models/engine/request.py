@@ -1,0 +1,30 @@
+"""One call of `sample`, from arrival to its last token."""
+
+import asyncio
+import random
+from dataclasses import dataclass, field
+
+from coa_core.concurrency import Crowd
+from coa_core.types import Sampling
+
+
+@dataclass(eq=False)
+class Request:
+    adapter: str  # "" is the base model
+    tokens: list[int]  # the prompt, then what was sampled
+    limit: int  # the most that `tokens` may grow to
+    settings: Sampling
+    random: random.Random
+    done: asyncio.Future[None]
+    crowd: Crowd | None
+    logprobs: list[float] = field(default_factory=list)
+    slots: list[int] = field(default_factory=list)  # cache slots of the tokens computed so far
+
+    @property
+    def sampled(self) -> list[int]:
+        return self.tokens[len(self.tokens) - len(self.logprobs) :]
+
+    @property
+    def order(self) -> tuple[str, list[int], int]:
+        """Puts requests with a common prefix side by side, whatever order they came in."""
+        return self.adapter, self.tokens, self.settings.seed

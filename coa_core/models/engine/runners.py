@@ -1,0 +1,141 @@
+"""One forward pass for the running requests: as a prefix tree, or one by one as a fallback."""
+
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from peft import PeftModel
+from torch import Tensor, nn
+from transformers import DynamicCache
+
+from coa_core.models.attention import Branch, attend_tiles, pair, plan_tiles, use_tree_attention
+from coa_core.models.engine.cache import PrefixCache
+from coa_core.models.engine.linear import ServingLinear, Spans, read_adapter
+from coa_core.models.engine.request import Request
+
+
+class TreeRunner:
+    """Computes each distinct token once, whether its twin ran earlier or runs in the same step."""
+
+    def __init__(self, model: Any, cache_tokens: int) -> None:
+        use_tree_attention(model)
+        self._config, self._body = model.config, model.model
+        self._spans: Spans = []
+        self._linears: dict[str, ServingLinear] = {}
+        for name in [name for name, m in model.named_modules() if isinstance(m, nn.Linear)]:
+            spans = [] if name == "lm_head" else self._spans
+            self._linears[name] = ServingLinear(model.get_submodule(name), spans)
+            model.set_submodule(name, self._linears[name])
+        layers = self._body.layers
+        shape = (cache_tokens, 2, self._config.num_key_value_heads, layers[0].self_attn.head_dim)
+        self._pairs = self._body.embed_tokens.weight.new_empty(len(layers), *shape)
+        self._cache = PrefixCache(cache_tokens)
+        self._prefill_tokens = 512 if self._pairs.device.type == "cpu" else 8192
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        weights = read_adapter(folder, self._pairs)
+        for layer, linear in self._linears.items():
+            linear.adapters.pop(name, None)
+            if layer in weights:
+                linear.adapters[name] = weights[layer]
+        self._cache = PrefixCache(self._cache.capacity)
+
+    def admit(self, request: Request, running: list[Request]) -> bool:
+        """Only with room for all to reach their limits, so nothing is ever pre-empted."""
+        promised = sum(other.limit - len(other.slots) for other in running)
+        if self._cache.in_use + promised + request.limit > self._cache.capacity:
+            return False
+        self._cache.follow(request)
+        return True
+
+    def release(self, request: Request) -> None:
+        self._cache.release(request)
+
+    def forward(self, running: list[Request]) -> tuple[list[Request], Tensor]:
+        """The requests that have reached their last token, and their logits [requests, vocab]."""
+        rows: dict[int, int] = {}  # slot -> row of this batch
+        tokens: list[int] = []
+        positions: list[int] = []
+        branches: list[Branch] = []
+        budget = self._prefill_tokens
+        self._spans.clear()
+        for adapter, requests in groupby(sorted(running, key=lambda r: r.order), _adapter):
+            first_row = len(rows)
+            for request in requests:
+                self._cache.follow(request)
+                missing = len(request.tokens) - len(request.slots)
+                new = min(missing, max(budget, 1))
+                self._cache.grow(request, new)
+                budget -= new
+                if not missing and request.slots[-1] not in rows:
+                    new = 1  # all cached, but logits are not
+                for position in range(len(request.slots) - new, len(request.slots)):
+                    rows[request.slots[position]] = len(rows)
+                    tokens.append(request.tokens[position])
+                    positions.append(position)
+                if new:
+                    branches.append(Branch(np.array(request.slots), new))
+            self._spans.append((adapter, slice(first_row, len(rows))))
+
+        device = self._pairs.device
+        tiles = plan_tiles(branches, self._config, self._pairs)
+        slots = torch.tensor(list(rows), device=device)
+
+        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+            pairs = self._pairs[layer].index_copy_(0, slots, pair(key, value))
+            return attend_tiles(tiles, query, pairs, scale)
+
+        hidden = self._body(
+            input_ids=torch.tensor([tokens], device=device),
+            position_ids=torch.tensor([positions], device=device),
+            use_cache=False,
+            attend=attend,
+        ).last_hidden_state[0]
+        ready = [request for request in running if len(request.slots) == len(request.tokens)]
+        if not ready:
+            return [], hidden[:0]
+        return ready, self._linears["lm_head"](hidden[[rows[r.slots[-1]] for r in ready]])
+
+
+def _adapter(request: Request) -> str:
+    return request.adapter
+
+
+class PlainRunner:
+    """Any causal model, through its own forward pass and cache. Correct and slow."""
+
+    def __init__(self, model: Any, cache_tokens: int) -> None:
+        self._model, self._capacity = model, cache_tokens
+        self._caches: dict[Request, Any] = {}
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        if isinstance(self._model, PeftModel):
+            self._model.load_adapter(str(folder), adapter_name=name)
+        else:
+            self._model = PeftModel.from_pretrained(self._model, str(folder), adapter_name=name)
+
+    def admit(self, request: Request, running: list[Request]) -> bool:
+        return sum(other.limit for other in running) + request.limit <= self._capacity
+
+    def release(self, request: Request) -> None:
+        self._caches.pop(request, None)
+
+    def forward(self, running: list[Request]) -> tuple[list[Request], Tensor]:
+        return list(running), torch.stack([self._logits(request) for request in running])
+
+    def _logits(self, request: Request) -> Tensor:
+        extra: dict[str, Any] = {}
+        if isinstance(self._model, PeftModel):
+            extra["adapter_names"] = [request.adapter or "__base__"]
+        new = request.tokens[-1:] if request in self._caches else request.tokens
+        if request not in self._caches:
+            self._caches[request] = DynamicCache(config=self._model.config)
+        return self._model(
+            input_ids=torch.tensor([new], device=self._model.device),
+            past_key_values=self._caches[request],
+            use_cache=True,
+            logits_to_keep=1,
+            **extra,
+        ).logits[0, -1]

@@ -1,0 +1,89 @@
+"""The local models of one stage. Adapters on one base share a backend; all are closed together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, Self
+
+from coa_core.models.engine.backend import TorchBackend
+from coa_core.models.loading import adapter_config, base_of, load_tokenizer
+from coa_core.models.rendering import Renderer
+from coa_core.models.settings import BackendName, Hardware, SamplerSettings
+from coa_core.types import Message, Reply, Sample, Sampling
+
+
+class Backend(Protocol):
+    """Serves one base model. The adapter named "" is the base itself."""
+
+    exact: bool  # whether it computes log-probabilities with the learner's arithmetic
+
+    async def sample(self, adapter: str, tokens: Sequence[int], settings: Sampling) -> Sample: ...
+
+    async def load(self, adapter: str, folder: Path) -> None: ...
+
+    async def sleep(self) -> None:
+        """Leave the GPU to the learner until the next `load` or `sample`."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """One set of weights, as a `Sampler` and as a `Chat`."""
+
+    backend: Backend
+    adapter: str
+    tokens: Renderer
+
+    async def sample(self, tokens: Sequence[int], settings: Sampling) -> Sample:
+        return await self.backend.sample(self.adapter, tokens, settings)
+
+    async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
+        prompt = self.tokens.prompt(messages)
+        sample = await self.sample(prompt, settings)
+        text = self.tokens.decode(sample.tokens).rpartition("</think>")[2]
+        for stop in settings.stop:
+            text = text.partition(stop)[0]
+        return Reply(text, len(prompt), len(sample.tokens), sample.finish == "length")
+
+    async def update(self, folder: Path) -> None:
+        await self.backend.load(self.adapter, folder)
+
+
+class Host:
+    def __init__(self, backend: BackendName, hardware: Hardware, settings: SamplerSettings) -> None:
+        self._name, self._hardware, self._settings = backend, hardware, settings
+        self._bases: dict[str, LocalModel] = {}
+        self._adapters = 0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Free every model. The host can open others afterwards."""
+        while self._bases:
+            await self._bases.popitem()[1].backend.close()
+
+    async def open(self, source: str | Path) -> LocalModel:
+        """A Hugging Face name, or a model or adapter folder."""
+        base = base_of(source)
+        if base not in self._bases:
+            renderer = Renderer(load_tokenizer(base))
+            self._bases[base] = LocalModel(await self._start(base, renderer), "", renderer)
+        shared = self._bases[base]
+        if adapter_config(source) is None:
+            return shared
+        self._adapters += 1
+        model = LocalModel(shared.backend, f"adapter{self._adapters}", shared.tokens)
+        await model.update(Path(source))
+        return model
+
+    async def _start(self, base: str, renderer: Renderer) -> Backend:
+        if self._name == "torch":
+            return TorchBackend(base, renderer, self._hardware, self._settings)
+        from coa_core.models.vllm.backend import VllmBackend  # needs httpx
+
+        return await VllmBackend.start(base, renderer, self._hardware, self._settings)

@@ -1,0 +1,77 @@
+"""Hugging Face and PEFT folders, and where their weights go."""
+
+import ctypes
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from coa_core.errors import UserError
+from coa_core.models.settings import Hardware
+
+
+def device_of(hardware: Hardware) -> torch.device:
+    if hardware.device == "cuda" and not torch.cuda.is_available():
+        raise UserError("hardware.device is cuda, but torch sees no GPU. Set it to auto or cpu.")
+    if hardware.device == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def dtype_of(hardware: Hardware) -> torch.dtype:
+    if hardware.dtype == "auto":  # most CPUs emulate bfloat16, several times slower
+        return torch.bfloat16 if device_of(hardware).type == "cuda" else torch.float32
+    return getattr(torch, hardware.dtype)
+
+
+def adapter_config(source: str | Path) -> dict[str, Any] | None:
+    path = Path(source) / "adapter_config.json"
+    return json.loads(path.read_text()) if path.is_file() else None
+
+
+def base_of(source: str | Path) -> str:
+    """The full model under an adapter folder; any other source is its own base."""
+    config = adapter_config(source)
+    return config["base_model_name_or_path"] if config else str(source)
+
+
+@contextmanager
+def _reading(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise UserError(
+            f"Cannot load the model {source!r}: {cause}\n"
+            "Give the Hugging Face name or the folder of a causal language model."
+        ) from error
+
+
+def load_config(source: str) -> Any:
+    with _reading(source):
+        return AutoConfig.from_pretrained(source)
+
+
+def load_tokenizer(source: str) -> Any:
+    with _reading(source):
+        return AutoTokenizer.from_pretrained(source)
+
+
+def load_model(source: str, device: torch.device, dtype: torch.dtype) -> Any:
+    if device.type == "cpu":
+        _keep_freed_memory()
+    with _reading(source):
+        return AutoModelForCausalLM.from_pretrained(source, dtype=dtype).to(device)
+
+
+def _keep_freed_memory() -> None:
+    """glibc unmaps every large tensor that is freed, and the next one faults its pages in again."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 1 << 30)

@@ -1,0 +1,27 @@
+"""Episodes lost to an outage are counted and left out. Too many would bias what remains."""
+
+from coa_core.errors import Outage
+
+_FEWEST = 20  # episodes before the share means anything
+
+
+class OutageWatch:
+    def __init__(self, max_share: float) -> None:
+        self._max_share = max_share
+        self._cause = ""
+        self.seen = self.lost = 0
+
+    def record(self, cause: str | None) -> None:
+        """One episode: why it was lost, or None."""
+        self.seen += 1
+        if cause is not None:
+            self.lost, self._cause = self.lost + 1, cause
+        if self.seen >= _FEWEST:
+            self.check()
+
+    def check(self) -> None:
+        if self.lost > self._max_share * self.seen:
+            raise Outage(
+                f"{self.lost} of {self.seen} episodes could not be run or graded, last because: "
+                f"{self._cause}\nMend that and run again, or raise max_outage_share."
+            )

@@ -1,0 +1,119 @@
+"""The log-probabilities of a pack's trained tokens, row after row."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
+
+from coa_core.models.attention import Attend, attend_tiles, pair, plan_tiles, use_tree_attention
+from coa_core.training.learner.packing import Pack
+
+CHUNK_LOGITS = 1 << 25  # 128 MB of float32 at a time, whatever the vocabulary and length
+
+
+class TreeScorer(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        use_tree_attention(model)
+
+    def forward(self, pack: Pack, temperature: float) -> Tensor:
+        device = self.model.device
+        attend = _block_sparse(pack, device) if device.type == "cuda" else self._tiled(pack)
+        hidden = self.model.get_decoder()(
+            input_ids=torch.tensor([pack.tokens], device=device),
+            position_ids=torch.tensor([pack.positions], device=device),
+            use_cache=False,
+            attend=attend,
+        ).last_hidden_state[0]
+        pairs = zip(pack.rows, pack.branches, strict=True)
+        nodes = np.concatenate([branch.path[np.array(row.trained) - 1] for row, branch in pairs])
+        head = self.model.get_output_embeddings()
+        return target_logprobs(
+            head, hidden, torch.from_numpy(nodes).to(device), _targets(pack, device), temperature
+        )
+
+    def _tiled(self, pack: Pack) -> Attend:
+        tiles = plan_tiles(pack.branches, self.model.config, self.model.lm_head.weight)
+        return lambda _, query, key, value, scale: attend_tiles(
+            tiles, query, pair(key, value), scale
+        )
+
+
+def tree_mask(pack: Pack, device: torch.device) -> BlockMask:
+    last = torch.from_numpy(pack.last_descendants()).to(device)
+    size = len(last)
+    last = nn.functional.pad(last, (0, -size % 128), value=-1)  # kernels read whole blocks
+    build = _compiled(create_block_mask) if device.type == "cuda" else create_block_mask
+    return build(lambda b, h, q, k: (k <= q) & (q <= last[k]), None, None, size, size, device)
+
+
+def _block_sparse(pack: Pack, device: torch.device) -> Attend:
+    mask = tree_mask(pack, device)
+
+    def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        query, key = query.to(value.dtype), key.to(value.dtype)  # rotation undoes autocast
+        attention = _compiled(flex_attention)
+        return attention(query, key, value, block_mask=mask, scale=scale, enable_gqa=True).transpose(1, 2)
+
+    return attend
+
+
+@cache
+def _compiled(function: Any) -> Any:
+    """Uncompiled, both flex functions would build the whole square."""
+    return torch.compile(function, dynamic=True)
+
+
+def target_logprobs(
+    head: nn.Linear, hidden: Tensor, nodes: Tensor, targets: Tensor, temperature: float
+) -> Tensor:
+    """log p(targets[i] | node nodes[i]). Logits are made once a node, a chunk at a time."""
+    distinct, row_of = nodes.unique(return_inverse=True)
+    size = max(1, CHUNK_LOGITS // head.out_features)
+
+    def pick(states: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
+        logits = head(states).float()
+        return (logits if temperature == 1 else logits / temperature).log_softmax(-1)[rows, tokens]
+
+    if len(distinct) <= size:
+        return pick(hidden[distinct], row_of, targets)
+    result = hidden.new_zeros(len(targets), dtype=torch.float32)
+    for chunk, states in enumerate(hidden[distinct].split(size)):
+        mine = row_of // size == chunk
+        inputs = (states, row_of[mine] % size, targets[mine])
+        result[mine] = checkpoint(pick, *inputs, use_reentrant=False)
+    return result
+
+
+class PlainScorer(nn.Module):
+    """Any causal model, on a right-padded batch through its own forward pass."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pack: Pack, temperature: float) -> Tensor:
+        device = self.model.device
+        inputs = [torch.from_numpy(row.inputs) for row in pack.rows]
+        mask = pad_sequence([torch.ones_like(tokens) for tokens in inputs], batch_first=True)
+        positions = torch.tensor([p - 1 for row in pack.rows for p in row.trained], device=device)
+        rows = [index for index, row in enumerate(pack.rows) for _ in row.trained]
+        kept, column_of = positions.unique(return_inverse=True)
+        logits = self.model(
+            input_ids=pad_sequence(inputs, batch_first=True).to(device),
+            attention_mask=mask.to(device),
+            use_cache=False,
+            logits_to_keep=kept,
+        ).logits[rows, column_of]
+        logprobs = (logits.float() / temperature).log_softmax(-1)
+        return logprobs.gather(1, _targets(pack, device)[:, None])[:, 0]
+
+
+def _targets(pack: Pack, device: torch.device) -> Tensor:
+    return torch.tensor([row.tokens[p] for row in pack.rows for p in row.trained], device=device)

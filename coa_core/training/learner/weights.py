@@ -1,0 +1,62 @@
+"""Trainable models: loading one, copying one cheaply, saving one."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from torch import nn
+
+from coa_core.errors import UserError
+from coa_core.models.loading import adapter_config, base_of, device_of, dtype_of, load_model
+from coa_core.models.settings import Hardware
+
+
+def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed: int) -> Any:
+    """An adapter goes on being trained, or is merged first if all weights are to be."""
+    adapter = adapter_config(source)
+    if adapter and lora_rank not in (None, adapter["r"]):
+        raise UserError(
+            f"{source} is an adapter of rank {adapter['r']}, and cannot go on at rank {lora_rank}. "
+            f"Set this stage's learner.lora_rank to {adapter['r']}, or to null for all weights."
+        )
+    # Trained weights stay in float32: updates of 1e-6 would vanish in bfloat16.
+    dtype = dtype_of(hardware) if lora_rank else torch.float32
+    model = load_model(base_of(source), device_of(hardware), dtype)
+    if adapter:
+        model = PeftModel.from_pretrained(model, source, is_trainable=True)
+        if lora_rank is None:
+            model = model.merge_and_unload().requires_grad_(True)
+    elif lora_rank:
+        torch.manual_seed(seed)
+        lora = LoraConfig(
+            task_type="CAUSAL_LM",
+            r=lora_rank,
+            lora_alpha=2 * lora_rank,
+            target_modules="all-linear",
+        )
+        model = get_peft_model(model, lora)
+    for module in model.modules():  # with dropout the learner would disagree with the sampler
+        if isinstance(module, nn.Dropout):
+            module.p = 0.0
+        if isinstance(getattr(module, "attention_dropout", None), float):
+            module.attention_dropout = 0.0
+    return model
+
+
+def fork(model: Any) -> Any:
+    """A model with trainable weights of its own, over the same copy of the frozen ones."""
+    return copy.deepcopy(model, {id(p): p for p in model.parameters() if not p.requires_grad})
+
+
+def save(model: Any, tokenizer: Any, folder: Path) -> None:
+    if isinstance(model, PeftModel):
+        for config in model.peft_config.values():  # a set would be saved in a different order each time
+            if isinstance(config.target_modules, set):
+                config.target_modules = sorted(config.target_modules)
+        model.save_pretrained(folder, save_embedding_layers=False)
+        (folder / "README.md").unlink(missing_ok=True)  # a model card with nothing filled in
+    else:
+        model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)

@@ -1,0 +1,34 @@
+"""Distillation: cross-entropy on what the agents wrote."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+
+from coa_core.losses.objectives import cross_entropy
+from coa_core.rollouts.episode import Episode
+from coa_core.training.learner.learner import Learner
+from coa_core.training.learner.packing import Row
+from coa_core.types import derive_seed
+
+
+def sft_batches(
+    episodes: Sequence[Episode], epochs: int, batch_size: int, seed: int
+) -> list[list[Episode]]:
+    batches = []
+    for epoch in range(epochs):
+        order = random.Random(derive_seed(seed, "sft", epoch)).sample(episodes, len(episodes))
+        batches += [order[at : at + batch_size] for at in range(0, len(order), batch_size)]
+    return batches
+
+
+def train_sft(learner: Learner, batches: Sequence[Sequence[Episode]]) -> Iterator[dict[str, float]]:
+    for step, batch in enumerate(batches):
+        weight = 1 / sum(len(episode.written) for episode in batch)
+        rows = [Row(episode.tokens, episode.written, weight) for episode in batch]
+        yield learner.update(rows, cross_entropy, rate=warm_up_and_decay(step, len(batches)))
+
+
+def warm_up_and_decay(step: int, steps: int) -> float:
+    """Up to 1 over the first twentieth of the steps, then linearly down towards 0."""
+    warm = math.ceil(steps / 20)
+    return min((step + 1) / warm, (steps - step) / (steps - warm + 1))
