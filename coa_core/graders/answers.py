@@ -2,7 +2,7 @@
 
 import re
 
-from coa_core.rollouts.tags import ROLE_TAGS, TOOL_TAGS, last_block
+from coa_core.rollouts.tags import ROLE_TAGS, TOOL_TAGS
 
 _OBSERVATION = re.compile(r"<(/?)observation>")
 # <code> is also HTML, so it marks a trajectory only at the start of a line.
@@ -29,9 +29,14 @@ def final_answer(response: str) -> str | None:
 
     Plain text after a single opening <think> block is a reasoning model's free text.
     """
-    if block := last_block(_without_observations(response), ("answer",)):
-        return block.text or None
-    return _free_text(response).strip() or None
+    return indented_answer(response).strip() or None
+
+
+def indented_answer(response: str) -> str:
+    """`final_answer` with the indentation of its first line, which a function body needs."""
+    closed = _without_observations(response).rpartition("</answer>")[0]
+    _, opened, text = closed.rpartition("<answer>")
+    return text.partition("</answer>")[0] if opened else _free_text(response)
 
 
 def _free_text(response: str) -> str:
@@ -40,14 +45,6 @@ def _free_text(response: str) -> str:
             return ""
         response = response[reasoning.end() :]
     return "" if _TAGGED.search(response) else response
-
-
-def indented_answer(response: str) -> str:
-    """`final_answer` with the indentation of its first line, which a function body needs."""
-    own = _without_observations(response)
-    if last_block(own, ("answer",)):
-        return own.rpartition("</answer>")[0].rpartition("<answer>")[2]
-    return _free_text(response)
 
 
 def _without_observations(response: str) -> str:

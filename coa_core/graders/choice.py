@@ -3,6 +3,7 @@
 import re
 import string
 import unicodedata
+from collections.abc import Callable
 
 from coa_core.graders.answers import boxed, sentences, statements, unstyled
 from coa_core.graders.text import normalise
@@ -21,9 +22,9 @@ _MENTION = re.compile(
     r"|\s+(?:or|and|is|seems|because|since|as)\b)"
 )
 _EXPLANATION = re.compile(
-    r"\b(?:because|since|as|which|whereas|while|rather than|not)\b|;(?= \w\w)"
+    r"\b(?:because|since|(?<!well )as(?! well)|which|whereas|while|rather than|not)\b|;(?= \w\w)"
 )
-_DENIAL = re.compile(r"\b(?:not|incorrect|wrong|cannot|neither|except|eliminate)\b|n't\b")
+_DENIAL = re.compile(r"\b(?:not|incorrect|wrong|cannot|neither|except|eliminate)\b|n't\b", re.I)
 _VERDICT = re.compile(
     r"\b(?:correct|right|best|choose|pick|select|go with|therefore|so|thus)\b", re.I
 )
@@ -55,6 +56,9 @@ def _chosen(answer: str, options: Options) -> set[str]:
         return set().union(*(_exactly(line, options) for line in lines))
     claims = [part for part in sentences(answer) if not _DENIAL.search(_before_reason(part))]
     verdicts = [claim for claim in claims if _VERDICT.search(claim) and _named(claim, options)]
+    labelled = [line for line in lines if _LABELLED.match(line)]
+    if not verdicts and labelled == lines[:1] and claims[:1] == sentences(answer)[:1]:
+        return _stated(answer, options)  # a choice, and then its reasons
     return set().union(*(_named(claim, options) for claim in verdicts[-1:] or claims))
 
 
@@ -86,28 +90,25 @@ def _exactly(text: str, options: Options) -> set[str]:
     text = text.strip().removeprefix("- ")
     if (alone := _ALONE.fullmatch(text)) and alone[1].upper() in options:
         return {alone[1].upper()}
-    if by_text := _with_text(text, options):
+    if by_text := _with_text(text, options, _squeezed):  # options may differ by a sign or a case
         return by_text
     if (labelled := _LABELLED.fullmatch(text)) and (letter := labelled[1].upper()) in options:
-        if _squeezed(labelled[2]) == _squeezed(options[letter]):
-            return {letter}
-        if by_text := _with_text(labelled[2], options):
-            return {letter, *by_text}
-    return set()
+        for form in (_squeezed, normalise):
+            if form(labelled[2]) == form(options[letter]):
+                return {letter}
+            if by_text := _with_text(labelled[2], options, form):
+                return {letter, *by_text}
+    return _with_text(text, options, normalise)
 
 
 def _squeezed(text: str) -> str:
     return "".join(_plain(text).split()).rstrip(".")
 
 
-def _with_text(text: str, options: Options) -> set[str]:
-    """Strictest reading first, since options may differ only in case or in a sign."""
-    for form in (_squeezed, normalise):
-        wanted = form(text)
-        found = {option: x for x, option in options.items() if option and form(option) == wanted}
-        if found:
-            return set(found.values())
-    return set()
+def _with_text(text: str, options: Options, form: Callable[[str], str]) -> set[str]:
+    wanted = form(text)
+    found = {option: x for x, option in options.items() if option and form(option) == wanted}
+    return set(found.values())
 
 
 def _named(sentence: str, options: Options) -> set[str]:
@@ -121,7 +122,11 @@ def _named(sentence: str, options: Options) -> set[str]:
     claim = _EXPLANATION.split(sentence)[0].rstrip(", ")
     if re.fullmatch(r"[A-Z]{2,}\.?", claim) and set(claim) - {"."} <= set(options):
         return set(claim) - {"."}
-    letters = {found[found.lastindex or 0] for found in _MENTION.finditer(claim)} & set(options)
+    unquoted = claim
+    for option in options.values():
+        if " " in option:  # "vitamin D" is not option D
+            unquoted = re.sub(re.escape(option.rstrip(".")), " … ", unquoted, flags=re.IGNORECASE)
+    letters = {found[found.lastindex or 0] for found in _MENTION.finditer(unquoted)} & set(options)
     if letters:
         return letters
     words = f" {normalise(claim)} "

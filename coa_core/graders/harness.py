@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 _SCALARS = (bool, int, float, complex, str, bytes, type(None))
 _OPERATORS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__sub__", "__rsub__")
 _LIBRARIES = tuple(path for path in sys.path if path)
-__builtins__ = dict(vars(builtins))  # a copy, for the functions below and for the checks
+_BUILTINS = dict(vars(builtins))
+globals()["__builtins__"] = _BUILTINS  # the functions below use the copy too
 
 
 class _Opaque:
@@ -86,11 +87,11 @@ def _nodes(node: Any) -> list[Any]:
 
 def _guarded(checks: str, own_names: list[str], namespace: dict[str, Any]) -> Any:
     """Compile the checks. `own_names` are those that the solution is meant to define."""
-    tree = compile(checks, "<checks>", "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    tree: Any = compile(checks, "<checks>", "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     nodes, prefix = _nodes(tree), f"_{os.urandom(4).hex()}_"
     bound = {n.id for n in nodes if type(n) is ast.Name and type(n.ctx) is not ast.Load}
-    bound |= {getattr(n, field, None) for n in nodes for field in ("name", "asname", "arg")}
-    trusted = __builtins__.keys() - bound - {*own_names, "super", "__name__", "__debug__"}
+    bound |= {getattr(n, field, "") for n in nodes for field in ("name", "asname", "arg")}
+    trusted = _BUILTINS.keys() - bound - {*own_names, "super", "__name__", "__debug__"}
 
     def plain(node: Any) -> Any:
         at = {"lineno": node.lineno, "col_offset": node.col_offset}
@@ -102,7 +103,7 @@ def _guarded(checks: str, own_names: list[str], namespace: dict[str, Any]) -> An
         elif type(node) is ast.BinOp and type(node.op) is ast.Sub:  # abs(result - 0.5) < 1e-6
             node.left, node.right = plain(node.left), plain(node.right)
         elif type(node) is ast.Name and node.id in trusted:
-            namespace[prefix + node.id] = __builtins__[node.id]
+            namespace[prefix + node.id] = _BUILTINS[node.id]
             node.id = prefix + node.id
     namespace[prefix] = _plain
     return compile(tree, "<checks>", "exec", dont_inherit=True)
@@ -121,7 +122,7 @@ def main(sources: list[str], checks: str, own_names: list[str]) -> None:
     programs = [compile(source, "<solution>", "exec", dont_inherit=True) for source in sources]
     report = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    sys.settrace = lambda _: None  # type: ignore[assignment]  # doctest calls it
+    sys.settrace = lambda _: None  # doctest calls it
     sys.addaudithook(_forbid_tracing)
 
     def solve() -> None:

@@ -11,7 +11,7 @@ def plain_number(text: str) -> Fraction | None:
 
 
 def same_number(gold: Fraction, value: Fraction, tolerance: float, rounded: bool) -> bool:
-    """Exact, unless the task has a tolerance or one of them is a decimal, and so maybe `rounded`."""
+    """Exact, unless there is a tolerance, or one of them is a decimal and so maybe `rounded`."""
     error, size = abs(gold - value), abs(gold)
     if error <= Fraction(str(tolerance)) * size:
         return True

@@ -42,12 +42,26 @@ def equivalent(gold: str, offered: str, tolerance: float) -> bool:
             return bool(_lenient_equal(a, b, *precision))  # which calls us for each entry
         return _same_value(a, b, tolerance)
 
+    real = not grader.should_treat_as_complex(f"{gold} {offered}")
+    expected, given = (_parse(text, real) for text in (gold, offered))
+    if _is_constraint(expected) and not grader.is_relation(given):
+        return False
     # Every number passes through this function, in sets, intervals and matrices too.
     with patch.object(grader, "sympy_numeric_eq", equal):
-        parsed = [
-            latex2sympy(text, is_real=False, normalization_config=None) for text in (gold, offered)
-        ]
-        return bool(grader.verify(*parsed, allow_set_relation_comp=True, timeout_seconds=None))
+        same = grader.verify(expected, given, allow_set_relation_comp=True, timeout_seconds=None)
+    return bool(same)
+
+
+def _parse(latex: str, real: bool) -> Any:
+    parsed = latex2sympy(latex, is_real=real, normalization_config=None)
+    if isinstance(parsed, sympy.Expr) and [str(x) for x in parsed.free_symbols] == ["i"]:
+        return parsed.xreplace(dict.fromkeys(parsed.free_symbols, sympy.I))
+    return parsed
+
+
+def _is_constraint(gold: Any) -> bool:
+    """Math-Verify takes "x + y = 1" for an assignment, and accepts "1"."""
+    return isinstance(gold, sympy.Eq) and isinstance(gold.lhs, sympy.Add)
 
 
 def _letters(latex: str) -> str:
@@ -84,6 +98,7 @@ def _fraction(number: Any) -> Fraction:
 
 def main() -> None:
     logging.disable()
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
     replies, sys.stdout = sys.stdout, sys.stderr
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))

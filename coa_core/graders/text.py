@@ -45,7 +45,8 @@ def _readings(answer: str) -> list[str]:
         return [unstyled(" or ".join(boxes))]
     if stated := statements(answer):
         line = stated[0].partition("\n")[0]
-        return [answer, line, sentences(line)[0]]
+        parts = sentences(line)  # "St. Orrin" looks like two
+        return [answer, line, *(" ".join(parts[:count]) for count in (1, 2, 3))]
     return [answer]
 
 

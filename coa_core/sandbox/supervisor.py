@@ -4,7 +4,7 @@ Every import here is paid on every call, hence no pathlib, contextlib, signal or
 to the caller is a socket. We write "started" and then how the program ended; when the caller
 hangs up, or dies, the run ends.
 """
-# ruff: noqa: PTH123, PTH208, SIM105
+# ruff: noqa: PTH123, PTH208
 
 import _signal
 import builtins
