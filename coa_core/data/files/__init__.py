@@ -1,0 +1,1 @@
+"""Readers for the task files and corpora that users already have."""

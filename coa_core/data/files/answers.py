@@ -1,0 +1,77 @@
+"""Gold answers: lists of aliases, and the final value of a worked solution."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from coa_core.data.files.row import Row, excerpt, unpack
+
+_NUMBER = re.compile(
+    r"[-+−]?\$?(([1-9]\d{0,2}(,\d{3})+|[1-9]\d*|0)(\.\d+)?|\.\d+)([eE][-+]?\d{1,3})?%?"
+)
+_LISTS = ("golden_answers", "answers")
+
+
+def gold_answers(row: Row) -> tuple[str, ...]:
+    value = row.get("answer")
+    if row.flat or any(value is row.own(name) for name in _LISTS):
+        value = unpack_aliases(value)
+    return aliases(row, [value, unpack_aliases(row.get("answer_aliases"))])
+
+
+def unpack_aliases(value: Any) -> Any:
+    """A written-out list of strings is aliases, but `[0, 1]` is an interval."""
+    inner = unpack(value)
+    is_list = isinstance(inner, list) and all(isinstance(item, str) for item in inner)
+    return inner if is_list else value
+
+
+def aliases(row: Row, value: Any) -> tuple[str, ...]:
+    if isinstance(value, dict):  # verl, TriviaQA and SQuAD
+        keys = [key for key in ("target", "value", "aliases", "text") if key in value]
+        value = [value[key] for key in keys] or value
+    if isinstance(value, list):
+        return tuple(dict.fromkeys(alias for item in value for alias in aliases(row, item)))
+    text = row.as_text(value, "answer").strip()
+    return (text,) if text else ()
+
+
+def is_number(text: str) -> bool:
+    """`007` is a name, not a number."""
+    return bool(_NUMBER.fullmatch(text))
+
+
+def final_value(solution: str) -> str | None:
+    """What follows GSM8K's `####`, or MATH's last `\\boxed`."""
+    if "####" in solution and is_number(last := solution.rpartition("####")[2].strip()):
+        return last
+    if marked := re.search(r"\nA: *(\S+)\Z", solution):  # GSM8K's files of model solutions
+        return marked[1] if is_number(marked[1]) else None
+    boxes = list(re.finditer(r"\\(?:boxed|fbox)(?:\s*\{|\s+([^\s$]+))", solution))
+    if not boxes or boxes[-1][1]:
+        return boxes[-1][1].rstrip(".") if boxes else None
+    depth, rest = 1, solution[boxes[-1].end() :]
+    for brace in re.finditer(r"\\.|[{}]", rest):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if not depth:
+            return rest[: brace.start()].strip() or None
+    return None
+
+
+def math_value(row: Row, answer: str) -> str:
+    value = final_value(answer) or answer
+    if row.flat and re.fullmatch(r"-?[\d.]+,(\d\d?|\d{4,})", value):
+        raise row.error(
+            f"the answer {excerpt(value)} could be one number or two. "
+            "Write a decimal point, or a space after the comma."
+        )
+    if len(re.findall(r"(?<![\\{\w])[A-Za-z]{3,}\b", value)) > 8:
+        raise row.error(
+            f"the answer {excerpt(value)} is prose with no final value. "
+            "Put the value in \\boxed{} or after ####, or set `kind: judged`."
+        )
+    if not is_number(value):
+        return value
+    value = value.replace(",", "").replace("$", "").replace("−", "-").removeprefix("+")
+    # Read as LaTeX, the e of 2e-06 would be Euler's number.
+    return f"{Decimal(value):f}" if "e" in value.lower() and "%" not in value else value

@@ -1,0 +1,112 @@
+"""Code tasks: HumanEval, MBPP, their Plus versions, and tests on standard input."""
+
+import ast
+import re
+import warnings
+
+from coa_core.data.files.row import Row, unpack
+from coa_core.types import CodeTests
+
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Assign)
+_REFERENCES = ("canonical_solution", "code")
+
+
+def has_tests(row: Row) -> bool:
+    """A column named `test` may as well name an exam, so its content decides."""
+    if row.is_mapped("tests") or (row.get("stdin") and row.get("expected_output")):
+        return True
+    return bool(re.search(r"assert|def check\(", str(row.get("tests") or "")))
+
+
+def reference(row: Row) -> tuple[str, ...]:
+    """The solution exactly as the file has it: a bare body needs its indentation."""
+    own = [] if row.is_mapped("answer") else [row.own(name) for name in _REFERENCES]
+    return tuple(v for v in (*own, row.get("answer")) if isinstance(v, str) and v.strip())[:1]
+
+
+def with_example(row: Row, question: str) -> str:
+    """MBPP's questions do not name the function, so its authors show a test."""
+    asserts = unpack(row.own("test_list"))
+    if not isinstance(asserts, list) or not asserts or str(asserts[0]) in question:
+        return question
+    return f"{question}\nYour code should pass this test:\n{asserts[0]}"
+
+
+def code_tests(row: Row, question: str) -> CodeTests:
+    if row.get("fn_name"):
+        raise row.error("tests given as `fn_name` and arguments are not read. Write asserts.")
+    for given, wanted in (("stdin", "expected_output"), ("inputs", "outputs")):
+        if row.get(given) and not row.get("tests"):
+            stdin, stdout = _texts(row, given), _texts(row, wanted)
+            if len(stdin) != len(stdout):
+                raise row.error(f"{len(stdin)} `{given}` but {len(stdout)} `{wanted}`. Pair them.")
+            return CodeTests(stdin=stdin, stdout=stdout)
+    if not "".join(tests := _texts(row, "tests")).strip():
+        raise row.error(
+            "a code task needs tests. Name their field, as in `columns: {tests: NAME}`."
+        )
+    setup = [*_texts(row, "test_imports"), *_texts(row, "test_setup_code")]
+    checks = "\n".join(filter(None, (*setup, *tests, *_texts(row, "challenge_test_list"))))
+    entry = row.text("entry_point")
+    if row.has("function_signature"):
+        # X-MAS takes the first name after `assert`, which may be `set` or `math`.
+        defined = re.findall(r"^def (\w+)", "".join(reference(row)), re.M)
+        called = [name for name in defined if re.search(rf"\b{name} ?\(", question)]
+        entry = entry if entry in called or not called else called[0]
+    stub = _stub(question, entry) or row.text("import_prefix")
+    return CodeTests(_runnable(row, checks, entry), entry, stub)
+
+
+def _texts(row: Row, field: str) -> tuple[str, ...]:
+    value = unpack(row.get(field)) if row.flat or field == "tests" else row.get(field)
+    if value is None:
+        return ()
+    return tuple(row.as_text(v, field) for v in (value if isinstance(value, list) else [value]))
+
+
+def _runnable(row: Row, checks: str, entry: str) -> str:
+    """Tests that are only defined would pass every solution."""
+    try:
+        body = _parse(checks).body
+    except SyntaxError as error:
+        raise row.error(f"line {error.lineno} of the tests is not Python ({error.msg}).") from None
+    functions = [node.name for node in body if isinstance(node, ast.FunctionDef)]
+    acts = [
+        node
+        for node in body
+        if not isinstance(node, _DEFINITIONS)
+        and not (isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call))
+    ]
+    if "check" in functions and not any("check(" in ast.unparse(node) for node in acts):
+        if not entry:
+            raise row.error("the tests define `check`, but no `entry_point` names the function.")
+        return f"{checks}\n\ncheck({entry})\n"
+    if acts:
+        return checks
+    if "assertion" in functions and entry:  # X-MAS cuts the final loop off MBPP-Plus
+        loop = f"for inp, exp in zip(inputs, results):\n    assertion({entry}(*inp), exp, 0)"
+        return f"{checks}\n{loop}\n"
+    raise row.error("the tests never run. End them with asserts, or with a call that runs them.")
+
+
+def _stub(question: str, entry: str) -> str:
+    """The question's closing Python, if it ends with the function to be written."""
+    if f"def {entry}" not in question:
+        return ""
+    starts = [0, *(gap.end() for gap in re.finditer(r"\n\n", question))]
+    for start in starts[:20]:
+        try:
+            last = _parse(f"{question[start:]}\n    pass").body[-1]
+        except SyntaxError:
+            continue
+        if isinstance(last, ast.FunctionDef) and last.name == entry:
+            return f"{question[start:].lstrip()}\n"
+    return ""
+
+
+def _parse(source: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about escapes in regular expressions
+            return ast.parse(source)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error)) from None

@@ -1,0 +1,146 @@
+"""From a path to text: gzip, encodings, and the limits on size."""
+
+import codecs
+import gzip
+import io
+import logging
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from coa_core.data.files import limits
+from coa_core.errors import UserError
+
+_log = logging.getLogger(__name__)
+_SAMPLE_BYTES = 4 * limits.MB
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+# What other scripts and code pages look like when they are read as Windows-1252.
+_NOT_WESTERN = re.compile(
+    r"[À-ÿ]{4}|[^\x00-\x7f\xa0]{5}|[a-z][À-ÖØ-ÞŽŠŒŸ]|[a-zA-Z][¡-¬¯-³¸-¿ƒ†‡ˆ‰˜][a-z]|\ufffd"
+)
+_UNDECODED = re.compile("[\udc80-\udcff\x00]")
+
+
+class _Limited(io.RawIOBase):
+    def __init__(self, path: Path, packed: BinaryIO, max_bytes: int | None) -> None:
+        self._path, self._packed, self._max_bytes = path, packed, max_bytes
+        zipped = packed.read(2) == b"\x1f\x8b"
+        packed.seek(0)
+        self._stream = gzip.GzipFile(fileobj=packed) if zipped else packed
+        self._count = 0
+        self._check(path.stat().st_size)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        self._count += len(data)
+        self._check(self._count)
+        if limits.is_bomb(self._count, self._packed.tell()):
+            raise UserError(
+                f"{self._path} unpacks to over 200 times its size. If it is sound, gunzip it first."
+            )
+        return len(data)
+
+    def _check(self, size: int) -> None:
+        if self._max_bytes and size > self._max_bytes:
+            raise UserError(
+                f"{self._path} is over the limit of {self._max_bytes // limits.MB:,} MB. Split it."
+            )
+
+
+@contextmanager
+def open_bytes(path: Path, max_bytes: int | None) -> Iterator[io.BufferedReader]:
+    """The file's content, gunzipped if need be."""
+    try:
+        if path.exists() and not path.is_file():
+            raise UserError(f"{path} is not a file. Only a corpus can be a folder.")
+        with path.open("rb") as packed:
+            yield io.BufferedReader(_Limited(path, packed, max_bytes), 1 << 16)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise UserError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def read_text(path: Path, encoding: str | None, max_bytes: int | None) -> Iterator[str]:
+    """The text in blocks of any length. Every line ends in a bare newline."""
+    with open_bytes(path, max_bytes) as stream:
+        encoding = encoding or _encoding(path, stream.read(_SAMPLE_BYTES))
+    line = 1
+    with open_bytes(path, max_bytes) as stream:
+        text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        try:
+            while block := text.read(1 << 16):
+                if (not block.isascii() or "\0" in block) and (bad := _UNDECODED.search(block)):
+                    line += block.count("\n", 0, bad.start())
+                    raise UnicodeError
+                line += block.count("\n")
+                # Files that were joined end to end keep their byte-order marks.
+                yield block.replace("\ufeff", "")
+        except UnicodeError:
+            raise UserError(
+                f"{path}, line {line}: this is not {encoding} text. "
+                "Save the file as UTF-8, or set `encoding`."
+            ) from None
+
+
+def split_lines(path: Path, blocks: Iterator[str]) -> Iterator[str]:
+    pending: list[str] = []
+    line, size = 1, 0
+    for block in blocks:
+        *ended, rest = block.split("\n")
+        for part in ended:
+            yield "".join((*pending, part, "\n"))
+            pending, line, size = [], line + 1, 0
+        pending.append(rest)
+        if (size := size + len(rest)) > limits.ROW_CHARS:
+            raise too_long(f"{path}, line {line}")
+    if size:
+        yield "".join(pending)
+
+
+def too_long(where: str) -> UserError:
+    return UserError(
+        f"{where}: this row is over the limit of {limits.ROW_CHARS // limits.MB} MB. "
+        "Write one task or document a row."
+    )
+
+
+def _encoding(path: Path, sample: bytes) -> str:
+    for mark, name in _MARKS:
+        if sample.startswith(mark):
+            return name
+    even, odd = sample[0:400:2].count(0), sample[1:400:2].count(0)
+    if abs(even - odd) > len(sample[:400]) / 8:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    text = decoder.decode(sample, final=len(sample) < _SAMPLE_BYTES)
+    bad = text.count("\ufffd") - sample.count("\ufffd".encode())
+    good = len(text) - len(text.encode("ascii", "ignore")) - bad
+    if not bad or good >= bad or b"\0" in sample:
+        return "utf-8"  # a stray byte is then reported with its line
+    western = sample.decode("cp1252", "replace")
+    odd_looking = _NOT_WESTERN.search(western)
+    if not odd_looking:
+        _log.warning("%s is not UTF-8; reading it as cp1252. If it is not, set `encoding`.", path)
+        return "cp1252"
+    from charset_normalizer import from_bytes
+
+    guess = from_bytes(sample).best()
+    line = western.count("\n", 0, odd_looking.start()) + 1
+    raise UserError(
+        f"{path}, line {line}: this is neither UTF-8 nor Western European text. Save the file as "
+        f"UTF-8, or set `encoding`{f' (it may be {guess.encoding})' if guess else ''}."
+    )

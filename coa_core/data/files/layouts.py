@@ -1,0 +1,153 @@
+"""From one row to one task. The row's fields show which benchmark it belongs to."""
+
+import re
+from dataclasses import replace
+from typing import cast, get_args
+
+from coa_core.data.files import choices, code, verl
+from coa_core.data.files.answers import final_value, gold_answers, is_number, math_value
+from coa_core.data.files.domains import domain_of_set, domain_of_subject
+from coa_core.data.files.row import Row, excerpt, plain_name, unpack
+from coa_core.types import Kind, Task
+
+# Relative. These sets round their answers; 5% for SciBench follows CoMAS.
+_TOLERANCES = {"scibench": 0.05, "finqa": 0.01, "financebench": 0.01}
+_PROSE_SETS = ("pubmedqa", "financebench")
+_SHORT_ANSWER_WORDS = 4
+
+
+def to_task(row: Row, kind: Kind | None) -> Task:
+    """The id and domain are empty where the row does not tell them."""
+    if row.has("reward_model"):
+        row = verl.plain_row(row)
+    kind = kind or _stated_kind(row)
+    is_code = kind == "code" or (kind is None and code.has_tests(row))
+    question = row.text("question") or (row.text("text") if is_code else "")
+    if not question:
+        raise _missing(row, "question")
+    if row.label("answerable").lower() == "false":
+        raise row.error("the question is marked unanswerable, so its answer cannot be found.")
+    task = Task(row.label("id"), question, (), "text", _domain(row), _difficulty(row))
+    if is_code:
+        return replace(
+            task,
+            question=code.with_example(row, question),
+            answers=code.reference(row),
+            kind="code",
+            tests=code.code_tests(row, question),
+        )
+    answers = gold_answers(row)
+    if kind in (None, "choice") and (choice := _as_choice(row, task, answers, kind)):
+        return choice
+    if not answers:
+        raise _missing(row, "answer")
+    if kind and (options := choices.options_beside(row)):
+        task = replace(task, question=choices.with_options(question, options))
+    kind = kind or _kind(row, task, answers[0])
+    if kind != "math":
+        return replace(task, answers=answers, kind=kind)
+    values = tuple(math_value(row, answer) for answer in answers)
+    return replace(task, answers=values, kind=kind, tolerance=_TOLERANCES.get(_set(row), 0.0))
+
+
+def _as_choice(row: Row, task: Task, answers: tuple[str, ...], kind: Kind | None) -> Task | None:
+    beside = choices.options_beside(row)
+    options = beside or choices.options_in(task.question)
+    if not options:
+        if kind:
+            raise row.error("no options found. List them as lines (A), (B), … or in `options`.")
+        return None
+    is_mmlu = row.has("choices") and row.has("subject") and "".join(answers).isdigit()
+    if index := row.label("answer_index") or (answers[0] if is_mmlu else ""):
+        letter: str | None = choices.indexed_letter(row, index, options)
+    elif answers:
+        letter = choices.gold_letter(answers[0], options)
+    else:
+        raise _missing(row, "answer")
+    if letter is None:
+        if kind or beside or re.fullmatch(r"\(?[A-Z]\)?", answers[0]):
+            raise row.error(
+                f"the answer {excerpt(answers[0])} is neither the letter nor the text of one of "
+                f"the {len(options)} options. If it counts from 0, map it as `answer_index`."
+            )
+        return replace(task, answers=answers, kind="judged") if _is_xmas(row) else None
+    return replace(
+        task,
+        question=choices.with_options(task.question, options),
+        answers=tuple(
+            dict.fromkeys(
+                same
+                for gold in (letter, *(choices.gold_letter(a, options) for a in answers[1:]))
+                if gold
+                for same in choices.equal_letters(gold, options)
+            )
+        ),
+        kind="choice",
+        options=options,
+    )
+
+
+def _kind(row: Row, task: Task, answer: str) -> Kind:
+    if _is_xmas(row):
+        if task.domain == "math" or _set(row) == "scibench":
+            return "math"
+        if is_number(answer):
+            return "math"
+        is_prose = _set(row) in _PROSE_SETS or len(answer.split()) > _SHORT_ANSWER_WORDS
+        return "judged" if is_prose else "text"
+    is_math = task.domain == "math" and not row.has("domain") and not row.has("subject")
+    is_math = is_math or (row.has("problem") and (row.has("solution") or row.has("level")))
+    return "math" if is_math or final_value(answer) else "text"
+
+
+def _stated_kind(row: Row) -> Kind | None:
+    kind = row.label("kind").lower()
+    if kind in get_args(Kind):
+        return cast(Kind, kind)
+    if kind and row.is_mapped("kind"):
+        raise row.error(f"the kind {excerpt(kind)} is not one of {', '.join(get_args(Kind))}.")
+    return None
+
+
+def _domain(row: Row) -> str:
+    if stated := row.label("domain"):
+        return stated.lower()
+    if _is_xmas(row):
+        if _set(row).startswith("mmlu"):
+            return domain_of_subject("".join(_tags(row)[1:2]))
+        return domain_of_set(_set(row)) or "general"
+    if row.has("supporting_facts") or row.has("paragraphs"):
+        return "lookup"
+    if row.has("options") and (subject := row.label("subject") or row.label("category")):
+        return domain_of_subject(subject)
+    return domain_of_set(row.label("data_source"))
+
+
+def _difficulty(row: Row) -> str:
+    steps = unpack(row.get("question_decomposition"))
+    if isinstance(steps, list):
+        return f"{len(steps)}-hop"
+    levels = [tag for tag in _tags(row) if re.fullmatch(r"(Level |L)\d", tag)]
+    return row.label("difficulty") or "".join(levels[:1])
+
+
+def _is_xmas(row: Row) -> bool:
+    return row.has("gt") and row.has("query") and row.has("source")
+
+
+def _set(row: Row) -> str:
+    return plain_name(row.label("source")) if _is_xmas(row) else ""
+
+
+def _tags(row: Row) -> list[str]:
+    tags = unpack(row.get("tag"))
+    return [str(tag) for tag in tags] if isinstance(tags, list) else []
+
+
+def _missing(row: Row, field: str) -> Exception:
+    if row.has(field):
+        return row.error(f"the {field} is empty. Fill it in, or remove the row.")
+    return row.error(
+        f"no {field} among the fields {row.listing()}. Name its field, as in "
+        f"`columns: {{{field}: NAME}}` or `--column {field}=NAME`."
+    )

@@ -1,0 +1,142 @@
+"""The rows of any source. A file's content decides its format, since names often mislead."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from coa_core.data.files import limits
+from coa_core.data.files.decoding import open_bytes, read_text, split_lines
+from coa_core.data.files.json_records import json_records
+from coa_core.data.files.row import NAMES, Row, plain_name
+from coa_core.data.files.sources import FileSource, HubSource, Source
+from coa_core.data.files.tables import delimited_rows, table_records
+from coa_core.errors import UserError
+
+_Record = tuple[str, dict[str, Any]]
+_UNREADABLE = {
+    b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull`",
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as xlsx or CSV",
+    b"%PDF": "a PDF. Save its content as text",
+    b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it, or use gzip",
+    b"\xfd7zXZ": "packed with xz. Unpack it, or use gzip",
+    b"BZh91AY": "packed with bzip2. Unpack it, or use gzip",
+    b"<!DOCTYPE": "a web page. Download the raw file",
+}
+
+
+def read_rows(source: Source) -> Iterator[Row]:
+    if isinstance(source, HubSource):
+        return (Row(*record, source.columns) for record in _hub_records(source))
+    return _file_rows(source)
+
+
+def known_names(source: Source) -> set[str]:
+    """The names that mark a header, or a record."""
+    fields = ("id", "title", "text") if source.use == "corpus" else ("id", "question", "answer")
+    names = {name for field in fields for name in NAMES.get(field, (field,))}
+    for name in source.columns.values():
+        names |= {plain_name(name), plain_name(name.split(".")[0])}
+    return names
+
+
+def _file_rows(source: FileSource) -> Iterator[Row]:
+    path, known = source.path, known_names(source)
+    max_bytes = None if source.use == "corpus" else limits.TASK_FILE_BYTES
+    with open_bytes(path, max_bytes) as stream:
+        head = stream.read(32)
+    for mark, cause in _UNREADABLE.items():
+        if head.startswith(mark):
+            raise UserError(f"{path} is {cause}.")
+    if head.startswith(b"PAR1"):
+        with _seekable(path, max_bytes) as file:
+            for record in _parquet_records(path, file, max_bytes):
+                yield Row(*record, source.columns)
+    elif head.startswith(b"PK\x03\x04"):
+        from coa_core.data.files.workbooks import workbook_rows
+
+        with _seekable(path, limits.WORKBOOK_BYTES) as file:
+            cells = workbook_rows(path, file, source.sheet, known)
+            for record in table_records(cells, known, delimited=False):
+                yield Row(*record, source.columns, flat=True)
+    else:
+        yield from _text_rows(source, read_text(path, source.encoding, max_bytes), known)
+
+
+def _text_rows(source: FileSource, blocks: Iterator[str], known: Collection[str]) -> Iterator[Row]:
+    first = next(blocks, "")
+    blocks = chain([first], blocks)
+    named_json = {".json", ".jsonl", ".ndjson"} & {s.lower() for s in source.path.suffixes[-2:]}
+    if named_json or re.match(r'\s*(\[\s*)?\{\s*"', first):
+        for record in json_records(source.path, blocks, known):
+            yield Row(*record, source.columns)
+    else:
+        cells = delimited_rows(source.path, split_lines(source.path, blocks), known)
+        for record in table_records(cells, known, delimited=True):
+            yield Row(*record, source.columns, flat=True)
+
+
+@contextmanager
+def _seekable(path: Path, max_bytes: int | None) -> Iterator[IO[bytes]]:
+    with path.open("rb") as file:
+        if file.read(2) != b"\x1f\x8b":
+            yield file
+            return
+    with tempfile.TemporaryFile() as copy:
+        with open_bytes(path, max_bytes) as stream:
+            shutil.copyfileobj(stream, copy)
+        yield copy
+
+
+def _parquet_records(path: Path, file: IO[bytes], max_bytes: int | None) -> Iterator[_Record]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        groups = map(table.metadata.row_group, range(table.num_row_groups))
+        size = sum(group.total_byte_size for group in groups)
+        number = decoded = 0
+        for batch in table.iter_batches(batch_size=64, use_threads=False):
+            # The stated size leaves out the repeats of dictionary-coded values.
+            decoded += batch.nbytes
+            if max_bytes and max(size, decoded) > max_bytes:
+                raise UserError(
+                    f"{path} unpacks to over the limit of {max_bytes // limits.MB:,} MB. Split it."
+                )
+            for values in batch.to_pylist(maps_as_pydicts="lossy"):
+                number += 1
+                yield f"{path}, row {number}", values
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise UserError(f"{path} is a damaged Parquet file ({error}). Copy it again.") from None
+
+
+def _hub_records(source: HubSource) -> Iterator[_Record]:
+    import datasets
+
+    split = source.split or ("test" if source.use == "test" else "train")
+    folder = Path(source.dataset)
+    try:
+        if (folder / "dataset_dict.json").is_file():
+            rows = datasets.load_from_disk(source.dataset)[split]
+        elif (folder / "state.json").is_file():
+            rows = datasets.load_from_disk(source.dataset)
+        else:
+            rows = datasets.load_dataset(
+                source.dataset,
+                source.subset,
+                split=split,
+                revision=source.revision,
+                streaming=source.use == "corpus",
+            )
+        for number, values in enumerate(rows, 1):
+            yield f"{source}, split {split!r}, row {number}", values
+    except Exception as error:  # the library and its backends share no base class
+        raise UserError(
+            f"{source}, split {split!r}, cannot be loaded ({type(error).__name__}: {error}). "
+            "Check `dataset`, `subset`, `split` and `revision`; a gated set needs HF_TOKEN."
+        ) from None

@@ -1,0 +1,64 @@
+"""The tasks of a file or of a Hugging Face data set."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from coa_core.data.files.answers import is_number, math_value
+from coa_core.data.files.layouts import to_task
+from coa_core.data.files.row import BrokenRow, Row
+from coa_core.data.files.rows import read_rows
+from coa_core.data.files.sources import Source
+from coa_core.errors import UserError
+from coa_core.types import Task
+
+_log = logging.getLogger(__name__)
+_DOMAINS = {"text": "lookup", "math": "math", "code": "code"}
+
+
+def read_tasks(source: Source) -> list[Task]:
+    """In file order, with unique ids. A row that makes no task is an error, or else is logged."""
+    tasks = list(islice(_tasks(source), source.limit))
+    if not tasks:
+        raise UserError(f"{source} holds no tasks. Check that it is the right file.")
+    if source.kind is None and all(map(_is_bare_sum, tasks)):
+        row = Row(str(source), {}, {})
+        tasks = [replace(t, kind="math", answers=(math_value(row, t.answers[0]),)) for t in tasks]
+    return [
+        replace(task, id=name, domain=source.domain or task.domain or _domain(task))
+        for task, name in zip(tasks, _unique_ids(tasks), strict=True)
+    ]
+
+
+def _tasks(source: Source) -> Iterator[Task]:
+    attachments = 0
+    for row in read_rows(source):
+        if row.label("file_name") and (attachments := attachments + 1) == 1:
+            _log.warning("%s names an attached file. Models never see attachments.", row.where)
+        try:
+            yield to_task(row, source.kind)
+        except BrokenRow as error:
+            if not source.skip_broken:
+                raise
+            _log.warning("Skipped %s", error)
+
+
+def _is_bare_sum(task: Task) -> bool:
+    """One number among names is a year or a count; a whole file of numbers is arithmetic."""
+    unplaced = task.kind in ("text", "math") and task.domain in ("", "math")
+    return unplaced and len(task.answers) == 1 and is_number(task.answers[0])
+
+
+def _domain(task: Task) -> str:
+    return _DOMAINS.get(task.kind, "general")
+
+
+def _unique_ids(tasks: list[Task]) -> Iterator[str]:
+    seen: set[str] = set()
+    for position, task in enumerate(tasks):
+        name = task.id or str(position)
+        while name in seen:
+            name = f"{name}#{position}"
+        seen.add(name)
+        yield name

@@ -1,0 +1,84 @@
+"""Excel workbooks, with each cell as the text that its author sees."""
+
+import datetime
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import openpyxl
+
+from coa_core.data.files import limits
+from coa_core.data.files.tables import HEADER_WITHIN, Cells, header_score
+from coa_core.errors import UserError
+
+
+def workbook_rows(
+    path: Path, file: IO[bytes], sheet: str | None, known: Collection[str]
+) -> Iterator[Cells]:
+    try:
+        parts = zipfile.ZipFile(file).infolist()
+        size = sum(part.file_size for part in parts)
+        if size > limits.WORKBOOK_BYTES or limits.is_bomb(
+            size, sum(p.compress_size for p in parts)
+        ):
+            raise UserError(
+                f"{path} unpacks to {size // limits.MB:,} MB; a workbook is limited to "
+                f"{limits.WORKBOOK_BYTES // limits.MB} MB and 200 times its size. Save it as CSV."
+            )
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        yield from _rows(path, _choose(path, book.worksheets, sheet, known))
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError):
+        raise UserError(
+            f"{path} is a zip archive but no sound xlsx workbook. Unzip it, or save it as xlsx."
+        ) from None
+
+
+def _choose(path: Path, sheets: list[Any], name: str | None, known: Collection[str]) -> Any:
+    def score(sheet: Any) -> int:
+        top = islice(_rows(path, sheet), HEADER_WITHIN)
+        return min(2, max((header_score(cells, known) for _, cells in top), default=0))
+
+    if name is None:
+        scores = {sheet: score(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+        fitting = [sheet for sheet in scores if scores[sheet] == max(scores.values())]
+        cause = "more than one sheet could be meant"
+    else:
+        fitting = [sheet for sheet in sheets if sheet.title.casefold() == name.casefold()]
+        cause = f"there is no sheet {name!r}"
+    if len(fitting) != 1:
+        titles = ", ".join(repr(sheet.title) for sheet in fitting or sheets)
+        raise UserError(f"{path}: {cause}. Set `sheet` to one of {titles}.")
+    return fitting[0]
+
+
+def _rows(path: Path, sheet: Any) -> Iterator[Cells]:
+    sheet.reset_dimensions()  # some writers state too small a range, which would hide rows
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        cells = [_shown(cell) for cell in row]
+        if any(cells):
+            yield f"{path}, sheet {sheet.title!r}, row {number}", cells
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if value is None or cell.data_type == "e":  # #N/A and its like are no answers
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, str):
+        return value.replace("_x000D_", "")
+    if not isinstance(value, int | float):
+        return str(value)
+    if cell.number_format.endswith("%"):
+        return f"{value * 100:.13g}%"
+    if re.fullmatch("00+", cell.number_format) and value == int(value):
+        return f"{int(value):0{len(cell.number_format)}}"
+    return str(value) if isinstance(value, int) else f"{value:.15g}"
