@@ -14,20 +14,27 @@ _DELIMITED = (
 )
 _BRACED = r"\{(?:[^{}]|\{[^{}]*\})*\}"
 _VARIABLE = r"[abcinprtxyz](?![a-zA-Z'])"  # the letters that are seldom units
-_NUMBER = r"\d++ \d++/\d++|(?:\d++(?:(?:[,.:]|\{,\})\d++)*+|\.\d++)(?:[eE][-+]?\d++)?"
+_NUMBER = (
+    r"\d++ \d++/\d++|\d{1,3}(?: \d{3}\b)++"
+    r"|(?:\d++(?:(?:[,.:]|\{,\})\d++)*+|\.\d++)(?:[eE][-+]?\d++)?"
+)
 _CONSTANT = rf"\\[dt]?frac{_BRACED}{_BRACED}|\\sqrt{_BRACED}|\\pi"
 _TERM = (
     rf"(?:\\(?:pm|mp) *+|[-+])?(?:\\?\$)?-?(?:{_NUMBER}|{_CONSTANT})"
     rf"(?:[_^]{_BRACED}|_\d+| ?\\?%| ?(?:{_CONSTANT})|{_VARIABLE}|!(?= *=))*+"
 )
 _OPERATOR = r" *+(?:[-+*/^=<>]|\\(?:times|cdot|pm|le|ge|ne)\b) *+"
-_CHAIN = rf"(?:{_VARIABLE} *+[-+*/^] *+\{{?)?{_TERM}(?:{_OPERATOR}(?:{_TERM}|{_VARIABLE}))*+"
+_POWER = rf"{_VARIABLE}(?:\^{_BRACED})?"
+_CHAIN = rf"(?:{_POWER} *+[-+*/] *+)*{_TERM}(?:{_OPERATOR}(?:{_TERM}|{_POWER}))*+"
 _PIECE = re.compile(rf"{_DELIMITED}|(?<![\w.])({_CHAIN})", re.DOTALL)
 
 _WORD = re.compile(r"(?<![\\a-zA-Z])(?:[a-zA-Z]{3,}|(?i:is|or|of|to|so|it|at|be|we))(?![a-zA-Z])")
 _NOT_PROSE = re.compile(rf"(?:{TEXT}|\\begin|\\end|\\operatorname)\{{[^{{}}]*\}}")
 # Between two values of one list: "6, 7", "6 and 7", "6 eggs, or maybe 7", "x = 6 or x = 7".
-_LISTED = re.compile(r" *+(?:[,;]|,? *and|to|[a-z ]{0,20},? *\bor\b[a-z ]{0,20})? *(?:[a-z] *= *)?")
+_LISTED = re.compile(
+    r" *+(?:[,;]|,? *and|to|[a-z ]{0,20}[, (]*\bor\b[a-z ]{0,20})? *(?:[a-z] ?= ?)?"
+)
+_LEAD = re.compile(r"(?:(?:about|approximately|exactly|therefore|just|not|[a-z] ?=|[≈~(,]) ?)*")
 _DENIED = re.compile(r"(?:\bnot|n't|\b(?:more|less|greater|fewer) than|[<>]|\\[lgn]eq?) *$")
 _LONGEST = 2000  # characters of a sentence or expression that are looked at
 
@@ -38,13 +45,18 @@ def offered_expression(answer: str, question: str) -> str:
     if boxes := boxed(answer):
         return _in_box(", ".join(boxes)[:_LONGEST], question)
     answer = scaled(answer, question)
+    if _WORD.search(answer):  # "It is 18!" is not a factorial
+        answer = re.sub(r"(?<=\d)!(?=\s*+(?:[A-Z]|$))", ".", answer)
     for stated in statements(answer):
-        if found := _pick(_sentences(stated[:_LONGEST])[0], first=True, alone=True):
-            return tidy(found)
+        sentence = _sentences(stated[:_LONGEST])[0]
+        values = _values(sentence, alone=True)
+        # Else it is the start of a derivation: "Answer: she has 9 eggs at $2 each. ..."
+        if len(values) == 1 or (values and _opens_with_value(sentence)):
+            return tidy(values[0])
     parts = _sentences(answer[-_LONGEST:])
     for sentence in reversed(parts):
-        if found := _pick(sentence, first=False, alone=len(parts) == 1):
-            return tidy(found)
+        if values := _values(sentence, alone=len(parts) == 1):
+            return tidy(values[-1])
     return ""
 
 
@@ -70,11 +82,16 @@ def _in_box(content: str, question: str) -> str:
     return tidy(counted[1] if counted else content)
 
 
-def _pick(sentence: str, first: bool, alone: bool) -> str:
-    """The first or last value, with those listed together with it. A sentence that stands `alone`
-    as the answer is taken whole unless it is prose."""
-    if alone and not _WORD.search(_NOT_PROSE.sub("", sentence)):
-        return sentence
+def _opens_with_value(sentence: str) -> bool:
+    first = _PIECE.search(sentence)
+    return bool(first and _LEAD.fullmatch(sentence[: first.start()]))
+
+
+def _values(sentence: str, alone: bool) -> list[str]:
+    """Values that are listed together count as one. A sentence that stands `alone` as the answer
+    is taken whole unless it is prose."""
+    if alone and sentence and not _WORD.search(_NOT_PROSE.sub("", sentence)):
+        return [sentence]
     runs: list[list[str]] = []
     end = 0
     for piece in _PIECE.finditer(sentence):
@@ -88,6 +105,6 @@ def _pick(sentence: str, first: bool, alone: bool) -> str:
         else:
             runs.append([value])
         end = piece.end()
-    if not runs:
-        return sentence if alone and len(sentence.split()) == 1 else ""
-    return ", ".join(dict.fromkeys(runs[0 if first else -1]))
+    if not runs and alone and len(sentence.split()) == 1:  # a name, or "even"
+        return [sentence]
+    return [", ".join(dict.fromkeys(run)) for run in runs]

@@ -17,6 +17,10 @@ _SPELLINGS = (
     (r"\*\*|`", ""),
     (r"\+/-|\bplus or minus\b", r"\\pm "),
     (r"\bnegative (?=\d)", "-"),
+    (r"(?<=\d) squared\b", "^2"),
+    (r"(?<=\d) cubed\b", "^3"),
+    (r"\\(?:mathrm|text)\{([ie])\}|\\mathbf\{([a-z])\}", r" \1\2"),  # not units
+    (r"(?<=\d)\^?\{?\\(?:mathrm|text)\{(?:st|nd|rd|th)\}\}?(?=\\text|$)", ""),
     (r"(?<=\d) per ?cent\b", "%"),
     (r"(?<=\d) ?x ?(?=10\^)", r"\\times "),
     (r"(?:√ ?|\b(?:the )?square root of )(\d+(?:\.\d+)?|[a-z]\b)", r"\\sqrt{\1}"),

@@ -24,7 +24,7 @@ _BASE = re.compile(r"([0-9A-F.]+)_\{?(\d+)\}?")
 _NORMALISATION = NormalizationConfig(
     basic_latex=True, units=False, malformed_operators=True, nits=True, boxed="none"
 )
-_lenient_equal = grader.sympy_numeric_eq
+_lenient_equal, _lenient_solutions = grader.sympy_numeric_eq, grader.sympy_solve_and_compare
 
 
 def equivalent(gold: str, offered: str, tolerance: float) -> bool:
@@ -46,13 +46,14 @@ def equivalent(gold: str, offered: str, tolerance: float) -> bool:
     expected, given = (_parse(text, real) for text in (gold, offered))
     if _is_constraint(expected) and not grader.is_relation(given):
         return False
-    # Every number passes through this function, in sets, intervals and matrices too.
-    with patch.object(grader, "sympy_numeric_eq", equal):
+    # Every number passes through `equal`, in sets, intervals and matrices too.
+    with patch.multiple(grader, sympy_numeric_eq=equal, sympy_solve_and_compare=_same_solutions):
         same = grader.verify(expected, given, allow_set_relation_comp=True, timeout_seconds=None)
     return bool(same)
 
 
 def _parse(latex: str, real: bool) -> Any:
+    latex = re.sub(r"([\d.]+) ?\\%", r"(\\frac{\1}{100})", latex)
     parsed = latex2sympy(latex, is_real=real, normalization_config=None)
     if isinstance(parsed, sympy.Expr) and [str(x) for x in parsed.free_symbols] == ["i"]:
         return parsed.xreplace(dict.fromkeys(parsed.free_symbols, sympy.I))
@@ -62,6 +63,11 @@ def _parse(latex: str, real: bool) -> Any:
 def _is_constraint(gold: Any) -> bool:
     """Math-Verify takes "x + y = 1" for an assignment, and accepts "1"."""
     return isinstance(gold, sympy.Eq) and isinstance(gold.lhs, sympy.Add)
+
+
+def _same_solutions(gold: Any, *rest: Any) -> bool:
+    """Math-Verify takes any two equations that it finds no solution of to be the same."""
+    return bool(sympy.solve(gold, gold.free_symbols)) and bool(_lenient_solutions(gold, *rest))
 
 
 def _letters(latex: str) -> str:

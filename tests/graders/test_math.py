@@ -20,6 +20,10 @@ PLAIN = [
     ("18", r"\boxed{18 eggs}", True),
     ("18", r"\boxed{x = 18}", True),
     ("18", "18 km/h", True),
+    ("18", "The answer is **18**!", True),
+    ("18", "Answer: She has 9 eggs and sells them at $2 each. So she makes $18.", True),
+    ("70000", "The answer is 70 000 dollars.", True),
+    (r"12^{\mathrm{th}}\text{ grade}", "12", True),
     ("18", "17.999999999999996", True),
     ("-7", "It falls to −7.", True),
     ("1234567", "1,234,567", True),
@@ -63,6 +67,9 @@ ALGEBRA = [
     ("2i", "(1+i)^2"),
     ("512", "2^3^2"),
     ("x = 5", "5"),
+    (r"\frac{1}{2}", "50%"),
+    ("x^2 + 1", "So the polynomial is x^2 + 1."),
+    ("y = 2x + 3", "4x - 2y + 6 = 0"),
     ("y = 2x + 3", "y = 3 + 2x"),
     (r"\left( 3, \frac{\pi}{2} \right)", r"The answer is (3, \pi/2)."),
     ("(3, -1)", "The point is (3, -1)."),
@@ -126,6 +133,10 @@ LENIENT = [
     ("4210_{5}", "4210_{7}"),
     (r"\text{east}", "seat"),
     ("x + y = 1", "1"),
+    ("x^2 = -1", "x^2 = -2"),
+    ("7", "The answer is 7 (or 8)"),
+    ("7", "7 squared"),
+    ("7", r"\boxed{7 \mathrm{i}}"),
 ]
 
 
