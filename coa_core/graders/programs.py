@@ -9,6 +9,8 @@ from coa_core.sandbox.fences import PYTHON, fences
 from coa_core.types import CodeTests
 
 _DEFINITION = re.compile(r"^(?:def|class) (\w+)", re.MULTILINE)
+_CODE_START = re.compile(r"^(?=(?:def|class|import|from) |@)", re.MULTILINE)
+_PROSE = re.compile(r"[A-Z][a-z]*,? [a-z`]")
 _LONGEST = 100_000  # characters that are parsed outside the sandbox
 
 
@@ -25,9 +27,11 @@ def function_sources(answer: str, tests: CodeTests) -> list[str]:
     flush = [textwrap.dedent(block) for block in blocks]
     wanted = {tests.entry_point} if tests.entry_point else set(re.findall(r"\w+", tests.checks))
     defining = [i for i, block in enumerate(flush) if wanted & set(_DEFINITION.findall(block))]
-    if defining:  # later blocks are examples of its use; earlier ones may hold its helpers
-        helpers = [block for block in flush[: defining[-1]] if _only_defines(block)]
-        return [*_stub_alone(tests.stub), *helpers, flush[defining[-1]]]
+    if defining:  # other blocks are drafts of it, examples of its use, or its helpers
+        solution = flush[defining[-1]]
+        names = set(_DEFINITION.findall(solution))
+        others = [block for block in flush if not names & set(_DEFINITION.findall(block))]
+        return [*_stub_alone(tests.stub), *filter(_only_defines, others), _without_prose(solution)]
     if not tests.stub.strip():
         return [flush[-1]]
     body = ([block for block in blocks if "return" in block] or blocks)[-1].lstrip("\r\n")
@@ -48,6 +52,16 @@ def _blocks(answer: str) -> list[str]:
     unlabelled = [fence.body for fence in found if not fence.language and fence.body.strip()]
     # A completion may close a fence that its prompt opened.
     return labelled or unlabelled or [answer[: found[0].start] if found else answer.rstrip("`")]
+
+
+def _without_prose(block: str) -> str:
+    """Unfenced code may have a sentence or two before and after it."""
+    paragraphs = _CODE_START.split(block, maxsplit=1)[-1].split("\n\n")
+    ends = range(len(paragraphs), max(len(paragraphs) - 3, 0), -1)
+    # What is dropped must be prose, or a program with a syntax error could pass.
+    prose_after = (end for end in ends if all(map(_PROSE.match, filter(None, paragraphs[end:]))))
+    trimmed = ("\n\n".join(paragraphs[:end]) for end in prose_after)
+    return next((source for source in (block, *trimmed) if _parsed(source)), block)
 
 
 def _stub_alone(stub: str) -> list[str]:

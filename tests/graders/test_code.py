@@ -34,9 +34,10 @@ def task(make_task):
         "disc = math.pi * r * r\nreturn int(half(disc))",
         f"<answer>\n{BODY}</answer>",
         f"<answer>```py\n{WHOLE}```</answer>",
+        f"Here it is:\n{WHOLE}\nThis halves the disc.",
         f"from __future__ import annotations\n{WHOLE}",
         f"Here:\n```python\n{WHOLE}```\nUse it so:\n```python\nprint(area(input()))\n```",
-        f"```py\ndef area(r): return 0\n```\nFixed:\n```py\n{WHOLE}```",
+        f"```py\nimport missing\ndef area(r): return 0\n```\nFixed:\n```py\n{WHOLE}```",
         "```py\ndef sq(r): return r * r\n```\n```py\ndef area(r): return int(1.571 * sq(r))\n```",
         f"{WHOLE}print('x' * 10**7)\nif __name__ == '__main__':\n    area(int(input()))",
     ],
@@ -51,6 +52,7 @@ async def test_forms_of_a_right_answer(graders, task, response):
         ("    pass", "AssertionError"),
         ("    return 6", "AssertionError"),
         ("No idea!", "SyntaxError"),
+        (f"{WHOLE}\nprint(area(", "SyntaxError"),
     ],
 )
 async def test_wrong_answers(graders, task, response, reason):
