@@ -38,6 +38,8 @@ class RetrieveSearch:
         )
         try:
             (hits,) = json.loads(body)["result"]
+            if not isinstance(hits, list):
+                raise TypeError
             lines = [passage_line(_passage(hit)) for hit in hits[: self._top_k]]
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Outage(
@@ -47,7 +49,7 @@ class RetrieveSearch:
 
 
 def _passage(hit: Any) -> Passage:
-    document = hit.get("document", hit)
+    document = hit if isinstance(hit, str) else hit.get("document", hit)
     if isinstance(document, dict) and "contents" not in document:
         return Passage(document.get("title") or "", document["text"])
     contents = document if isinstance(document, str) else document["contents"]

@@ -32,13 +32,25 @@ def aliases(row: Row, value: Any) -> tuple[str, ...]:
         value = [value[key] for key in keys] or value
     if isinstance(value, list):
         return tuple(dict.fromkeys(alias for item in value for alias in aliases(row, item)))
-    text = row.as_text(value, "answer").strip()
+    text = row.as_text(value, "answer")
     return (text,) if text else ()
 
 
 def is_number(text: str) -> bool:
     """`007` is a name, not a number."""
     return bool(_NUMBER.fullmatch(text))
+
+
+def is_formula(text: str) -> bool:
+    """A number, a fraction, a tuple of numbers, or a short piece of LaTeX."""
+    shaped = re.fullmatch(r"-?\d+/\d+|[(\[][-\d., /]+[)\]]", text)
+    return is_number(text) or bool(
+        shaped or (re.search(r"\\[a-z]{2}", text) and not _is_prose(text))
+    )
+
+
+def _is_prose(text: str) -> bool:
+    return len(re.findall(r"(?<![\\{\w])[A-Za-z]{3,}\b", text)) > 8
 
 
 def final_value(solution: str) -> str | None:
@@ -65,11 +77,16 @@ def math_value(row: Row, answer: str) -> str:
             f"the answer {excerpt(value)} could be one number or two. "
             "Write a decimal point, or a space after the comma."
         )
-    if len(re.findall(r"(?<![\\{\w])[A-Za-z]{3,}\b", value)) > 8:
+    if _is_prose(value):
         raise row.error(
             f"the answer {excerpt(value)} is prose with no final value. "
             "Put the value in \\boxed{} or after ####, or set `kind: judged`."
         )
+    return plain_number(value)
+
+
+def plain_number(value: str) -> str:
+    """A number without separators, currency or exponent. Anything else is left as it is."""
     if not is_number(value):
         return value
     value = value.replace(",", "").replace("$", "").replace("−", "-").removeprefix("+")

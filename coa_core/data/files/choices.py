@@ -1,6 +1,7 @@
 """Multiple choice: options inside the question or in fields of their own, and the gold letter."""
 
 import re
+from itertools import pairwise
 from string import ascii_uppercase as LETTERS
 
 from coa_core.data.files.row import Row, excerpt, unpack
@@ -37,7 +38,7 @@ def options_in(question: str) -> tuple[str, ...]:
     # A stem, or an option, may hold a lettered list of its own.
     announced = [run for run in runs if _INTRODUCTION.search(question[: run[0].start()][-80:])]
     run = (announced or runs)[-1]
-    texts = [question[a.end() : b.start()].strip() for a, b in zip(run, run[1:], strict=False)]
+    texts = [question[a.end() : b.start()].strip() for a, b in pairwise(run)]
     last = _INSTRUCTION.split(question[run[-1].end() :])[0]
     if not any("\n\n" in text for text in texts):
         last = last.split("\n\n")[0]
@@ -58,7 +59,7 @@ def options_beside(row: Row) -> tuple[str, ...]:
     if not isinstance(value, list):
         raise row.error('the options are not a list. Write ["one", "two"], or use columns A, B, …')
     items = [v.get("value", v.get("text", v)) if isinstance(v, dict) else v for v in value]
-    texts = [row.as_text(item, "options").strip() for item in items]
+    texts = [row.as_text(item, "options") for item in items]
     while texts and not texts[-1]:
         texts.pop()
     if texts and (not 2 <= len(texts) <= len(LETTERS) or not all(texts)):
@@ -103,13 +104,6 @@ def indexed_letter(row: Row, index: str, options: tuple[str, ...]) -> str:
     if index not in map(str, range(len(options))):
         raise row.error(f"the answer index {excerpt(index)} is not in 0 to {len(options) - 1}.")
     return LETTERS[int(index)]
-
-
-def equal_letters(letter: str, options: tuple[str, ...]) -> tuple[str, ...]:
-    """The gold letter, then those of options with the very same text."""
-    gold = options[LETTERS.index(letter)]
-    same = [LETTERS[i] for i, text in enumerate(options) if text == gold]
-    return tuple(dict.fromkeys((letter, *same)))
 
 
 def _concluded(rationale: str) -> str:

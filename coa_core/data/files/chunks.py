@@ -1,6 +1,7 @@
 """Cutting documents into passages that are cheap to show to a model."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from coa_core.types import Passage
@@ -12,6 +13,7 @@ _HEADING = re.compile(r"#{1,6} +(.*?)[ #]*$")
 
 def chunk(title: str, text: str) -> Iterator[Passage]:
     """Cut at a paragraph's end if there is one, else at a sentence's, else at a word's."""
+    title, text = (unicodedata.normalize("NFC", part) for part in (title, text))
     title, start = " ".join(title.split()), 0
     while start < len(text):
         end = len(text)

@@ -61,7 +61,7 @@ def _texts(row: Row, field: str) -> tuple[str, ...]:
     value = unpack(row.get(field)) if row.flat or field == "tests" else row.get(field)
     if value is None:
         return ()
-    return tuple(row.as_text(v, field) for v in (value if isinstance(value, list) else [value]))
+    return tuple(row.verbatim(v, field) for v in (value if isinstance(value, list) else [value]))
 
 
 def _runnable(row: Row, checks: str, entry: str) -> str:

@@ -85,6 +85,11 @@ def read_text(path: Path, encoding: str | None, max_bytes: int | None) -> Iterat
             while block := text.read(1 << 16):
                 if (not block.isascii() or "\0" in block) and (bad := _UNDECODED.search(block)):
                     line += block.count("\n", 0, bad.start())
+                    if bad[0] == "\0":
+                        raise UserError(
+                            f"{path}, line {line}: a NUL byte, so this is not text. Remove it, or "
+                            "save the file as UTF-8 text, Parquet or xlsx."
+                        )
                     raise UnicodeError
                 line += block.count("\n")
                 # Files that were joined end to end keep their byte-order marks.

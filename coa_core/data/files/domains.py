@@ -3,6 +3,7 @@
 import re
 
 from coa_core.data.files.row import plain_name
+from coa_core.types import Kind
 
 _SETS = {
     "math": r"math|gsm|aime|aqua|svamp|olympiad|minerva|(\b|_)amc",
@@ -20,6 +21,10 @@ _SUBJECTS = {
     "finance": r"econom|accounting|business|financ|marketing|management",
     "science": r"physics|chemistry|biology|astronomy|engineering",
 }
+
+
+def usual_domain(kind: Kind) -> str:
+    return {"text": "lookup", "math": "math", "code": "code"}.get(kind, "general")
 
 
 def domain_of_set(name: str) -> str:

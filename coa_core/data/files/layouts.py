@@ -6,7 +6,7 @@ from typing import cast, get_args
 
 from coa_core.data.files import choices, code, verl
 from coa_core.data.files.answers import final_value, gold_answers, is_number, math_value
-from coa_core.data.files.domains import domain_of_set, domain_of_subject
+from coa_core.data.files.domains import domain_of_set, domain_of_subject, usual_domain
 from coa_core.data.files.row import Row, excerpt, plain_name, unpack
 from coa_core.types import Kind, Task
 
@@ -27,7 +27,8 @@ def to_task(row: Row, kind: Kind | None) -> Task:
         raise _missing(row, "question")
     if row.label("answerable").lower() == "false":
         raise row.error("the question is marked unanswerable, so its answer cannot be found.")
-    task = Task(row.label("id"), question, (), "text", _domain(row), _difficulty(row))
+    domain = _domain(row) or (usual_domain(kind) if kind else "")
+    task = Task(row.label("id"), question, (), "text", domain, _difficulty(row))
     if is_code:
         return replace(
             task,
@@ -71,17 +72,11 @@ def _as_choice(row: Row, task: Task, answers: tuple[str, ...], kind: Kind | None
                 f"the {len(options)} options. If it counts from 0, map it as `answer_index`."
             )
         return replace(task, answers=answers, kind="judged") if _is_xmas(row) else None
+    others = [choices.gold_letter(answer, options) for answer in answers[1:]]
     return replace(
         task,
         question=choices.with_options(task.question, options),
-        answers=tuple(
-            dict.fromkeys(
-                same
-                for gold in (letter, *(choices.gold_letter(a, options) for a in answers[1:]))
-                if gold
-                for same in choices.equal_letters(gold, options)
-            )
-        ),
+        answers=tuple(dict.fromkeys(filter(None, (letter, *others)))),
         kind="choice",
         options=options,
     )
@@ -89,9 +84,7 @@ def _as_choice(row: Row, task: Task, answers: tuple[str, ...], kind: Kind | None
 
 def _kind(row: Row, task: Task, answer: str) -> Kind:
     if _is_xmas(row):
-        if task.domain == "math" or _set(row) == "scibench":
-            return "math"
-        if is_number(answer):
+        if task.domain == "math" or _set(row) == "scibench" or is_number(answer):
             return "math"
         is_prose = _set(row) in _PROSE_SETS or len(answer.split()) > _SHORT_ANSWER_WORDS
         return "judged" if is_prose else "text"

@@ -5,6 +5,7 @@ import datetime
 import json
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from functools import lru_cache
@@ -85,13 +86,20 @@ class Row:
         return self._values.get(name)
 
     def text(self, field: str) -> str:
-        return self.as_text(self.get(field), field).strip()
+        return self.as_text(self.get(field), field)
 
     def label(self, field: str) -> str:
         """An optional note on the row, which is ignored unless it is a single value."""
         return "" if isinstance(self.get(field), dict | list) else self.text(field)
 
     def as_text(self, value: Any, field: str) -> str:
+        """One spelling for what looks the same, whichever program typed it."""
+        text = self.verbatim(value, field)
+        if not text.isascii():
+            text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+        return text.replace("\0", "").strip()
+
+    def verbatim(self, value: Any, field: str) -> str:
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return ""
         if isinstance(value, dict | list | bytes):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from coa_core.data.files import limits
-from coa_core.data.files.decoding import open_bytes, read_text, split_lines
+from coa_core.data.files.decoding import open_bytes, read_text, split_lines, too_long
 from coa_core.data.files.json_records import json_records
 from coa_core.data.files.row import NAMES, Row, plain_name
 from coa_core.data.files.sources import FileSource, HubSource, Source
@@ -98,21 +98,31 @@ def _parquet_records(path: Path, file: IO[bytes], max_bytes: int | None) -> Iter
 
     try:
         table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-        groups = map(table.metadata.row_group, range(table.num_row_groups))
-        size = sum(group.total_byte_size for group in groups)
+        groups = [table.metadata.row_group(i) for i in range(table.num_row_groups)]
+        sizes = [group.total_byte_size for group in groups]
+        _check_unpacked(path, sum(sizes), max_bytes)
+        if any(
+            group.total_byte_size > limits.ROW_CHARS * (group.num_rows or 1) for group in groups
+        ):
+            raise too_long(str(path))
+        # Stated sizes count a repeated value once, so any row may be as large as its group.
+        batch_size = min(256, 1 + limits.TASK_FILE_BYTES // max([1, *sizes]) // 2)
         number = decoded = 0
-        for batch in table.iter_batches(batch_size=64, use_threads=False):
-            # The stated size leaves out the repeats of dictionary-coded values.
+        for batch in table.iter_batches(batch_size, use_threads=False):
             decoded += batch.nbytes
-            if max_bytes and max(size, decoded) > max_bytes:
-                raise UserError(
-                    f"{path} unpacks to over the limit of {max_bytes // limits.MB:,} MB. Split it."
-                )
+            _check_unpacked(path, decoded, max_bytes)
             for values in batch.to_pylist(maps_as_pydicts="lossy"):
                 number += 1
                 yield f"{path}, row {number}", values
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(f"{path} is a damaged Parquet file ({error}). Copy it again.") from None
+
+
+def _check_unpacked(path: Path, size: int, max_bytes: int | None) -> None:
+    if max_bytes and size > max_bytes:
+        raise UserError(
+            f"{path} unpacks to over the limit of {max_bytes // limits.MB:,} MB. Split it."
+        )
 
 
 def _hub_records(source: HubSource) -> Iterator[_Record]:

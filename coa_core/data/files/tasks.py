@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from coa_core.data.files.answers import is_number, math_value
+from coa_core.data.files.answers import is_formula, plain_number
+from coa_core.data.files.domains import usual_domain
 from coa_core.data.files.layouts import to_task
-from coa_core.data.files.row import BrokenRow, Row
+from coa_core.data.files.row import BrokenRow
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import Source
 from coa_core.errors import UserError
 from coa_core.types import Task
 
 _log = logging.getLogger(__name__)
-_DOMAINS = {"text": "lookup", "math": "math", "code": "code"}
 
 
 def read_tasks(source: Source) -> list[Task]:
@@ -22,11 +22,11 @@ def read_tasks(source: Source) -> list[Task]:
     tasks = list(islice(_tasks(source), source.limit))
     if not tasks:
         raise UserError(f"{source} holds no tasks. Check that it is the right file.")
-    if source.kind is None and all(map(_is_bare_sum, tasks)):
-        row = Row(str(source), {}, {})
-        tasks = [replace(t, kind="math", answers=(math_value(row, t.answers[0]),)) for t in tasks]
+    # One number among names is a year or a count; a whole file of numbers is arithmetic.
+    if source.kind is None and all(map(_may_be_math, tasks)):
+        tasks = [replace(t, kind="math", answers=(plain_number(t.answers[0]),)) for t in tasks]
     return [
-        replace(task, id=name, domain=source.domain or task.domain or _domain(task))
+        replace(task, id=name, domain=source.domain or task.domain or usual_domain(task.kind))
         for task, name in zip(tasks, _unique_ids(tasks), strict=True)
     ]
 
@@ -44,14 +44,9 @@ def _tasks(source: Source) -> Iterator[Task]:
             _log.warning("Skipped %s", error)
 
 
-def _is_bare_sum(task: Task) -> bool:
-    """One number among names is a year or a count; a whole file of numbers is arithmetic."""
+def _may_be_math(task: Task) -> bool:
     unplaced = task.kind in ("text", "math") and task.domain in ("", "math")
-    return unplaced and len(task.answers) == 1 and is_number(task.answers[0])
-
-
-def _domain(task: Task) -> str:
-    return _DOMAINS.get(task.kind, "general")
+    return unplaced and len(task.answers) == 1 and is_formula(task.answers[0])
 
 
 def _unique_ids(tasks: list[Task]) -> Iterator[str]:

@@ -16,6 +16,8 @@ from coa_core.data.files import limits
 from coa_core.data.files.tables import HEADER_WITHIN, Cells, header_score
 from coa_core.errors import UserError
 
+_LAST_ROW = 1_048_576
+
 
 def workbook_rows(
     path: Path, file: IO[bytes], sheet: str | None, known: Collection[str]
@@ -60,6 +62,8 @@ def _choose(path: Path, sheets: list[Any], name: str | None, known: Collection[s
 def _rows(path: Path, sheet: Any) -> Iterator[Cells]:
     sheet.reset_dimensions()  # some writers state too small a range, which would hide rows
     for number, row in enumerate(sheet.iter_rows(), 1):
+        if number > _LAST_ROW:
+            raise ValueError("a row beyond the end of any sheet")
         cells = [_shown(cell) for cell in row]
         if any(cells):
             yield f"{path}, sheet {sheet.title!r}, row {number}", cells
