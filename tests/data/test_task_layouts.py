@@ -200,6 +200,7 @@ def test_a_row_that_would_be_graded_wrongly_is_refused(read, row, message):
         read(row)
 
 
+@pytest.mark.slow
 def test_every_public_sample_loads_whole(test_data):
     kinds = {}
     for path in sorted(test_data.glob("*/*")):
