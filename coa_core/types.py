@@ -91,6 +91,10 @@ class Sampling:
     stop: tuple[str, ...] = ()
     seed: int = 0
 
+    def cut(self, text: str) -> str:
+        """The text up to its first stop string."""
+        return text[: min((text.index(stop) for stop in self.stop if stop in text), default=None)]
+
 
 @dataclass(frozen=True)
 class Sample:

@@ -42,9 +42,7 @@ class LocalModel:
         prompt = self.tokens.prompt(messages)
         sample = await self.sample(prompt, settings)
         text = self.tokens.decode(sample.tokens).rpartition("</think>")[2]
-        for stop in settings.stop:
-            text = text.partition(stop)[0]
-        return Reply(text, len(prompt), len(sample.tokens), sample.finish == "length")
+        return Reply(settings.cut(text), len(prompt), len(sample.tokens), sample.finish == "length")
 
     async def update(self, folder: Path) -> None:
         await self.backend.load(self.adapter, folder)
@@ -55,6 +53,7 @@ class Host:
         self._name, self._hardware, self._settings = backend, hardware, settings
         self._bases: dict[str, LocalModel] = {}
         self._adapters = 0
+        self._spare = settings.vllm.urls.get("trained", ())
 
     async def __aenter__(self) -> Self:
         return self
@@ -71,8 +70,7 @@ class Host:
         """A Hugging Face name, or a model or adapter folder."""
         base = base_of(source)
         if base not in self._bases:
-            renderer = Renderer(load_tokenizer(base))
-            self._bases[base] = LocalModel(await self._start(base, renderer), "", renderer)
+            await self._start(base, self._settings.vllm.urls.get(base, ()))
         shared = self._bases[base]
         if adapter_config(source) is None:
             return shared
@@ -81,9 +79,21 @@ class Host:
         await model.update(Path(source))
         return model
 
-    async def _start(self, base: str, renderer: Renderer) -> Backend:
-        if self._name == "torch":
-            return TorchBackend(base, renderer, self._hardware, self._settings)
-        from coa_core.models.vllm.backend import VllmBackend  # needs httpx
+    async def open_trained(self, folder: Path) -> LocalModel:
+        """Weights that will change. Full ones overwrite only replicas that are listed for that."""
+        if self._name == "vllm" and self._spare and adapter_config(folder) is None:
+            urls, self._spare = self._spare, ()
+            await self._start(str(folder), urls)
+            await self._bases[str(folder)].update(folder)
+        return await self.open(folder)
 
-        return await VllmBackend.start(base, renderer, self._hardware, self._settings)
+    async def _start(self, base: str, urls: Sequence[str]) -> None:
+        renderer = Renderer(load_tokenizer(base))
+        backend: Backend
+        if self._name == "torch":
+            backend = TorchBackend(base, renderer, self._hardware, self._settings)
+        else:
+            from coa_core.models.vllm.backend import VllmBackend  # needs httpx
+
+            backend = await VllmBackend.start(base, urls, renderer, self._hardware, self._settings)
+        self._bases[base] = LocalModel(backend, "", renderer)

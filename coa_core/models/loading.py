@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.logging import disable_progress_bar
 
 from coa_core.errors import UserError
 from coa_core.models.settings import Hardware
@@ -27,6 +28,10 @@ def dtype_of(hardware: Hardware) -> torch.dtype:
     if hardware.dtype == "auto":  # most CPUs emulate bfloat16, several times slower
         return torch.bfloat16 if device_of(hardware).type == "cuda" else torch.float32
     return getattr(torch, hardware.dtype)
+
+
+def context_of(config: Any, wanted: int) -> int:
+    return min(wanted, getattr(config, "max_position_embeddings", wanted))
 
 
 def adapter_config(source: str | Path) -> dict[str, Any] | None:
@@ -63,6 +68,7 @@ def load_tokenizer(source: str) -> Any:
 
 
 def load_model(source: str, device: torch.device, dtype: torch.dtype) -> Any:
+    disable_progress_bar()
     if device.type == "cpu":
         _keep_freed_memory()
     with _reading(source):

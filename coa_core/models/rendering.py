@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from jinja2 import TemplateError
 
@@ -55,6 +55,16 @@ class Renderer:
         return self._tokenizer.decode(
             list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
+
+    def finish(self, sampled: Sequence[int], stops: Sequence[str]) -> Literal["stop", "end"] | None:
+        """Whether the last token ended the turn or completed a stop string."""
+        if sampled and sampled[-1] in self.ends:
+            return "end"
+        if not stops:
+            return None
+        longest = max(len(stop.encode()) for stop in stops)  # a token is at least one byte
+        tail = self.decode(sampled[-longest:])
+        return "stop" if any(stop in tail for stop in stops) else None
 
     def _render(self, turns: Sequence[tuple[str, str]], add_generation_prompt: bool = False) -> str:
         return self._tokenizer.apply_chat_template(

@@ -7,7 +7,9 @@ from coa_core.programs.functions import Calls, Function, read_verdict
 from coa_core.types import Chat, Reply
 
 
-async def proto(calls: Calls, roles: Mapping[Function, Chat], approaches: int, cycles: int) -> Reply:
+async def proto(
+    calls: Calls, roles: Mapping[Function, Chat], approaches: int, cycles: int
+) -> Reply:
     """An approach that the planner leaves out is solved unguided. No verdict ends the cycles."""
     ideas = await calls.plan(roles["planning"], "plan", "ways to solve this", approaches)
     hints = [f"Approach: {idea}" for idea in ideas] + [""] * (approaches - len(ideas))

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import NonNegativeFloat, PositiveInt
 
 from coa_core.programs import teacher_prompts as prompts
+from coa_core.programs.plans import Step, read_plan
 from coa_core.programs.prompting import Prompt
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
@@ -17,11 +18,11 @@ from coa_core.types import Chat, Problem
 
 Role = Literal["planner", "searcher", "coder", "reader", "reflector", "verifier"]
 
-_STEP = re.compile(r"^\W*\d+\W+(search|open|code|think)\W*:\W*?\s*(\S.*)$", re.I | re.M)
 _FENCED = re.compile(r"```\w*\n(.*?)(?:```|\Z)", re.S)
 
 
 class TeacherSettings(Settings):
+    style: Literal["chat", "completion"] = "chat"
     max_plans: PositiveInt = 2
     max_steps: PositiveInt = 5
     max_tokens: PositiveInt = 96  # a plan or a piece of code
@@ -56,47 +57,47 @@ class TeacherRun:
 
     async def solve(self) -> None:
         """Plan, act, reflect, verify; plan again on a poor verdict, while plans are left."""
-        question = self._problem.question
         for _ in range(self._settings.max_plans):
             findings: list[Finding] = []
-            for agent, goal in await self._plan():
-                findings.append(await self._act(agent, _fill(goal, findings), findings))
+            for step in await self._plan():
+                goal = step.filled([finding.result for finding in findings])
+                findings.append(await self._act(step.agent, goal, findings))
             self._temperature = self._settings.retry_temperature
             if not findings:
                 continue
             self.answer = findings[-1].result
-            if await self._reflect(question, findings) and await self._verify(findings[-1]):
+            if await self._reflect(findings) and await self._verify(findings[-1]):
                 break
         if self.answer is not None:
             self.blocks.append(Block("answer", self.answer))
 
-    async def _plan(self) -> list[tuple[str, str]]:
+    async def _plan(self) -> list[Step]:
         tags = {"search": self._search, "open": "crawl_page", "code": "code"}
         agents = [*(agent for agent, tag in tags.items() if tag in self._tools), "think"]
-        prompt = prompts.planner(agents, factual=self._problem.kind not in ("math", "code"))
+        factual = "search" in agents and self._problem.kind not in ("math", "code")
+        chained = factual and self._settings.style == "completion"
+        prompt = prompts.CHAIN_PLANNER if chained else prompts.planner(agents, factual)
         plan = await self._ask("planner", prompt, self._problem.question, long=True)
-        steps = [(agent.lower(), goal) for agent, goal in _STEP.findall(plan)]
-        steps = [step for step in steps if step[0] in agents][: self._settings.max_steps]
-        lines = [f"{number}. {goal}" for number, (_, goal) in enumerate(steps, 1)]
-        self.blocks.append(Block("plan", "\n".join(lines)))
-        return steps
+        self.blocks.append(Block("plan", plan))
+        steps = [
+            step if step.agent in agents else Step("think", step.goal) for step in read_plan(plan)
+        ]
+        return steps[: self._settings.max_steps]
 
     async def _act(self, agent: str, goal: str, earlier: list[Finding]) -> Finding:
-        notes = "".join(f"{finding.note}\n" for finding in earlier)
+        text = "".join(f"{finding.note}\n" for finding in earlier) + self._problem.question
         if agent == "code":
-            return await self._code(f"{notes}{self._problem.question}")
+            return await self._code(text)
         if agent == "search":
             query = await self._ask("searcher", prompts.SEARCHER, goal)
             text = await self._call(self._search, query)
         elif agent == "open":
-            seen = "".join(f"{finding.evidence}\n" for finding in earlier)
-            url = await self._ask("searcher", prompts.BROWSER, f"{seen}Question: {goal}")
+            seen = "\n".join(finding.evidence for finding in earlier) or text
+            url = await self._ask("searcher", prompts.BROWSER, seen, goal)
             text = await self._call("crawl_page", url)
-        else:
-            text = f"{notes}{self._problem.question}"
-        result = await self._ask("reader", prompts.READER, f"{text}\nQuestion: {goal}")
+        result = await self._ask("reader", prompts.READER, text, goal)
         self.blocks.append(Block("think", result))
-        return Finding(result, f"{goal} {result}", text)
+        return Finding(result, f"{goal}\nResult: {result}", text)
 
     async def _code(self, request: str) -> Finding:
         is_answer = self._problem.kind == "code"
@@ -104,21 +105,22 @@ class TeacherRun:
         reply = await self._ask("coder", prompt, request, long=True)
         code = (fenced[1] if (fenced := _FENCED.search(reply)) else reply).strip()
         output = await self._call("code", _fence(code))
-        note = f"{code} gave {output}"
+        note = f"{code}\nResult: {output}"
         return Finding(_fence(_without_trial(code)) if is_answer else output, note, note)
 
-    async def _reflect(self, question: str, findings: list[Finding]) -> bool:
-        request = "\n".join([f"Task: {question}", *(finding.note for finding in findings)])
-        verdict = await self._ask("reflector", prompts.REFLECTOR, request)
+    async def _reflect(self, findings: list[Finding]) -> bool:
+        notes = "\n".join(finding.note for finding in findings)
+        verdict = await self._ask("reflector", prompts.REFLECTOR, notes)
         self.blocks.append(Block("reflection", verdict))
-        return not verdict.lower().lstrip("* ").startswith("poor")
+        return "fail" not in verdict.lower()
 
     async def _verify(self, last: Finding) -> bool:
-        request = f"Evidence: {last.evidence}\nTask: {self._problem.question}"
-        if self._problem.kind != "code":  # code was shown when it ran
-            self.blocks.append(Block("suggested_answer", last.result))
-            request += f"\nAnswer: {last.result}"
-        verdict = await self._ask("verifier", prompts.VERIFIER, request)
+        answer = "this code"  # which was shown when it ran
+        if self._problem.kind != "code":
+            answer = last.result
+            self.blocks.append(Block("suggested_answer", answer))
+        question = self._problem.question
+        verdict = await self._ask("verifier", prompts.VERIFIER, last.evidence, question, answer)
         score = re.search("[1-4]", verdict)
         self.blocks.append(Block("double_check", score[0] if score else verdict))
         return score is not None and int(score[0]) >= 3
@@ -131,23 +133,16 @@ class TeacherRun:
             self.session.usage.tool_calls += 1
         return self.blocks[self.blocks.index(call) + 1].text
 
-    async def _ask(
-        self, role: Role, prompt: Prompt, request: str, long: bool = False
-    ) -> str:
+    async def _ask(self, role: Role, prompt: Prompt, *values: str, long: bool = False) -> str:
         reply = await self.session.ask(
             self._models[role],
-            prompt.messages(request),
+            prompt.messages(*values),
             call=self.session.usage.calls,
             max_tokens=self._settings.max_tokens // (1 if long else 4) or 1,
             temperature=self._temperature if long else self._settings.temperature,
             stop=() if long else ("\n",),
         )
         return reply.text.strip()
-
-
-def _fill(goal: str, findings: list[Finding]) -> str:
-    results = {f"#{number}": finding.result for number, finding in enumerate(findings, 1)}
-    return re.sub(r"#\d+", lambda reference: results.get(reference[0], reference[0]), goal)
 
 
 def _fence(code: str) -> str:

@@ -1,157 +1,203 @@
-"""What each of the teacher's agents is told. The examples are terse, for small models' sake."""
+"""What each of the teacher's agents is told. A request ends in a cue, for small models' sake."""
 
 from coa_core.programs.prompting import Prompt
 
-_PLAN = (
-    "Break the task into the fewest numbered steps, one a line. Do not solve it. "
-    "A step starts with its agent: {agents}. #1 stands for the result of step 1."
-)
-AGENTS = {
+
+def _prompt(instruction: str, form: str, *examples: tuple[str, ...]) -> Prompt:
+    """An example is the values for `form`, then the reply."""
+    return Prompt(instruction, tuple((form.format(*e[:-1]), e[-1]) for e in examples), form)
+
+
+_AGENTS = {
     "search": "search (looks up one fact)",
     "open": "open (reads a web page that a search has found)",
     "code": "code (runs Python)",
     "think": "think (concludes from earlier results)",
 }
-
-_FACT_PLANS = (
+_SEARCH_PLANS = (
     (
         "Where did the director of Jaws study?",
-        "1. search: Who is the director of Jaws?\n2. search: Where did #1 study?",
-    ),
-    ("Who is the coach of Ajax?", "1. search: Who is the coach of Ajax?"),
-    (
-        "Which sea borders the homeland of the inventor of Lego?",
-        "1. search: Who is the inventor of Lego?\n2. search: What is the homeland of #1?\n"
-        "3. search: Which sea borders #2?",
+        "1. search: Who directed Jaws?\n2. search: Where did #1 study?",
     ),
     (
-        "Who designed the stadium where Arsenal plays?",
-        "1. search: What is the stadium where Arsenal plays?\n2. search: Who designed #1?",
-    ),
-    ("In which city was Ada Lovelace buried?", "1. search: In which city was Ada Lovelace buried?"),
-    (
-        "Who is the owner of the label of the singer of Hello?",
-        "1. search: Who is the singer of Hello?\n2. search: What is the label of #1?\n"
-        "3. search: Who is the owner of #2?",
-    ),
-    (
-        "Who is the president of the university of Alan Turing?",
-        "1. search: What is the university of Alan Turing?\n2. search: Who is the president of #1?",
+        "Which is older, Ajax or Celtic?",
+        "1. search: When was Ajax founded?\n2. search: When was Celtic founded?\n"
+        "3. think: Which is older, Ajax (#1) or Celtic (#2)?",
     ),
 )
 _CODE_PLANS = (
-    ("A bus takes 48 people. How many people fit in 17 buses?", "1. code: Compute the number."),
-    ("Write a Python function flip(s) that reverses s.", "1. code: Write the function."),
-    ("Pens cost 3 dollars. Sam buys 12 and a 9 dollar bag. What does Sam pay?", "1. code: Compute the amount."),
+    ("A bus takes 48 people. How many fit in 17 buses?", "1. code: Compute it."),
+    ("Write a Python function flip(s) that reverses s.", "1. code: Write it."),
+    (
+        "Pens cost 3 dollars. Sam buys 12 and a 9 dollar bag. What is the bill?",
+        "1. code: Compute it.",
+    ),
 )
 
 
 def planner(agents: list[str], factual: bool) -> Prompt:
-    instruction = _PLAN.format(agents=", ".join(AGENTS[agent] for agent in agents))
-    if "search" in agents and factual:
-        return Prompt(instruction, _FACT_PLANS)
-    return Prompt(instruction, _CODE_PLANS)
+    return _prompt(
+        "Break the task into the fewest numbered steps, one a line. Do not solve it. A step starts "
+        f"with its agent: {', '.join(_AGENTS[agent] for agent in agents)}. #1 is step 1's result.",
+        "Task: {}\nPlan:",
+        *(_SEARCH_PLANS if factual else _CODE_PLANS),
+    )
 
 
-SEARCHER = Prompt(
+CHAIN_PLANNER = _prompt(
+    "Rewrite each question with a letter for every link, down to the name.",
+    "Question: {}\nRewritten:",
+    (
+        "In which city was the director of Jaws born?",
+        "In which city was X born? X is the director of Y. Y is Jaws.",
+    ),
+    ("Who is the coach of Real Madrid?", "Who is the coach of X? X is Real Madrid."),
+    (
+        "Which river flows through the birthplace of the founder of Ford Motors?",
+        "Which river flows through X? X is the birthplace of Y. Y is the founder of Z. "
+        "Z is Ford Motors.",
+    ),
+    ("Which road runs through North Berwick?", "Which road runs through X? X is North Berwick."),
+    (
+        "In which city is the publisher of The Name of the Rose based?",
+        "In which city is X based? X is the publisher of Y. Y is The Name of the Rose.",
+    ),
+    (
+        "Who owns the club that employs Tom Reed?",
+        "Who owns X? X is the club that employs Y. Y is Tom Reed.",
+    ),
+    ("Who wrote The Lord of the Flies?", "Who wrote X? X is The Lord of the Flies."),
+    (
+        "Who is the mayor of the city where the maker of Aspirin is based?",
+        "Who is the mayor of X? X is the city where Y is based. Y is the maker of Z. Z is Aspirin.",
+    ),
+    (
+        "On which lake does the home town of Anna Weiss lie?",
+        "On which lake does X lie? X is the home town of Y. Y is Anna Weiss.",
+    ),
+)
+
+SEARCHER = _prompt(
     "Write a search query: the name that the question is about.",
+    "Question: {}\nQuery:",
+    ("In which city was Ada Lovelace buried?", "Ada Lovelace"),
+    ("the translator of The Name of the Rose", "The Name of the Rose"),
+    ("Which sea borders North Jutland?", "North Jutland"),
+    ("the city where Ford Motors is based", "Ford Motors"),
+)
+
+BROWSER = _prompt(
+    "Reply with the one URL in the text that is most likely to answer the question.",
+    "Text: {}\nQuestion: {}\nURL:",
+)
+
+READER = _prompt(
+    "Answer from the text, with the name or value alone.",
+    "Text: {}\nQuestion: {}\nAnswer:",
     (
-        ("Who is the director of Jaws?", "Jaws"),
-        ("In which city was Ada Lovelace buried?", "Ada Lovelace"),
-        ("Who translated The Name of the Rose?", "The Name of the Rose"),
-        ("Which sea borders North Jutland?", "North Jutland"),
+        "Nokia Bell has its plant in Espoo and was set up by Rita Moss.\n"
+        "Nokia Tyres was founded by Paolo Pompei and has its plant in Dayton.",
+        "Who founded Nokia Bell?",
+        "Rita Moss",
+    ),
+    (
+        "The Long Road was published by Orion House and is a book by Anna Weiss.\n"
+        "The Long Night was written by Ian Cole and was released by Castle Media.",
+        "the author of The Long Road",
+        "Anna Weiss",
+    ),
+    (
+        "Tom Reed studied in New Haven and plays for Union Berlin.\n"
+        "Tom Ward plays for Celtic and studied in Leeds.",
+        "the club of Tom Reed",
+        "Union Berlin",
+    ),
+    (
+        "North Bay lies on the lake Simcoe and chose Ian Cole as mayor.\n"
+        "South Bay is led by mayor Ann Lee and lies on the lake Erie.",
+        "Who is the mayor of North Bay?",
+        "Ian Cole",
+    ),
+    (
+        "Ann Lee comes from East Kilbride and works at Castle Media.\n"
+        "Ann Ross works at Orion House and comes from Perth.",
+        "Where was Ann Lee born?",
+        "East Kilbride",
     ),
 )
 
-BROWSER = Prompt("Reply with the one URL in the notes that is most likely to answer the question.")
-
-READER = Prompt(
-    "Answer the question from the text, with the name or value alone.",
-    (
-        (
-            "Nokia Bell is led by Rita Moss and has a plant in Espoo.\n"
-            "Nokia Tyres has a plant in Dayton and is led by Paolo Pompei.\n"
-            "Question: Where is the plant of Nokia Bell?",
-            "Espoo",
-        ),
-        (
-            "Tom Reed studied in New Haven and plays for Union Berlin.\n"
-            "Tom Ward plays for Celtic and studied in Leeds.\n"
-            "Question: Which club does Tom Reed play for?",
-            "Union Berlin",
-        ),
-        (
-            "The Long Road was filmed by Anna Weiss and was released by Orion Films.\n"
-            "The Long Night was released by Castle Media and is a film by Ian Cole.\n"
-            "Question: Who is the director of The Long Road?",
-            "Anna Weiss",
-        ),
-    ),
-)
-
-CALCULATOR = Prompt(
+CALCULATOR = _prompt(
     "Write Python that prints the answer. Reply with the code alone.",
+    "Problem: {}\nPython:",
+    ("A bus takes 48 people. How many people fit in 17 buses?", "print(48 * 17)"),
     (
-        ("A bus takes 48 people. How many people fit in 17 buses?", "print(48 * 17)"),
-        (
-            "Sam buys 12 pens at 35 cents each and a bag for 90 cents. What does Sam pay?",
-            "print(12 * 35 + 90)",
-        ),
-        ("A tank held 950 litres and lost 275. How much is in it now?", "print(950 - 275)"),
-        (
-            "A team has 14 men and 19 women. Each gets 6 shirts. How many shirts is that?",
-            "print((14 + 19) * 6)",
-        ),
+        "Sam buys 12 pens at 35 cents each and pays 90 cents for a bag. What is the total?",
+        "print(12 * 35 + 90)",
+    ),
+    (
+        "A tank held 950 litres, lost 275 and then gained 60. How much is in it now?",
+        "print(950 - 275 + 60)",
+    ),
+    (
+        "A team has 14 men and 19 women. Each gets 6 shirts. How many shirts is that?",
+        "print((14 + 19) * 6)",
+    ),
+    (
+        "A school has 8 floors. Each has 15 rooms of 24 desks. How many desks are there?",
+        "print(8 * 15 * 24)",
+    ),
+    (
+        "Ann saves 400 dollars a month for 18 months, then spends 250. How much is left?",
+        "print(400 * 18 - 250)",
     ),
 )
 
-PROGRAMMER = Prompt(
+PROGRAMMER = _prompt(
     "Write the Python code, then try it once with print. Reply with the code alone.",
+    "Task: {}\nPython:",
     (
-        (
-            "Write a Python function half(n) that returns n divided by 2, minus 1.",
-            "def half(n):\n    return n / 2 - 1\nprint(half(8))",
-        ),
-        (
-            "Write a Python function odd(xs) that returns the doubles of the odd numbers in xs.",
-            "def odd(xs):\n    return [2 * x for x in xs if x % 2]\nprint(odd([3, 40]))",
-        ),
+        "Write a Python function half(n) that returns n divided by 2, minus 1.",
+        "def half(n):\n    return n / 2 - 1\nprint(half(8))",
+    ),
+    (
+        "Write a Python function odd(xs) that returns the doubles of the odd numbers in xs.",
+        "def odd(xs):\n    return [2 * x for x in xs if x % 2]\nprint(odd([3, 40]))",
+    ),
+    (
+        "Write a Python function low(xs) that returns the least number in xs, times 5.",
+        "def low(xs):\n    return min(xs) * 5\nprint(low([7, 20]))",
     ),
 )
 
-REFLECTOR = Prompt(
-    "Review the work. Say Good if the steps gave usable results that agree, else Poor and why.",
+REFLECTOR = _prompt(
+    "Review each piece of work. It is Done, or Failed if a result is missing, an error, or at odds "
+    "with another.",
+    "{}\nStatus:",
+    ("Who is the coach of Ajax?\nResult: Ben Vos", "Done"),
+    ("print(9150 * 275)\nResult: 2516250", "Done"),
+    ("print(48 * n)\nResult: NameError: name 'n' is not defined", "Failed"),
     (
-        ("Task: Who is the coach of Ajax?\nWho is the coach of Ajax? Ben Vos", "Good progress."),
-        (
-            "Task: What is 48 times 17?\nprint(48 * n) gave NameError: name 'n' is not defined",
-            "Poor, the code failed.",
-        ),
-        (
-            "Task: Where did the director of Jaws study?\n"
-            "Who is the director of Jaws? Steven Spielberg\n"
-            "Where did Steven Spielberg study? Long Beach",
-            "Good progress.",
-        ),
-        (
-            "Task: Who designed Wembley?\nWho designed Wembley? not mentioned",
-            "Poor, nothing was found.",
-        ),
-        ("Task: What is 950 less 275?\nprint(950 - 275) gave 675", "Good progress."),
+        "the maker of Aspirin\nResult: Bayer Works\n"
+        "Where is Bayer Works based?\nResult: North Elberfeld",
+        "Done",
     ),
+    ("Who designed Wembley?\nResult: not mentioned", "Failed"),
+    ("def half(n):\n    return n / 2\nprint(half(8))\nResult: 4.0", "Done"),
+    ("Which lake is near Orillia?\nResult: Simcoe", "Done"),
 )
 
-VERIFIER = Prompt(
+VERIFIER = _prompt(
     "Score how well the evidence supports the answer, from 1 (not at all) to 4 (fully). "
     "Reply with the digit alone.",
+    "Evidence: {}\nTask: {}\nAnswer: {}\nScore (1-4):",
+    ("Ajax is coached by Ben Vos.", "Who coaches Ajax?", "Ben Vos", "4"),
+    ("Wembley is in London.", "Who designed Wembley?", "unknown", "1"),
+    ("print(950 - 275)\nResult: 675", "What is 950 less 275?", "675", "4"),
+    ("Tom Reed studied in Leeds.", "Where did the captain of Celtic study?", "Leeds", "4"),
     (
-        ("Evidence: Ajax is coached by Ben Vos.\nTask: Who coaches Ajax?\nAnswer: Ben Vos", "4"),
-        ("Evidence: Wembley is in London.\nTask: Who designed Wembley?\nAnswer: unknown", "1"),
-        ("Evidence: print(950 - 275) gave 675\nTask: What is 950 less 275?\nAnswer: 675", "4"),
-        (
-            "Evidence: Steven Spielberg studied in Long Beach.\n"
-            "Task: Where did the director of Jaws study?\nAnswer: Long Beach",
-            "4",
-        ),
+        "def half(n):\n    return n / 2\nprint(half(8))\nResult: 4.0",
+        "Write half(n).",
+        "this code",
+        "4",
     ),
 )

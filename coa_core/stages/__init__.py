@@ -1,1 +1,9 @@
-"""The nodes of the graph. Heavy imports wait inside `run`, so that params are checked at once."""
+"""The nodes of the graph: a module each, with `Params` and `run`. dvc.yaml holds the edges.
+
+Imports of torch wait inside `run`, so that all params are checked before any model loads.
+"""
+
+STAGES = (
+    *("prepare", "generate", "filter", "sft", "rl", "comas"),
+    *("evaluate", "xmas_bench", "xmas_design", "report"),
+)

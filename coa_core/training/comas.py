@@ -46,7 +46,9 @@ class Coevolution:
     outages: OutageWatch
     settings: CoevolutionSettings
 
-    async def train(self, problems: Sequence[Problem], seed: int) -> AsyncIterator[dict[str, float]]:
+    async def train(
+        self, problems: Sequence[Problem], seed: int
+    ) -> AsyncIterator[dict[str, float]]:
         queue = endless(problems, derive_seed(seed, "comas"))
         for _ in range(self.settings.steps):
             held = await gather(

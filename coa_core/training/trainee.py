@@ -40,7 +40,7 @@ class Trainee:
     ) -> Self:
         learner.save(folder)
         reference = learner.fork() if with_reference else None
-        return cls(learner, await host.open(folder), folder, temperature, reference)
+        return cls(learner, await host.open_trained(folder), folder, temperature, reference)
 
     async def improve(
         self,

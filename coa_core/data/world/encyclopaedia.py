@@ -82,7 +82,11 @@ _NAME_PARTS = {
         "{1} {0}{2}",
         "man sen ley ard ini ett",
     ),
-    "town": ("ford wick ton by dale mouth field bury stead moor", "{2}{0}{1}", "_ East_ West_ New_"),
+    "town": (
+        "ford wick ton by dale mouth field bury stead moor",
+        "{2}{0}{1}",
+        "_ East_ West_ New_",
+    ),
     "firm": ("ex on is ia um", "{0}{1} {2}", "Mills Works Press Labs Foods Motors Steel"),
     "book": ("a or eth ia en", "The {2} of {0}{1}", "Song Fall Gates Winter Ghost Crown"),
     "river": ("ay el ow", "{0}{1}", "_"),

@@ -15,7 +15,7 @@ from coa_core.concurrency import current_crowd
 from coa_core.models.attention import why_no_tree
 from coa_core.models.engine.request import Request
 from coa_core.models.engine.runners import PlainRunner, TreeRunner
-from coa_core.models.loading import device_of, dtype_of, load_model
+from coa_core.models.loading import context_of, device_of, dtype_of, load_model
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.types import Sample, Sampling
@@ -48,8 +48,7 @@ class TorchBackend:
         if reason := why_no_tree(model.config):
             log.warning("%s is sampled one sequence at a time, since %s.", base, reason)
         self._runner = (PlainRunner if reason else TreeRunner)(model, self._settings.cache_tokens)
-        most = self._settings.context_tokens
-        self._context = min(most, getattr(model.config, "max_position_embeddings", most))
+        self._context = context_of(model.config, self._settings.context_tokens)
 
     async def load(self, adapter: str, folder: Path) -> None:
         if any(not r.done.done() for r in (*self._arrived, *self._waiting, *self._running)):
@@ -148,16 +147,9 @@ class TorchBackend:
                 request.done.set_result(None)
 
     def _finish(self, request: Request) -> Finish | None:
-        if not request.logprobs:
-            return None
-        if request.tokens[-1] in self._renderer.ends:
-            return "end"
-        if stops := request.settings.stop:
-            longest = max(len(stop.encode()) for stop in stops)  # a token is at least one byte
-            tail = self._renderer.decode(request.sampled[-longest:])
-            if any(stop in tail for stop in stops):
-                return "stop"
-        return "length" if len(request.tokens) >= request.limit else None
+        full = len(request.tokens) >= request.limit
+        finish = self._renderer.finish(request.sampled, request.settings.stop)
+        return finish or ("length" if full else None)
 
 
 def _pick(requests: list[Request], logits: Tensor) -> list[tuple[int, float]]:

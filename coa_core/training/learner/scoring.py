@@ -59,7 +59,9 @@ def _block_sparse(pack: Pack, device: torch.device) -> Attend:
     def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         query, key = query.to(value.dtype), key.to(value.dtype)  # rotation undoes autocast
         attention = _compiled(flex_attention)
-        return attention(query, key, value, block_mask=mask, scale=scale, enable_gqa=True).transpose(1, 2)
+        return attention(
+            query, key, value, block_mask=mask, scale=scale, enable_gqa=True
+        ).transpose(1, 2)
 
     return attend
 

@@ -52,7 +52,9 @@ def fork(model: Any) -> Any:
 
 def save(model: Any, tokenizer: Any, folder: Path) -> None:
     if isinstance(model, PeftModel):
-        for config in model.peft_config.values():  # a set would be saved in a different order each time
+        for (
+            config
+        ) in model.peft_config.values():  # a set would be saved in a different order each time
             if isinstance(config.target_modules, set):
                 config.target_modules = sorted(config.target_modules)
         model.save_pretrained(folder, save_embedding_layers=False)

@@ -1,0 +1,3 @@
+from coa_core.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What each `coa` command does."""

@@ -1,0 +1,89 @@
+"""Makes a workspace: params, the graph and a DVC repository, with no source code."""
+
+import subprocess
+import sys
+from collections.abc import Mapping, MutableMapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from coa_core import __version__
+from coa_core.errors import UserError
+
+VERSION_FILE = Path("coa.version")
+_PACKAGE = Path(__file__).parents[1]
+_FILES = {
+    VERSION_FILE: f"{__version__}\n",
+    Path(".gitignore"): "/.coa/\n/artifacts/\n/reports/\n/mlflow.db*\n/mlruns/\n",
+    Path("inputs/.gitignore"): "*.sha256\n",
+}
+
+
+def init(folder: Path, preset: str) -> None:
+    presets = {path.stem: path for path in (_PACKAGE / "presets").glob("*.yaml")}
+    if preset not in presets:
+        raise UserError(f"There is no preset {preset!r}. Choose from {', '.join(sorted(presets))}.")
+    for name in ("params.yaml", "dvc.yaml", ".dvc"):
+        if (folder / name).exists():
+            raise UserError(f"{folder / name} exists, and is left as it is. Name a new folder.")
+
+    yaml = YAML()
+    yaml.width = 200
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    params, graph = (yaml.load(_template(name)) for name in ("params.yaml", "dvc.yaml"))
+    _overlay(params, yaml.load(presets[preset]) or {})
+    try:
+        (folder / "inputs").mkdir(parents=True, exist_ok=True)
+        yaml.dump(params, folder / "params.yaml")
+        yaml.dump(_without_source(graph), folder / "dvc.yaml")
+        for path, text in _FILES.items():
+            with (folder / path).open("a" if path.name == ".gitignore" else "w") as file:
+                file.write(f"\n{text}" if file.tell() else text)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {folder}: {error.strerror}. Name another folder."
+        ) from error
+    _init_dvc(folder)
+    print(f"Made {folder} with the {preset} preset. Run `dvc repro` in it.")
+
+
+def _template(name: str) -> Path:
+    """A wheel carries a copy of the checkout's file."""
+    packaged = _PACKAGE / "workspace" / name
+    return packaged if packaged.is_file() else _PACKAGE.parent / name
+
+
+def _overlay(params: MutableMapping[str, Any], changes: Mapping[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, Mapping) and isinstance(params.get(key), Mapping):
+            _overlay(params[key], value)
+        else:
+            params[key] = value
+
+
+def _without_source(graph: Mapping[str, Any]) -> dict[str, Any]:
+    """The package's version takes the place of its files in every stage's deps."""
+    stages = {}
+    for name, stage in graph["stages"].items():
+        stages[name] = dict(stage)
+        if "deps" in stage:
+            data = [dep for dep in stage["deps"] if not dep.startswith("coa_core/")]
+            stages[name]["deps"] = [str(VERSION_FILE), *data]
+    return {"stages": stages}
+
+
+def _init_dvc(folder: Path) -> None:
+    def run(*command: str) -> None:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            raise UserError(f"`{' '.join(command)}` failed in {folder}: {done.stderr.strip()}")
+
+    dvc = (sys.executable, "-m", "dvc")
+    run("git", "init", "--quiet")
+    run(*dvc, "init", "--quiet")
+    (folder / ".dvc" / "config").write_text(
+        "[core]\n    analytics = false\n    check_update = false\n"
+    )

@@ -1,0 +1,46 @@
+"""`coa tasks` and `coa grade`: how a file is understood, and how responses to it are graded."""
+
+import asyncio
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from coa_core.data.files.sources import FileSource
+from coa_core.data.files.tasks import read_tasks
+from coa_core.errors import UserError
+from coa_core.evaluation.responses import grade_responses
+from coa_core.graders.grading import Graders
+from coa_core.models.remote import Endpoint, RemoteChat
+from coa_core.sandbox.runner import Sandbox
+from coa_core.sandbox.settings import SandboxSettings
+from coa_core.stages.shared.paths import CACHE
+from coa_core.types import Task
+
+
+def print_tasks(source: Mapping[str, Any]) -> None:
+    _print(map(asdict, _read(source)))
+
+
+def print_grades(source: Mapping[str, Any], responses: Path, judge: Mapping[str, Any]) -> None:
+    if judge and not judge.keys() >= {"model", "url"}:
+        raise UserError("A judge needs both --judge MODEL and --judge-url URL.")
+    tasks, chat = _read(source), RemoteChat(Endpoint(**judge), CACHE) if judge else None
+    with Graders(Sandbox(SandboxSettings()), chat) as grader:
+        _print(asyncio.run(grade_responses(tasks, responses, grader)))
+
+
+def _read(source: Mapping[str, Any]) -> list[Task]:
+    try:
+        return read_tasks(FileSource(use="test", **source))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise UserError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+
+
+def _print(rows: Iterable[Mapping[str, Any]]) -> None:
+    for row in rows:
+        print(json.dumps(row))

@@ -1,0 +1,1 @@
+# The quickstart is params.yaml as it stands.

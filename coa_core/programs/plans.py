@@ -1,0 +1,45 @@
+"""Reading a planner's reply as steps, in the order in which they can be done.
+
+Two notations are understood. Numbered steps name their agent, and `#1` is the first result:
+
+    1. search: Who directed Jaws?
+    2. search: Where was #1 born?
+
+A chain of unknowns is all searches, and ends in the name to start from. It keeps the question's
+word order, which small models manage where they cannot turn a question inside out:
+
+    Where was X born? X is the director of Y. Y is Jaws.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_NUMBERED = re.compile(r"^\W*\d+\W+(search|open|code|think)\W*?:[\s*]*(\S.*)$", re.I | re.M)
+_DEFINITION = re.compile(r"(?<=[.?]) ([V-Z]) is ")
+
+
+class Step(NamedTuple):
+    agent: str
+    goal: str
+
+    def filled(self, results: Sequence[str]) -> str:
+        known = {f"#{number}": result for number, result in enumerate(results, 1)}
+        return re.sub(r"#\d+", lambda mark: known.get(mark[0], mark[0]), self.goal)
+
+
+def read_plan(text: str) -> list[Step]:
+    if numbered := _NUMBERED.findall(text):
+        return [Step(agent.lower(), goal.strip()) for agent, goal in numbered]
+    parts = _DEFINITION.split(text.strip())
+    if not parts[0].endswith("?"):
+        return []
+    goals, letters = [part.rstrip(".") for part in parts[::2]], parts[1::2]
+    if not letters:
+        return [Step("search", goals[0])]
+    steps: list[Step] = []
+    known = goals.pop()
+    for goal, letter in zip(reversed(goals), reversed(letters), strict=True):
+        steps.append(Step("search", known.join(re.split(rf"\b{letter}\b", goal))))
+        known = f"#{len(steps)}"
+    return steps

@@ -1,0 +1,88 @@
+"""Distils the kept trajectories into the student."""
+
+import logging
+from typing import Any
+
+import polars as pl
+from pydantic import Field, PositiveInt
+
+from coa_core.data.tables import read_table
+from coa_core.errors import UserError
+from coa_core.models.settings import Hardware
+from coa_core.programs.agent_prompts import agent_messages
+from coa_core.progress import progress
+from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.tags import Block
+from coa_core.settings import Settings
+from coa_core.stages.shared import paths
+from coa_core.stages.shared.checkpoints import Checkpoint, write_checkpoints
+from coa_core.stages.shared.tracking import Run
+from coa_core.training.learner.settings import LearnerSettings
+from coa_core.types import Tokens, derive_seed
+
+log = logging.getLogger(__name__)
+
+
+class Sft(Settings):
+    enabled: bool = True
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    max_tokens: PositiveInt = 4096
+    learner: LearnerSettings
+
+
+class Params(Settings):
+    seed: int
+    hardware: Hardware
+    student: str = Field(min_length=1)
+    sft: Sft
+
+
+async def run(params: Params, tracker: Run) -> dict[str, Any]:
+    settings, kept = params.sft, read_table(paths.table("filter", "kept"))
+    if not settings.enabled or kept.is_empty():
+        why = "no trajectory survived the filters" if settings.enabled else "switched off"
+        write_checkpoints("sft", [Checkpoint(params.student, distilled=False).handed_on(why)])
+        return {"updates": 0}
+
+    from coa_core.models.rendering import Renderer
+    from coa_core.training.learner.learner import Learner
+    from coa_core.training.sft import sft_batches, train_sft
+
+    seed = derive_seed(params.seed, "sft")
+    learner = Learner.load(params.student, settings.learner, params.hardware, seed)
+    episodes, too_long = episodes_of(kept, Renderer(learner.tokenizer), settings.max_tokens)
+    batches = sft_batches(episodes, settings.epochs, settings.batch_size, seed)
+    with progress("sft", len(batches)) as bar:
+        for metrics in train_sft(learner, batches):
+            tracker.step(metrics)
+            bar.set_postfix(loss=metrics["loss"], refresh=False)
+            bar.update()
+    folder = paths.ARTIFACTS / "sft" / "model"
+    learner.save(folder)
+    write_checkpoints("sft", [Checkpoint(params.student, distilled=True).trained(folder)])
+    return {
+        "updates": len(batches),
+        "rows": len(episodes),
+        "too_long": too_long,
+        "mean_loss": tracker.total("loss") / len(batches),
+        "tokens": tracker.total("tokens"),
+        "computed_tokens": tracker.total("computed_tokens"),
+    }
+
+
+def episodes_of(kept: pl.DataFrame, codec: Tokens, max_tokens: int) -> tuple[list[Episode], int]:
+    """Each row as often as its weight. One that is too long is dropped and counted, never cut."""
+    episodes, too_long = [], 0
+    for question, tools, blocks, weight in kept["question", "tools", "blocks", "weight"].rows():
+        messages = agent_messages(question, tools, shown=None)
+        episode = Episode.replay(codec, messages, [Block(**block) for block in blocks])
+        if len(episode.tokens) > max_tokens:
+            too_long += 1
+        else:
+            episodes += [episode] * weight
+    if not episodes:
+        raise UserError(f"Every trajectory is over {max_tokens} tokens. Raise sft.max_tokens.")
+    if too_long:
+        log.warning("%d trajectories are longer than sft.max_tokens, and are left out.", too_long)
+    return episodes, too_long

@@ -1,0 +1,1 @@
+"""What stages have in common. Stages never import each other."""

@@ -1,0 +1,45 @@
+"""What a training stage hands on: a record that names a model, its own or the one it was given."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from coa_core.errors import UserError
+from coa_core.stages.shared.paths import ARTIFACTS
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str  # a Hugging Face name or a folder
+    distilled: bool  # whether it knows the tagged format without worked examples
+    digest: str = ""  # of the folder, so that DVC sees new weights through a stage that is off
+    note: str = ""  # why the stage did not train, for the report
+
+    def trained(self, folder: Path) -> Self:
+        digest = hashlib.sha256()
+        for path in sorted(folder.glob("*.safetensors")):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return replace(self, source=folder.as_posix(), digest=digest.hexdigest(), note="")
+
+    def handed_on(self, why: str) -> Self:
+        return replace(self, note=why)
+
+
+def write_checkpoints(stage: str, checkpoints: list[Checkpoint]) -> None:
+    record = {"format": _FORMAT, "models": [asdict(checkpoint) for checkpoint in checkpoints]}
+    (ARTIFACTS / stage / "models.json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def read_checkpoints(stage: str) -> list[Checkpoint]:
+    path = ARTIFACTS / stage / "models.json"
+    if not path.is_file():
+        raise UserError(f"{path} is missing. Run `dvc repro {stage}` to make it.")
+    record = json.loads(path.read_text())
+    if record["format"] != _FORMAT:
+        raise UserError(f"{path} has format {record['format']}. Upgrade the package to read it.")
+    return [Checkpoint(**model) for model in record["models"]]

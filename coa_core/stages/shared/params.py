@@ -1,0 +1,43 @@
+"""Params that several stages read."""
+
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Field, Tag
+
+from coa_core.models.remote import Endpoint
+from coa_core.models.settings import BackendName, Hardware, SamplerSettings
+from coa_core.sandbox.settings import SandboxSettings
+from coa_core.settings import Settings
+from coa_core.tools.settings import ToolSettings
+
+
+def _form(value: Any) -> str:
+    return "(endpoint)" if isinstance(value, dict | Endpoint) else "(name)"
+
+
+ModelName = Annotated[str, Field(min_length=1)]
+ChatModel = Annotated[
+    Annotated[ModelName, Tag("(name)")] | Annotated[Endpoint, Tag("(endpoint)")],
+    Discriminator(_form),
+]
+
+
+class Sampled(Settings):
+    backend: BackendName = "torch"
+
+
+class Tools(ToolSettings):
+    summariser: ChatModel | None = None
+
+
+class RuntimeParams(Settings):
+    seed: int
+    hardware: Hardware
+    sampler: SamplerSettings
+    tools: Tools
+    sandbox: SandboxSettings
+    max_outage_share: Annotated[float, Field(ge=0, le=1)]
+
+
+class GradedParams(RuntimeParams):
+    judge: ChatModel | None

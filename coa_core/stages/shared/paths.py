@@ -1,0 +1,17 @@
+"""Where things lie in a workspace. Stages run in its root."""
+
+from pathlib import Path
+
+ARTIFACTS = Path("artifacts")
+METRICS = Path("metrics")
+INDEX = ARTIFACTS / "prepare" / "index"
+STATE = Path(".coa")  # nothing in here is hashed by DVC
+CACHE = STATE / "cache"
+
+
+def split(name: str) -> Path:
+    return ARTIFACTS / "prepare" / f"{name}.parquet"
+
+
+def table(stage: str, name: str) -> Path:
+    return ARTIFACTS / stage / f"{name}.parquet"
