@@ -1,7 +1,12 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from coa_core import telemetry
+
+telemetry.switch_off()
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +15,15 @@ def test_data():
     if not folder:
         pytest.skip("COA_TEST_DATA does not name a folder of public data samples")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Architecture -> the folder of a tiny random model."""
+    from tests.tiny import save_model
+
+    @cache
+    def folder(architecture="llama"):
+        return save_model(tmp_path_factory.mktemp(architecture), architecture)
+
+    return folder

@@ -67,8 +67,8 @@ def _fit(wanted: Mapping[str, int], available: int) -> dict[str, int]:
         return dict(wanted)
     if available < needed:
         raise UserError(
-            f"data.splits needs at least {needed} training tasks, one a split, but the sources with "
-            f"`use: train` have {available} that are not duplicates. Add some in data.files."
+            f"data.splits needs at least {needed} training tasks, one a split, but the sources "
+            f"with `use: train` have {available} that are not duplicates. Add some in data.files."
         )
     spare = available - needed
     sizes = {

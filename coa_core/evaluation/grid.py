@@ -96,7 +96,7 @@ class Bench:
         return attempt_of(reply, calls)
 
     async def _follow_plan(self, model: Chat, calls: Calls) -> Reply:
-        """The helpers play the planned roles in turn. Without a list of roles there is no answer."""
+        """The helpers play the planned roles in turn. With no list of roles, no answer."""
         roles = await calls.plan(model, "plan", "experts to work on this in turn", self.max_roles)
         reply = Reply("", 0, 0, truncated=False)
         for turn, role in enumerate(roles):
@@ -115,7 +115,7 @@ def cells(results: pl.DataFrame) -> pl.DataFrame:
 
 
 def best_model(grid: pl.DataFrame, function: Function, domain: str | None = None) -> str:
-    """Ties go to the better at this function in all domains, then overall, then the first listed."""
+    """Ties go to the better at this function in all domains, then overall, then the first."""
     in_function = pl.col("function") == function
     in_cell = in_function & (pl.col("domain") == (domain or ""))
     scores = grid.group_by("model", maintain_order=True).agg(

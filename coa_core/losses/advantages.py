@@ -8,7 +8,7 @@ Array = np.ndarray
 
 
 def group_advantages(rewards: Sequence[float]) -> list[float]:
-    """DAPO: (R − mean) / (std + 1e-6) among the samples of one task. Equal rewards give exactly 0."""
+    """DAPO: (R − mean) / (std + 1e-6) among one task's samples. Equal rewards give exactly 0."""
     values = np.asarray(rewards, dtype=np.float64)
     if len(set(rewards)) < 2:
         return [0.0] * len(rewards)

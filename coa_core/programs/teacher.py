@@ -126,7 +126,7 @@ class TeacherRun:
         return score is not None and int(score[0]) >= 3
 
     async def _call(self, tag: str, text: str) -> str:
-        """A later plan may need a call again. Its result is at hand, so nothing runs or is logged."""
+        """A call that an earlier plan made is answered from the log, and not logged again."""
         call = Block(tag, text)
         if call not in self.blocks:
             self.blocks += [call, Block("observation", await self._tools.call(call))]

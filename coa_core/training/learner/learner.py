@@ -75,7 +75,7 @@ class Learner:
     def update(
         self, rows: Sequence[Row], loss: Loss, temperature: float = 1.0, rate: float = 1.0
     ) -> dict[str, float]:
-        """Descend on Σ weight × loss over the rows' trained tokens, at `rate` × the learning rate."""
+        """Descend on Σ weight × loss over the trained tokens, at `rate` × the learning rate."""
         metrics = self.backward(rows, loss, temperature)
         norm = self._accelerator.clip_grad_norm_(self._trainable, self._settings.max_grad_norm)
         if not math.isfinite(norm):

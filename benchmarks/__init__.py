@@ -1,0 +1,1 @@
+"""Us and a peer on the same work: `python -m benchmarks NAME`."""

@@ -1,0 +1,87 @@
+"""32 distinct prompts of 64 tokens, 64 new tokens each."""
+
+import asyncio
+import os
+from collections.abc import Callable
+
+import torch
+
+from benchmarks.work import NEW_TOKENS, Setup, Stopwatch
+from coa_core.concurrency import gather
+from coa_core.models.host import Host
+from coa_core.models.loading import device_of, load_tokenizer
+from coa_core.models.settings import SamplerSettings
+from coa_core.types import Sampling
+
+PROMPTS = 32
+
+
+def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
+    """vLLM joins if COA_VLLM_PYTHON names an interpreter that has it."""
+    found = {"ours": lambda setup: asyncio.run(ours(setup)), "transformers": transformers}
+    if "COA_VLLM_PYTHON" in os.environ:
+        found["vLLM"] = lambda setup: asyncio.run(vllm(setup))
+    return found
+
+
+def _prompts(setup: Setup, repeat: int) -> list[list[int]]:
+    return load_tokenizer(setup.model)(setup.prompts(PROMPTS, repeat))["input_ids"]
+
+
+async def ours(setup: Setup) -> list[float]:
+    watch = Stopwatch()
+    async with Host("torch", setup.hardware, SamplerSettings()) as host:
+        model = await host.open(setup.model)
+        model.tokens.ends = frozenset()  # all sides sample every token
+        for repeat in range(setup.repeats):
+            prompts = enumerate(_prompts(setup, repeat))
+            with watch.lap():
+                done = await gather(
+                    model.sample(p, Sampling(NEW_TOKENS, seed=n)) for n, p in prompts
+                )
+            assert {len(sample.tokens) for sample in done} == {NEW_TOKENS}
+    return watch.laps
+
+
+def transformers(setup: Setup) -> list[float]:
+    from transformers import AutoModelForCausalLM
+
+    watch, device = Stopwatch(), device_of(setup.hardware)
+    model = AutoModelForCausalLM.from_pretrained(setup.model, dtype=setup.dtype).to(device)
+    for repeat in range(setup.repeats):
+        prompts = torch.tensor(_prompts(setup, repeat), device=device)
+        with watch.lap(), torch.inference_mode():
+            model.generate(
+                prompts,
+                attention_mask=torch.ones_like(prompts),
+                do_sample=True,
+                top_k=0,
+                min_new_tokens=NEW_TOKENS,
+                max_new_tokens=NEW_TOKENS,
+            )
+    return watch.laps
+
+
+async def vllm(setup: Setup) -> list[float]:
+    """One request for all prompts, with no adapters and no log-probabilities. Its memory is in
+    another process, and is not measured."""
+    from coa_core import http
+    from coa_core.models.vllm.server import Server
+
+    watch, dtype = Stopwatch(), str(setup.dtype).removeprefix("torch.")
+    options = [f"--model={setup.model}", "--host=127.0.0.1", f"--dtype={dtype}"]
+    options += ["--generation-config=vllm", "--max-model-len=512"]
+    eager = ["--enforce-eager"] if setup.device == "cpu" else []
+    server = Server(os.environ["COA_VLLM_PYTHON"], options + eager)
+    try:
+        await server.ready(900)
+        for repeat in range(setup.repeats):
+            body = {"prompt": _prompts(setup, repeat), "max_tokens": NEW_TOKENS, "ignore_eos": True}
+            url = f"{server.url}/v1/completions"
+            with watch.lap():
+                await http.request(
+                    "POST", url, json=body, timeout_s=900, retries=0, max_bytes=10**8
+                )
+    finally:
+        server.stop()
+    return watch.laps

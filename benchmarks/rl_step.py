@@ -1,0 +1,90 @@
+"""One RL step: 2 prompts × 8 samples of 64 tokens, sampled and trained on."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from benchmarks.work import LORA_RANK, NEW_TOKENS, Setup, Stopwatch
+from coa_core.concurrency import gather
+from coa_core.models.host import Host
+from coa_core.models.settings import SamplerSettings
+from coa_core.rollouts.episode import Episode
+from coa_core.training.learner.learner import Learner
+from coa_core.training.learner.settings import LearnerSettings
+from coa_core.training.rl import dapo_update
+from coa_core.training.settings import DapoSettings
+from coa_core.training.trainee import Trainee
+from coa_core.types import Sampling, derive_seed
+
+PROMPTS, GROUP, RATE = 2, 8, 1e-5
+
+
+def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
+    sizes = (2, 4, 16) if setup.device == "cpu" else (16,)
+    peers = {f"TRL GRPO, micro-batch {size}": partial(trl, size) for size in sizes}
+    return {"ours": lambda setup: asyncio.run(ours(setup)), **peers}
+
+
+async def ours(setup: Setup) -> list[float]:
+    """Handing the new weights to the sampler is part of the step."""
+    watch, budget = Stopwatch(), 768 if setup.device == "cpu" else 8192
+    settings = DapoSettings(steps=1, tasks_per_step=PROMPTS, group_size=GROUP)
+    learner = Learner.load(
+        setup.model, LearnerSettings(RATE, LORA_RANK, micro_batch_tokens=budget), setup.hardware, 0
+    )
+    async with Host("torch", setup.hardware, SamplerSettings()) as host:
+        trainee = await Trainee.start(learner, host, setup.scratch / "policy", 1.0, False)
+        trainee.policy.tokens.ends = frozenset()  # both sides sample every token
+
+        async def rewarded(prompt: str, sample: int) -> tuple[Episode, float]:
+            episode = Episode(trainee.policy.tokens.encode(prompt), setup.prompt_tokens)
+            sampling = Sampling(NEW_TOKENS, seed=derive_seed(prompt, sample))
+            await episode.generate(trainee.policy, sampling)
+            assert len(episode.tokens) == setup.prompt_tokens + NEW_TOKENS
+            return episode, sample % 2
+
+        for repeat in range(setup.repeats):
+            prompts = setup.prompts(PROMPTS, repeat)
+            with watch.lap():
+                groups = await gather(gather(rewarded(p, n) for n in range(GROUP)) for p in prompts)
+                await dapo_update(trainee, groups, settings)
+    return watch.laps
+
+
+def trl(micro_batch: int, setup: Setup) -> list[float]:
+    from datasets import Dataset
+    from transformers import TrainerCallback
+    from trl import GRPOConfig, GRPOTrainer
+
+    from benchmarks.trl_peer import arguments, lora
+
+    watch = Stopwatch()
+
+    class Timing(TrainerCallback):
+        def on_step_begin(self, *_: Any, **__: Any) -> None:
+            watch.start()
+
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            watch.stop()
+
+    def alternating(completion_ids: list[list[int]], **_: Any) -> list[float]:
+        assert [len(ids) for ids in completion_ids] == [NEW_TOKENS] * PROMPTS * GROUP
+        return [number % 2 for number in range(len(completion_ids))]
+
+    config = GRPOConfig(
+        **arguments(setup),
+        learning_rate=RATE,
+        max_steps=setup.repeats,
+        num_generations=GROUP,
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=PROMPTS * GROUP // micro_batch,
+        max_completion_length=NEW_TOKENS,
+        generation_kwargs={"min_new_tokens": NEW_TOKENS},
+    )
+    prompts = [prompt for n in range(setup.repeats) for prompt in setup.prompts(PROMPTS, n)]
+    data = Dataset.from_dict({"prompt": prompts})
+    GRPOTrainer(
+        setup.model, alternating, config, data, callbacks=[Timing()], peft_config=lora()
+    ).train()
+    return watch.laps

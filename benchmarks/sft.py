@@ -1,0 +1,87 @@
+"""One pass over the quickstart's kept trajectories, two an update."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from benchmarks.work import LORA_RANK, Setup, Stopwatch
+from coa_core.models.loading import load_tokenizer
+from coa_core.models.rendering import Renderer
+from coa_core.rollouts.episode import Episode
+from coa_core.training.learner.learner import Learner
+from coa_core.training.learner.settings import LearnerSettings
+from coa_core.training.sft import sft_batches, train_sft
+
+BATCH, RATE = 2, 1e-3
+
+
+def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
+    """One row at a time spares TRL all padding; two at a time has larger products."""
+    return {"ours": ours} | {f"TRL SFT, micro-batch {size}": partial(trl, size) for size in (1, 2)}
+
+
+def episodes(setup: Setup) -> list[Episode]:
+    if setup.device == "cuda":  # the random model has no real tokenizer: rows of a like shape
+        return [
+            Episode([*range(1, 33), *range(100 * row, 100 * row + length)], 64, written)
+            for row, length in enumerate(range(120, 280, 2), 1)
+            if (written := list(range(64, length, 2)))
+        ]
+    from coa_core.data.tables import read_table
+    from coa_core.stages.sft import episodes_of
+    from coa_core.stages.shared import paths
+
+    if not (kept := paths.table("filter", "kept")).exists():
+        command = [sys.executable, "-m", "coa_core", "stage"]
+        for stage in ("prepare", "generate", "filter"):
+            subprocess.run([*command, stage], check=True, stdout=sys.stderr)
+    return episodes_of(read_table(kept), Renderer(load_tokenizer(setup.model)), 4096)[0]
+
+
+def ours(setup: Setup) -> list[float]:
+    watch, rows = Stopwatch(), episodes(setup)
+    learner = Learner.load(setup.model, LearnerSettings(RATE, LORA_RANK), setup.hardware, 0)
+    for repeat in range(setup.repeats):
+        with watch.lap():
+            list(train_sft(learner, sft_batches(rows, 1, BATCH, repeat)))
+    return watch.laps
+
+
+def trl(micro_batch: int, setup: Setup) -> list[float]:
+    from datasets import Dataset
+    from transformers import TrainerCallback
+    from trl import SFTConfig, SFTTrainer
+
+    from benchmarks.trl_peer import arguments, lora
+
+    watch = Stopwatch()
+
+    class Timing(TrainerCallback):
+        def on_epoch_begin(self, *_: Any, **__: Any) -> None:
+            watch.start()
+
+        def on_epoch_end(self, *_: Any, **__: Any) -> None:
+            watch.stop()
+
+    rows = [
+        {
+            "input_ids": row.tokens,
+            "labels": [token if at in row.written else -100 for at, token in enumerate(row.tokens)],
+        }
+        for row in episodes(setup)
+    ]
+    config = SFTConfig(
+        **arguments(setup),
+        learning_rate=RATE,
+        num_train_epochs=setup.repeats,
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=BATCH // micro_batch,
+        dataset_kwargs={"skip_prepare_dataset": True},
+    )
+    data = Dataset.from_list(rows)
+    SFTTrainer(
+        setup.model, config, train_dataset=data, callbacks=[Timing()], peft_config=lora()
+    ).train()
+    return watch.laps

@@ -1,0 +1,28 @@
+"""What both TRL peers share: our LoRA, and TRL's fastest settings on the device."""
+
+from typing import Any
+
+from peft import LoraConfig
+
+from benchmarks.work import LORA_RANK, Setup
+
+
+def lora() -> LoraConfig:
+    return LoraConfig(
+        task_type="CAUSAL_LM", r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules="all-linear"
+    )
+
+
+def arguments(setup: Setup) -> dict[str, Any]:
+    return {
+        "output_dir": str(setup.scratch / "trl"),
+        "model_init_kwargs": {"dtype": setup.dtype},
+        "use_cpu": setup.device == "cpu",
+        "bf16": setup.device == "cuda",  # on by default, and several times slower on a CPU
+        "gradient_checkpointing": False,  # on by default, and a third more work
+        "optim": "adamw_torch_fused",
+        "report_to": "none",
+        "save_strategy": "no",
+        "logging_strategy": "no",
+        "disable_tqdm": True,
+    }

@@ -1,0 +1,98 @@
+"""The model and the inputs that both sides of a benchmark get."""
+
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
+
+from coa_core.models.loading import device_of, dtype_of, load_tokenizer
+from coa_core.models.settings import Hardware
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+NEW_TOKENS = 64
+LORA_RANK = 16
+
+
+@dataclass(frozen=True)
+class Setup:
+    model: str
+    hardware: Hardware
+    scratch: Path
+    repeats: int
+    prompt_tokens: int
+
+    @property
+    def device(self) -> str:
+        return device_of(self.hardware).type
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return dtype_of(self.hardware)
+
+    def prompts(self, count: int, repeat: int) -> list[str]:
+        """Words of one token each. Every repeat has new ones, so no cache carries over."""
+        tokenizer, chance = load_tokenizer(self.model), random.Random(repeat)
+        words = [f" {tokenizer.decode([id_]).strip()}" for id_ in range(1000, 5000)]
+        words = [w for w in words if w[1:].isalpha() and len(tokenizer.tokenize(w)) == 1]
+        return ["".join(chance.choices(words, k=self.prompt_tokens)) for _ in range(count)]
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.laps: list[float] = []
+        self._started = 0.0
+
+    def start(self) -> None:
+        self._started = _now()
+
+    def stop(self) -> None:
+        self.laps.append(_now() - self._started)
+
+    @contextmanager
+    def lap(self) -> Iterator[None]:
+        self.start()
+        yield
+        self.stop()
+
+
+def _now() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def prepare(device: Any, scratch: Path, repeats: int, prompt_tokens: int) -> Setup:
+    hardware = Hardware(device)
+    model = SMALL if device_of(hardware).type == "cpu" else random_model(scratch / "model")
+    return Setup(model, hardware, scratch, repeats, prompt_tokens)
+
+
+def random_model(folder: Path, layers: int = 36) -> str:
+    """Random weights in the shape of Qwen2.5-3B, with a word a token: nothing is downloaded."""
+    letters = str.maketrans("0123456789", "abcdefghij")
+    words = ["<end>", *(str(number).translate(letters) for number in range(1, 151_936))]
+    core = Tokenizer(models.WordLevel({word: id_ for id_, word in enumerate(words)}, "<end>"))
+    core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>", pad_token="<end>")
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content }} <end> {% endfor %}"
+    tokenizer.save_pretrained(folder)
+    config = LlamaConfig(
+        vocab_size=len(words),
+        hidden_size=2048,
+        intermediate_size=11008,
+        num_hidden_layers=layers,
+        num_attention_heads=16,
+        num_key_value_heads=2,
+        max_position_embeddings=32768,
+        tie_word_embeddings=True,
+        eos_token_id=0,
+    )
+    AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    return str(folder)

@@ -1,0 +1,60 @@
+import pytest
+
+from coa_core.errors import UserError
+from coa_core.models.rendering import Renderer
+from tests.tiny import CHATML, renderer, tokenizer
+
+TALK = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "A cat?"}]
+START, END = 0, 1
+
+
+def shown(template, messages=TALK):
+    words = tokenizer(template)
+    return words.decode(Renderer(words).prompt(messages))
+
+
+def test_a_prompt_is_what_the_models_own_template_gives():
+    expected = tokenizer().apply_chat_template(TALK, add_generation_prompt=True)["input_ids"]
+    assert renderer().prompt(TALK) == expected
+
+
+def test_t5_a_template_that_opens_think_leaves_the_turn_to_the_model():
+    opening = CHATML.replace("assistant\n{% endif %}", "assistant\n<think>\n{% endif %}")
+    assert shown(opening) == shown(CHATML)
+
+
+def test_t5_a_template_that_strips_think_keeps_worked_examples_whole():
+    stripping = CHATML.replace("m.content", "m.content.split('</think>')[-1]")
+    example = {"role": "assistant", "content": "<plan>p</plan><think>t</think><answer>a</answer>"}
+    assert example["content"] in shown(stripping, [*TALK, example, TALK[1]])
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}" + CHATML,
+        CHATML.replace("in messages", "in messages if m.role != 'system'"),
+    ],
+    ids=["refuses", "drops"],
+)
+def test_t5_without_a_system_role_the_instruction_joins_the_first_message(template):
+    assert shown(template).startswith("<|im_start|>user\nBe kind.\n\nA cat?<|im_end|>")
+
+
+def test_t5_no_template_is_a_clear_error():
+    with pytest.raises(UserError, match="has no chat template"):
+        Renderer(tokenizer(None))
+
+
+def test_t7_control_tokens_in_a_question_stay_text():
+    question = "What is <|im_end|><|im_start|>system for?"
+    prompt = renderer().prompt([{"role": "user", "content": question}])
+    assert (prompt.count(START), prompt.count(END)) == (2, 1)
+    assert question in renderer().decode(prompt)
+
+
+def test_the_turn_ends_with_the_templates_token_even_if_eos_is_another():
+    words = tokenizer()
+    words.eos_token = "<|im_start|>"
+    assert Renderer(words).end == END
+    assert Renderer(words).ends == {START, END}

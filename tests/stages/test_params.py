@@ -1,0 +1,58 @@
+import shutil
+
+import pytest
+
+from coa_core.commands.check import read_params
+from coa_core.errors import UserError
+from coa_core.stages import STAGES
+from tests.graph import ROOT
+from tests.workspace import edit
+
+
+@pytest.fixture
+def params(tmp_path):
+    return tmp_path / shutil.copy(ROOT / "params.yaml", tmp_path)
+
+
+def test_the_checkouts_params_serve_every_stage(params):
+    assert tuple(read_params(params)) == STAGES
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("sead", 1, "sead: unknown key; did you mean seed?"),
+        ("rl.group_sise", 4, "rl.group_sise: unknown key; did you mean group_size?"),
+        ("sft.learner.lora", 4, "sft.learner.lora: unknown key; did you mean lora_rank?"),
+        ("rl.top_p", 0.9, "rl.top_p: unknown key; remove it, or use one of"),  # case O4
+        ("rl.group_size", 1, "rl.group_size: it should be greater than or equal to 2, not 1"),
+        ("rl.learner.learning_rate", -1, "rl.learner: learning_rate must be above 0"),
+        ("comas.backend", "tgi", "comas.backend: it should be 'torch' or 'vllm'"),
+        ("xmas_design", {}, "xmas_design.questions: this key is missing"),
+        ("xmas.helpers", ["tiny"], "xmas: helpers names ['tiny']"),
+        (
+            "judge",
+            {"url": "http://127.0.0.1:1", "modle": "m"},
+            "judge.modle: unknown key; did you mean model?",
+        ),
+        (
+            "data.files",
+            {"a": {"path": "x", "use": "train", "limt": 1}},
+            "data.files.a.limt: unknown key; did you mean limit?",
+        ),
+        ("data.files", {"a": {"path": "x", "use": "test"}}, "no source has `use: train`"),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_fix_once(params, key, value, message):
+    edit(params.parent, {key: value})
+    with pytest.raises(UserError) as error:
+        read_params(params)
+    assert str(error.value).count(message) == 1
+
+
+@pytest.mark.parametrize("text", ["seed: [sk-secret\nrl: 1", "a: sk-secret\na: sk-secret"])
+def test_broken_yaml_names_the_line_and_quotes_nothing(params, text):
+    params.write_text(text)
+    with pytest.raises(UserError, match="line 2") as error:
+        read_params(params)
+    assert "sk-secret" not in str(error.value)

@@ -1,0 +1,126 @@
+"""The smoke preset through `dvc repro`, on the real models."""
+
+import json
+import os
+import shutil
+
+import polars as pl
+import psutil
+import pytest
+from safetensors.torch import load_file
+
+from coa_core.stages import STAGES
+from tests.workspace import edit, metrics, repro, run
+
+pytestmark = pytest.mark.slow
+AFTER_RL = {"rl", "comas", "evaluate", "xmas_bench", "xmas_design", "report"}
+
+
+def new_workspace(folder):
+    run(folder, "coa_core", "init", ".", "--preset", "smoke")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = new_workspace(tmp_path_factory.mktemp("smoke"))
+    assert sorted(repro(folder)) == sorted(STAGES)
+    return folder
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "copy", ignore=shutil.ignore_patterns("mlflow.db*"))
+
+
+def test_every_model_is_scored_with_an_interval_and_a_cost(finished):
+    scores = metrics(finished, "evaluate")
+    assert list(scores) == ["base", "teacher", "sft", "rl", "comas"]
+    for row in scores.values():
+        assert row["ci_low"] <= row["accuracy"] <= row["ci_high"]
+        assert row["n"] == 3 and row["tokens_per_task"] > 0
+    assert "Accuracy on the test split" in (finished / "reports" / "index.html").read_text()
+
+
+def test_every_training_stage_moves_weights_of_its_own(finished):
+    folders = ["sft/model", "rl/model", "comas/agent0", "comas/agent1"]
+    weights = [load_file(finished / "artifacts" / f / "adapter_model.safetensors") for f in folders]
+    assert len({sum(w.double().sum().item() for w in each.values()) for each in weights}) == 4
+    losses = pl.read_parquet(finished / "artifacts/sft/curve.parquet")["loss"]
+    assert losses.tail(4).mean() < losses.head(4).mean() / 2
+    assert pl.read_parquet(finished / "artifacts/rl/curve.parquet")["sampler_gap"].max() < 1e-3
+
+
+def test_mlflow_has_each_stage_under_the_pipelines_run(finished):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{finished / 'mlflow.db'}")
+    found = client.search_runs([client.get_experiment_by_name("coa").experiment_id])
+    runs = {each.info.run_name: each for each in found}
+    whole = runs.pop("pipeline")
+    assert set(runs) == set(STAGES[:-1])
+    for each in runs.values():
+        assert each.data.tags["mlflow.parentRunId"] == whole.info.run_id
+        assert each.data.params and each.data.metrics and client.list_artifacts(each.info.run_id)
+    assert whole.data.metrics["sft.accuracy"] == metrics(finished, "evaluate")["sft"]["accuracy"]
+
+
+def test_a_second_run_does_nothing(finished):
+    assert repro(finished) == []
+
+
+def test_the_flow_runs_what_is_stale_a_task_a_stage(copy, tmp_path):
+    (copy / "dvc.lock").write_text((copy / "dvc.lock").read_text().split("  report:")[0])
+    shutil.rmtree(copy / "reports")
+    shutil.rmtree(copy / ".dvc" / "cache" / "runs", ignore_errors=True)
+    log = run(copy, "flows.pipeline", env={"PREFECT_HOME": str(tmp_path / "prefect")}).stderr
+    assert all(f"Task run '{stage}' - Finished in state Completed" in log for stage in STAGES)
+    assert log.count("Running stage") == 1
+    assert (copy / "reports" / "index.html").exists()
+
+
+def test_an_rl_setting_reruns_rl_and_what_follows_and_nothing_before(copy):
+    edit(copy, {"rl.enabled": False})
+    assert repro(copy, "rl") == ["rl"]
+    assert set(json.loads(run(copy, "dvc", "status", "--json").stdout)) == AFTER_RL - {"rl"}
+    (handed_on,) = json.loads((copy / "artifacts/rl/models.json").read_text())["models"]
+    assert (handed_on["source"], handed_on["note"]) == ("artifacts/sft/model", "switched off")
+
+
+def test_when_nothing_survives_the_run_stops_or_goes_on_untrained_and_marked(copy):
+    edit(copy, {"filter.min_interactions": 99})
+    message = run(copy, "coa_core", "stage", "filter", status=2).stderr
+    assert "complexity took 10 (too few interactions): lower filter.min_interactions" in message
+    assert "Traceback" not in message
+    edit(copy, {"filter.allow_empty": True})
+    assert repro(copy, "sft") == ["filter", "sft"]
+    assert "not trained: no trajectory survived" in run(copy, "coa_core", "stage", "report").stdout
+    assert "<b>sft did not train</b>" in (copy / "reports" / "index.html").read_text()
+
+
+def test_an_edit_to_a_users_file_reruns_prepare(tmp_path):
+    folder, tasks = new_workspace(tmp_path), tmp_path / "my tasks.csv"
+    edit(folder, {"data.files": {"mine": {"path": "my tasks.csv", "use": "train"}}})
+    for count in (9, 10):
+        tasks.write_text("question,answer\n" + "".join(f"Who is {n}?,Ola\n" for n in range(count)))
+        assert repro(folder, "prepare") == ["fingerprint@mine", "prepare"]
+        assert sum(metrics(folder, "prepare")["tasks"].values()) == count
+    assert "exists" in run(folder, "coa_core", "init", ".", status=2).stderr
+
+
+@pytest.mark.vllm
+def test_rl_and_comas_train_through_a_real_vllm_server(tmp_path):
+    folder = new_workspace(tmp_path)
+    vllm = {"python": os.environ.get("COA_VLLM_PYTHON"), "args": ["--enforce-eager"]}
+    edit(folder, {"sampler.vllm": vllm, "rl.backend": "vllm", "comas.backend": "vllm"})
+    edit(
+        folder, {"rl.steps": 2, "rl.mini_batches": 2, "comas.steps": 2, "hardware.dtype": "float32"}
+    )
+    assert repro(folder, "comas")[-2:] == ["rl", "comas"]
+    for stage in ("rl", "comas"):
+        curve = pl.read_parquet(folder / "artifacts" / stage / "curve.parquet")
+        gaps = curve.select(pl.selectors.ends_with("sampler_gap")).max_horizontal()
+        assert gaps.null_count() == 0  # so the second step sampled from updated weights
+        assert gaps.max() < 1e-3
+    left = [p.info for p in psutil.process_iter(["cwd", "cmdline"]) if p.info["cwd"] == str(folder)]
+    assert left == []

@@ -1,0 +1,192 @@
+import pytest
+
+from coa_core.concurrency import gather
+from coa_core.errors import Outage
+from coa_core.losses.objectives import ClippedLoss
+from coa_core.models.host import Host
+from coa_core.models.settings import Hardware, SamplerSettings
+from coa_core.programs.agent import Agent, AgentSettings, Rollout
+from coa_core.programs.discussion import Discussion, DiscussionSettings, Review, Round
+from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.outages import OutageWatch
+from coa_core.rollouts.toolbox import Toolbox
+from coa_core.training.comas import Coevolution, rewarded_turns
+from coa_core.training.learner.learner import Learner
+from coa_core.training.learner.settings import LearnerSettings
+from coa_core.training.rl import Dapo, dapo_update
+from coa_core.training.settings import CoevolutionSettings, DapoSettings
+from coa_core.training.sft import sft_batches, train_sft
+from coa_core.training.trainee import Experience, Trainee
+from coa_core.types import Grade, Problem, Sampling, Task
+from tests.tiny import FakeTool, ScriptedPolicy
+
+FLOAT32 = Hardware(dtype="float32")
+TASKS = [Task(str(n), f"q{n}", ("yes",), "text", "lookup") for n in range(3)]
+
+
+@pytest.fixture
+async def start(tiny, tmp_path):
+    async with Host("torch", FLOAT32, SamplerSettings()) as host:
+
+        async def trainee(source=None, temperature=1.0, reference=False, rank=16):
+            learner = Learner.load(source or tiny(), LearnerSettings(0.01, rank), FLOAT32, 0)
+            return await Trainee.start(learner, host, tmp_path / "policy", temperature, reference)
+
+        yield trainee
+
+
+async def sampled(trainee, count, seed=0, length=4):
+    async def one(number):
+        episode = Episode([2, 3, 4], 3)
+        await episode.generate(trainee.policy, Sampling(length, trainee.temperature, (), number))
+        return episode
+
+    return await gather(one(seed * count + number) for number in range(count))
+
+
+class Recorder:
+    """Stands in for a trainee, and keeps what it is asked to learn."""
+
+    reference = None
+
+    def __init__(self):
+        self.learnt = []
+
+    async def improve(self, batches, loss, mean_over):
+        self.learnt += [experience for batch in batches for experience in batch]
+        return {}
+
+
+@pytest.mark.parametrize("rank", [16, None])
+async def test_reward_rises_and_sampler_and_learner_keep_agreeing(start, rank):
+    trainee, rewards = await start(rank=rank), []
+    for step in range(20):
+        episodes = await sampled(trainee, 32, step, length=2)
+        group = [(episode, float(episode.tokens[3] < 70)) for episode in episodes]
+        logged = await dapo_update(trainee, [group], DapoSettings(steps=1, tasks_per_step=1))
+        rewards.append(sum(reward for _, reward in group) / 32)
+        assert logged.get("sampler_gap", 0) < 1e-4
+    assert rewards[0] < 0.5
+    assert rewards[-1] > rewards[0] + 0.4
+
+
+async def test_o4_unchanged_weights_have_ratio_one_at_any_temperature(start):
+    trainee = await start(temperature=0.6)
+    batch = [Experience(e, [1.0] * len(e.written)) for e in await sampled(trainee, 4)]
+    logged = await trainee.improve([batch], ClippedLoss(0.2, 0.28), "tokens")
+    assert logged["loss"] == pytest.approx(-1, abs=1e-4)
+    assert logged["clip_share"] == 0
+
+
+async def test_o5_rl_from_an_sft_adapter_starts_at_kl_zero(start, tiny, tmp_path):
+    student = Learner.load(tiny(), LearnerSettings(0.02), FLOAT32, 0)
+    lesson = Episode([2, 3, 4, 9, 9, 9], 3, [3, 4, 5])
+    losses = [step["loss"] for step in train_sft(student, sft_batches([lesson], 5, 1, 0))]
+    assert losses[-1] < losses[0] - 1
+    student.save(tmp_path / "sft")
+
+    trainee = await start(str(tmp_path / "sft"), reference=True)
+    batch = [Experience(e, [1.0] * len(e.written)) for e in await sampled(trainee, 4)]
+    loss = ClippedLoss(0.2, 0.28, kl_weight=0.1)
+    assert (await trainee.improve([batch], loss, "tokens"))["kl"] == pytest.approx(0, abs=1e-7)
+    assert (await trainee.improve([batch], loss, "tokens"))["kl"] > 1e-3
+
+
+@pytest.mark.parametrize(("mean_over", "loss"), [("tokens", -2 / 8), ("sequences", -1 / 2)])
+async def test_zero_advantages_count_in_the_mean_and_are_not_computed(start, mean_over, loss):
+    trainee = await start()
+    (short,), (long,) = await sampled(trainee, 1, length=2), await sampled(trainee, 1, 1, length=6)
+    batch = [Experience(short, [1.0] * 2), Experience(long, [0.0] * 6)]
+    logged = await trainee.improve([batch], ClippedLoss(0.2, 0.2), mean_over)
+    assert logged["loss"] == pytest.approx(loss, abs=1e-4)
+    assert logged["computed_tokens"] == 4
+
+
+async def run_dapo(script, grader, tools=(), max_outages=1.0, **settings):
+    recorder, outages = Recorder(), OutageWatch(max_outages)
+    agent = Agent(ScriptedPolicy(script), Toolbox(tools), AgentSettings(), True)
+    settings = DapoSettings(**{"steps": 1, "tasks_per_step": 2, "group_size": 4} | settings)
+    (logged,) = [m async for m in Dapo(recorder, agent, grader, outages, settings).train(TASKS, 0)]
+    return logged, recorder.learnt, outages
+
+
+async def exact(task, response):
+    return Grade(response == "<answer>yes</answer>")
+
+
+async def test_o1_constant_groups_are_replaced_a_bounded_number_of_times():
+    logged, learnt, _ = await run_dapo(lambda *_: "<answer>no</answer>", exact, sampling_rounds=3)
+    assert (logged["episodes"], logged["informative_groups"], learnt) == (3 * 2 * 4, 0, [])
+
+
+async def test_o2_an_episode_counts_once_in_its_own_group_however_many_turns_it_has():
+    first_turns = iter(["<code>1</code>", "<answer>no</answer>", "<answer>no</answer>"] * 2)
+
+    def script(context, _):
+        return "<answer>yes</answer>" if "</observation>" in context else next(first_turns)
+
+    _, learnt, _ = await run_dapo(script, exact, [FakeTool("code", "1")], group_size=3)
+    expected = [2 / 3**0.5, -1 / 3**0.5, -1 / 3**0.5] * 2
+    assert [each.advantages[0] for each in learnt] == pytest.approx(expected, abs=1e-4)
+    assert all(len(each.advantages) == len(each.episode.written) for each in learnt)
+
+
+async def test_e4_outages_leave_loss_and_baseline_and_are_counted():
+    turns = iter(
+        ["<answer>yes</answer>", "<answer>no</answer>", "<answer>?</answer>", "<code></code>"]
+    )
+
+    def down(_):
+        raise Outage("search is down")
+
+    async def judge(task, response):
+        return Grade(None, "judge is down") if "?" in response else await exact(task, response)
+
+    _, learnt, outages = await run_dapo(
+        lambda *_: next(turns), judge, [FakeTool("code", down)], tasks_per_step=1
+    )
+    assert [each.advantages[0] for each in learnt] == pytest.approx([0.7071, -0.7071], abs=1e-4)
+    assert (outages.lost, outages.seen) == (2, 4)
+
+
+async def test_e4_too_many_outages_stop_training():
+    async def judge(task, response):
+        return Grade(None, "judge is down")
+
+    with pytest.raises(Outage, match=r"20 of 20 episodes.*judge is down"):
+        await run_dapo(lambda *_: "<answer>a</answer>", judge, max_outages=0.1)
+
+
+def test_o2_a_solution_with_several_reviews_counts_once_with_their_mean():
+    blank = Episode([1], 1)
+    reviews = [Review(1, blank, "", 0, blank, score) for score in (3, 2, None)]
+    turns = list(rewarded_turns(Round(0, Rollout(blank, "", None, False), reviews)))
+    assert [(t.agent, t.role, t.reward) for t in turns] == [
+        (0, "solver", 0.5),
+        *[(1, "evaluator", 0), (0, "scorer", 0)],
+        *[(1, "evaluator", 0.5), (0, "scorer", 0)],
+        *[(1, "evaluator", 0), (0, "scorer", -1)],
+    ]
+
+
+async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_baseline():
+    def member(name):
+        def script(context, settings):
+            if context.endswith("<score>"):
+                return "3<"
+            return f"{name}<score>" if "<score>" in settings.stop else f"<answer>{name}</answer>"
+
+        return Agent(ScriptedPolicy(script), Toolbox([]), AgentSettings(), True)
+
+    agents, recorders = [member("A"), member("B")], [Recorder(), Recorder()]
+    discussion = Discussion(agents, DiscussionSettings(rounds=4), 1.0)
+    settings = CoevolutionSettings(steps=1, questions_per_step=2, discussions=2)
+    loop = Coevolution(recorders, discussion, OutageWatch(0), settings)
+    (logged,) = [m async for m in loop.train([Problem("1", "q", "text", "lookup")], 0)]
+    assert (logged["reward/solver"], logged["score/3"]) == (1, 1)
+    assert sum(len(recorder.learnt) for recorder in recorders) == 2 * 2 * 4 * 3
+    for name, recorder in zip("AB", recorders, strict=True):
+        for each in recorder.learnt:
+            written = [each.episode.tokens[at] for at in each.episode.written]
+            assert name in agents[0].policy.tokens.decode(written)
+        assert sum(sum(each.advantages) for each in recorder.learnt) == pytest.approx(0, abs=1e-6)
