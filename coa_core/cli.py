@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
 
     init = commands.add_parser("init", help="make a workspace in which `dvc repro` runs")
     init.add_argument("folder", type=Path, metavar="DIR")
-    init.add_argument("--preset", default="quickstart", help="quickstart (the default) or smoke")
+    init.add_argument("--preset", default="quickstart", help="quickstart (default), smoke or gpu")
     commands.add_parser("check", help="check this workspace's params.yaml")
 
     source = argparse.ArgumentParser(add_help=False)

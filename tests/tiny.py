@@ -37,6 +37,7 @@ def renderer():
 
 
 def save_model(folder, architecture="llama", seed=0, width=32):
+    """In bfloat16, as real models are published."""
     words = tokenizer()
     shape = {"vocab_size": len(words), "eos_token_id": 1, "bos_token_id": 0, "pad_token_id": 1}
     shape |= {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -45,7 +46,7 @@ def save_model(folder, architecture="llama", seed=0, width=32):
         shape |= {"intermediate_size": 2 * width, "num_key_value_heads": 2, "head_dim": width // 4}
     torch.manual_seed(seed)
     config = transformers.AutoConfig.for_model(architecture, **shape)
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    transformers.AutoModelForCausalLM.from_config(config).bfloat16().save_pretrained(folder)
     words.save_pretrained(folder)
     return str(folder)
 

@@ -79,5 +79,6 @@ def _keep_freed_memory() -> None:
     """glibc unmaps every large tensor that is freed, and the next one faults its pages in again."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         trim_threshold, mmap_threshold = -1, -3
-        mallopt(mmap_threshold, 32 << 20)
+        for size in (32 << 20, 256 << 20):  # older versions accept only the first
+            mallopt(mmap_threshold, size)
         mallopt(trim_threshold, 1 << 30)

@@ -48,5 +48,8 @@ def agent_messages(question: str, tags: Sequence[str], shown: Toolbox | None) ->
     examples = list(_CODE_EXAMPLES if "code" in tags else ())
     if search := next((tag for tag in tags if tag.endswith("_search")), None):
         examples += [(asked, worked.format(search)) for asked, worked in _SEARCH_EXAMPLES]
+    # `><` is often one token, which an episode never has next to an observation. Examples that
+    # had it there would teach a small model to end its turn after the first tool call.
+    examples = [(asked, worked.replace("><", ">\n<")) for asked, worked in examples]
     tools = "".join(f"\n<{tool.tag}>: {tool.description}" for tool in shown)
     return Prompt(_FORMAT + tools, tuple(examples)).messages(question)

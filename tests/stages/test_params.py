@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from coa_core.commands import init
 from coa_core.commands.check import read_params
 from coa_core.errors import UserError
 from coa_core.stages import STAGES
@@ -56,3 +57,13 @@ def test_broken_yaml_names_the_line_and_quotes_nothing(params, text):
     with pytest.raises(UserError, match="line 2") as error:
         read_params(params)
     assert "sk-secret" not in str(error.value)
+
+
+@pytest.mark.parametrize("preset", ["quickstart", "smoke", "gpu"])
+def test_every_preset_is_valid_and_keeps_the_comments(preset, tmp_path, monkeypatch):
+    monkeypatch.setattr(init, "_init_dvc", lambda folder: None)
+    init.init(tmp_path, preset)
+    params = read_params(tmp_path / "params.yaml")
+    assert params["rl"].sandbox.require_isolation == (preset == "gpu")
+    assert "# drives the whole run" in (tmp_path / "params.yaml").read_text()
+    assert "coa_core/" not in (tmp_path / "dvc.yaml").read_text()

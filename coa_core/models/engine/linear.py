@@ -1,16 +1,15 @@
-"""Linear layers for sampling: the fastest exact product, and several LoRA adapters in one batch."""
+"""Linear layers for sampling: several LoRA adapters in one batch."""
 
 import math
-import warnings
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from coa_core.errors import UserError
 from coa_core.models.loading import adapter_config
+from coa_core.models.products import can_pack, packed
 
 Spans = list[tuple[str, slice]]  # which rows of the batch belong to which adapter
 
@@ -20,7 +19,9 @@ class ServingLinear(nn.Module):
         super().__init__()
         self.adapters: dict[str, tuple[Tensor, Tensor]] = {}  # [in, rank], [rank, out]
         self._spans = spans
-        self._product = _product(linear)
+        weight, bias = linear.weight.detach(), linear.bias
+        ordinary = partial(nn.functional.linear, weight=weight, bias=bias)
+        self._product = packed(weight, bias) if can_pack(weight) else ordinary
 
     def forward(self, x: Tensor) -> Tensor:
         y = self._product(x)
@@ -29,26 +30,6 @@ class ServingLinear(nn.Module):
                 down, up = self.adapters[name]
                 y[0, rows].addmm_(x[0, rows] @ down, up)
         return y
-
-
-def _product(linear: nn.Linear) -> Callable[[Tensor], Tensor]:
-    """Decoding on a CPU waits for memory, so weights published in 16 bits are kept in 16 bits.
-
-    FBGEMM widens them in registers and computes in float32. Weights that need more bits than
-    float16 has, as after full fine-tuning, take the ordinary product.
-    """
-    weight = linear.weight.detach()
-    if (
-        weight.device.type == "cpu"
-        and weight.dtype == torch.float32
-        and torch.backends.quantized.engine in ("x86", "fbgemm")
-        and (weight.half().float() - weight).abs().max() <= 2**-25  # float16's smallest half step
-    ):
-        with warnings.catch_warnings(action="ignore"):
-            packed = torch.ops.quantized.linear_prepack_fp16(weight, linear.bias)
-        product = torch.ops.quantized.linear_dynamic_fp16.default
-        return lambda x: product(x, packed)
-    return lambda x: nn.functional.linear(x, linear.weight, linear.bias)
 
 
 def read_adapter(folder: Path, like: Tensor) -> dict[str, tuple[Tensor, Tensor]]:

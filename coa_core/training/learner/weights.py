@@ -11,6 +11,7 @@ from torch import nn
 from coa_core.errors import UserError
 from coa_core.models.loading import adapter_config, base_of, device_of, dtype_of, load_model
 from coa_core.models.settings import Hardware
+from coa_core.training.learner.frozen import speed_up
 
 
 def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed: int) -> Any:
@@ -42,6 +43,7 @@ def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed:
             module.p = 0.0
         if isinstance(getattr(module, "attention_dropout", None), float):
             module.attention_dropout = 0.0
+    speed_up(model)
     return model
 
 

@@ -1,0 +1,31 @@
+"""A faster float32 matrix product on CPUs, for frozen weights that were published in 16 bits.
+
+FBGEMM keeps them in 16 bits, laid out once for its kernel, widens them in registers and computes
+in float32. Decoding, which waits for memory, reads half as much; no call repacks the weights.
+"""
+
+import warnings
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Product = Callable[[Tensor], Tensor]
+
+
+def can_pack(weight: Tensor) -> bool:
+    """Not weights that need more bits than float16 has, as after full fine-tuning."""
+    return (
+        weight.device.type == "cpu"
+        and weight.dtype == torch.float32
+        and torch.backends.quantized.engine in ("x86", "fbgemm")
+        and bool((weight.half().float() - weight).abs().max() <= 2**-25)  # half of its least step
+    )
+
+
+def packed(weight: Tensor, bias: Tensor | None = None) -> Product:
+    """x ↦ x Wᵀ + b, outside autograd."""
+    with warnings.catch_warnings(action="ignore"):
+        prepared = torch.ops.quantized.linear_prepack_fp16(weight.contiguous(), bias)
+    product = torch.ops.quantized.linear_dynamic_fp16.default
+    return lambda x: product(x, prepared)

@@ -1,0 +1,45 @@
+# A starting point for one 80 GB GPU with vLLM and bubblewrap. It is validated, and has not been run.
+student: Qwen/Qwen2.5-3B-Instruct
+teacher:
+  model: Qwen/Qwen2.5-7B-Instruct
+  style: chat
+  max_plans: 3
+  max_steps: 6
+  max_tokens: 512
+data:
+  splits: {test: 500, dev: 300, sft: 1500, rl: 1200, comas: 500}
+tools: {top_k: 3, max_observation_chars: 8000}
+sandbox: {require_isolation: true}
+agent: {max_tool_calls: 8, max_tokens: 2048}
+hardware: {device: cuda}
+sampler:
+  deterministic: false
+  context_tokens: 8192
+  cache_tokens: 200000
+  max_batch: 256
+  vllm: {gpu_memory: 0.4, sleep: true}
+generate: {backend: vllm}
+sft:
+  batch_size: 16
+  learner: {learning_rate: 2.0e-4, micro_batch_tokens: 8192, gradient_checkpointing: true}
+rl:
+  backend: vllm
+  steps: 50
+  tasks_per_step: 32
+  group_size: 8
+  sampling_rounds: 4
+  learner: {learning_rate: 1.0e-5, micro_batch_tokens: 8192, gradient_checkpointing: true}
+comas:
+  backend: vllm
+  agents: 4
+  steps: 15
+  questions_per_step: 32
+  discussions: 4
+  discussion: {rounds: 8, history: 2, max_tokens: 256}
+  learner: {learning_rate: 1.0e-5, micro_batch_tokens: 8192, gradient_checkpointing: true}
+evaluate: {backend: vllm}
+xmas:
+  pool: {small: Qwen/Qwen2.5-3B-Instruct, large: Qwen/Qwen2.5-7B-Instruct}
+  max_tokens: 1024
+xmas_bench: {backend: vllm, items_per_cell: 60, max_roles: 3}
+xmas_design: {backend: vllm, questions: 200}
