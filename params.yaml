@@ -78,9 +78,9 @@ sft:
   batch_size: 2
   max_tokens: 4096  # longer trajectories are dropped and counted
   learner:
-    learning_rate: 1.0e-3
+    learning_rate: 1.5e-3
     lora_rank: 16  # null trains all weights
-    micro_batch_tokens: 1024  # bounds memory, and does not change the update
+    micro_batch_tokens: 512  # bounds memory, and does not change the update
     gradient_checkpointing: false
 
 rl:  # DAPO
@@ -101,7 +101,7 @@ rl:  # DAPO
   learner:
     learning_rate: 1.0e-4
     lora_rank: 16
-    micro_batch_tokens: 1024
+    micro_batch_tokens: 512
     gradient_checkpointing: false
 
 comas:  # REINFORCE++ on peer rewards
@@ -122,7 +122,7 @@ comas:  # REINFORCE++ on peer rewards
   learner:
     learning_rate: 2.0e-5
     lora_rank: 16
-    micro_batch_tokens: 1024
+    micro_batch_tokens: 512
     gradient_checkpointing: false
 
 evaluate:

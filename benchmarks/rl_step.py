@@ -21,9 +21,9 @@ PROMPTS, GROUP, RATE = 2, 8, 1e-5
 
 
 def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
-    sizes = (2, 4, 16) if setup.device == "cpu" else (16,)
-    peers = {f"TRL GRPO, micro-batch {size}": partial(trl, size) for size in sizes}
-    return {"ours": lambda setup: asyncio.run(ours(setup)), **peers}
+    """On a CPU, TRL is faster with small micro-batches, and needs a fifth of the memory."""
+    peer = partial(trl, 2 if setup.device == "cpu" else PROMPTS * GROUP)
+    return {"ours": lambda setup: asyncio.run(ours(setup)), "TRL GRPO": peer}
 
 
 async def ours(setup: Setup) -> list[float]:
@@ -47,8 +47,10 @@ async def ours(setup: Setup) -> list[float]:
         for repeat in range(setup.repeats):
             prompts = setup.prompts(PROMPTS, repeat)
             with watch.lap():
-                groups = await gather(gather(rewarded(p, n) for n in range(GROUP)) for p in prompts)
-                await dapo_update(trainee, groups, settings)
+                groups = await gather(gather([rewarded(p, n) for n in range(GROUP)]) for p in prompts)
+                logged = await dapo_update(trainee, groups, settings)
+            distinct = PROMPTS * (setup.prompt_tokens + GROUP * NEW_TOKENS)
+            assert logged["computed_tokens"] > 0.9 * distinct  # the samples really differ
     return watch.laps
 
 

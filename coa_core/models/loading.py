@@ -75,10 +75,17 @@ def load_model(source: str, device: torch.device, dtype: torch.dtype) -> Any:
         return AutoModelForCausalLM.from_pretrained(source, dtype=dtype).to(device)
 
 
+def return_freed_memory() -> None:
+    """For when much has been freed for good, such as dense weights once they are packed."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 def _keep_freed_memory() -> None:
     """glibc unmaps every large tensor that is freed, and the next one faults its pages in again."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3
+        fast_bins, trim_threshold, mmap_threshold = 1, -1, -3
+        mallopt(fast_bins, 0)  # else scraps of alignment keep freed tensors from being reused
         for size in (32 << 20, 256 << 20):  # older versions accept only the first
             mallopt(mmap_threshold, size)
         mallopt(trim_threshold, 1 << 30)

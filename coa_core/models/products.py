@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 Product = Callable[[Tensor], Tensor]
+_HALF_STEP = 2**-25  # of float16 near zero, the only place where it is coarser than bfloat16
 
 
 def can_pack(weight: Tensor) -> bool:
@@ -19,7 +20,7 @@ def can_pack(weight: Tensor) -> bool:
         weight.device.type == "cpu"
         and weight.dtype == torch.float32
         and torch.backends.quantized.engine in ("x86", "fbgemm")
-        and bool((weight.half().float() - weight).abs().max() <= 2**-25)  # half of its least step
+        and bool(weight.half().float().sub_(weight).abs_().max() <= _HALF_STEP)
     )
 
 

@@ -11,8 +11,8 @@ from torch.nn.attention.flex_attention import flex_attention
 
 from coa_core.errors import UserError
 from coa_core.losses.objectives import cross_entropy
-from coa_core.models.attention import attend_tiles, pair, plan_tiles
 from coa_core.models.settings import Hardware
+from coa_core.models.tiles import attend_tiles, pair, plan_tiles
 from coa_core.training.learner import scoring
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import Row, pack_trees
@@ -81,7 +81,9 @@ def test_attention_work_grows_with_the_rows_and_not_with_the_square_of_the_pack(
 
     def pairs(count):
         (pack,) = pack_trees([Row([1, n + 2] + [7] * 200, [201]) for n in range(count)], 10**6)
-        return sum(t.bias.numel() for t in plan_tiles(pack.branches, config, torch.zeros(1)))
+        return sum(
+            b.bias.numel() for b in plan_tiles(pack.branches, config, torch.zeros(1)).batches
+        )
 
     assert pairs(40) <= 4.1 * pairs(10)
 

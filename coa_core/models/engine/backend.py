@@ -15,7 +15,7 @@ from coa_core.concurrency import current_crowd
 from coa_core.models.attention import why_no_tree
 from coa_core.models.engine.request import Request
 from coa_core.models.engine.runners import PlainRunner, TreeRunner
-from coa_core.models.loading import context_of, device_of, dtype_of, load_model
+from coa_core.models.loading import context_of, device_of, dtype_of, load_model, return_freed_memory
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.types import Sample, Sampling
@@ -48,6 +48,7 @@ class TorchBackend:
         if reason := why_no_tree(model.config):
             log.warning("%s is sampled one sequence at a time, since %s.", base, reason)
         self._runner = (PlainRunner if reason else TreeRunner)(model, self._settings.cache_tokens)
+        return_freed_memory()
         self._context = context_of(model.config, self._settings.context_tokens)
 
     async def load(self, adapter: str, folder: Path) -> None:
@@ -156,11 +157,11 @@ def _pick(requests: list[Request], logits: Tensor) -> list[tuple[int, float]]:
     """Inverts each distribution at the request's own random number, whatever else is batched."""
     if not requests:
         return []
-    heat = torch.tensor([[r.settings.temperature] for r in requests], device=logits.device)
-    logprobs = (logits.float() / heat.where(heat > 0, 1.0)).log_softmax(-1)
-    tokens = logprobs.argmax(-1, keepdim=True)
-    if any(request.settings.temperature for request in requests):
-        mass = logprobs.exp().cumsum(-1)
+    heat = torch.tensor([[float(r.settings.temperature)] for r in requests], device=logits.device)
+    logprobs = logits.float().div_(heat.where(heat > 0, 1)).log_softmax(-1)
+    tokens = logprobs.max(-1, keepdim=True).indices
+    if heat.any():
+        mass = logprobs.exp().cumsum_(-1)
         draws = mass.new_tensor([[1 - request.random.random()] for request in requests])
         tokens = torch.searchsorted(mass, draws * mass[:, -1:]).where(heat > 0, tokens)
     return list(zip(tokens[:, 0].tolist(), logprobs.gather(1, tokens)[:, 0].tolist(), strict=True))

@@ -10,10 +10,11 @@ from peft import PeftModel
 from torch import Tensor, nn
 from transformers import DynamicCache
 
-from coa_core.models.attention import Branch, attend_tiles, pair, plan_tiles, use_tree_attention
+from coa_core.models.attention import use_tree_attention
 from coa_core.models.engine.cache import PrefixCache
 from coa_core.models.engine.linear import ServingLinear, Spans, read_adapter
 from coa_core.models.engine.request import Request
+from coa_core.models.tiles import Branch, attend_tiles, pair, plan_tiles
 
 
 class TreeRunner:

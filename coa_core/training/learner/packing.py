@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from coa_core.models.attention import Branch, shared_length
+from coa_core.models.tiles import Branch, shared_length
 
 
 @dataclass(frozen=True)

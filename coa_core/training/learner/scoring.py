@@ -10,7 +10,8 @@ from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from coa_core.models.attention import Attend, attend_tiles, pair, plan_tiles, use_tree_attention
+from coa_core.models.attention import Attend, use_tree_attention
+from coa_core.models.tiles import attend_tiles, pair, plan_tiles
 from coa_core.training.learner.packing import Pack
 
 CHUNK_LOGITS = 1 << 25  # 128 MB of float32 at a time, whatever the vocabulary and length
@@ -72,6 +73,30 @@ def _compiled(function: Any) -> Any:
     return torch.compile(function, dynamic=True)
 
 
+class _PickedLogSoftmax(torch.autograd.Function):
+    """log_softmax(logits / T)[rows, tokens] in one buffer, where autograd takes four.
+
+    It uses up `logits`: they become the probabilities, and then the gradient.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, rows: Tensor, tokens: Tensor, heat: float) -> Tensor:
+        shifted = logits.data.sub_(logits.amax(-1, keepdim=True)).div_(heat)
+        picked = shifted[rows, tokens]
+        totals = shifted.exp_().sum(-1)
+        ctx.save_for_backward(shifted, totals, rows, tokens)
+        ctx.heat = heat
+        return picked - totals.log()[rows]
+
+    @staticmethod
+    def backward(ctx: Any, d_picked: Tensor) -> tuple[Tensor, None, None, None]:
+        masses, totals, rows, tokens = ctx.saved_tensors
+        d_picked = d_picked / ctx.heat
+        d_rows = torch.zeros_like(totals).index_add_(0, rows, d_picked)
+        d_logits = masses.mul_((-d_rows / totals)[:, None])
+        return d_logits.index_put_((rows, tokens), d_picked, accumulate=True), None, None, None
+
+
 def target_logprobs(
     head: nn.Linear, hidden: Tensor, nodes: Tensor, targets: Tensor, temperature: float
 ) -> Tensor:
@@ -80,8 +105,7 @@ def target_logprobs(
     size = max(1, CHUNK_LOGITS // head.out_features)
 
     def pick(states: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
-        logits = head(states).float()
-        return (logits if temperature == 1 else logits / temperature).log_softmax(-1)[rows, tokens]
+        return _PickedLogSoftmax.apply(head(states).float(), rows, tokens, temperature)
 
     if len(distinct) <= size:
         return pick(hidden[distinct], row_of, targets)

@@ -11,7 +11,7 @@ class LearnerSettings:
     lora_rank: int | None = 16  # None trains all weights
     weight_decay: float = 0.0
     max_grad_norm: float = 1.0
-    micro_batch_tokens: int = 1024
+    micro_batch_tokens: int = 512
     gradient_checkpointing: bool = False
 
     def __post_init__(self) -> None:

@@ -9,9 +9,16 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from torch import nn
 
 from coa_core.errors import UserError
-from coa_core.models.loading import adapter_config, base_of, device_of, dtype_of, load_model
+from coa_core.models.loading import (
+    adapter_config,
+    base_of,
+    device_of,
+    dtype_of,
+    load_model,
+    return_freed_memory,
+)
 from coa_core.models.settings import Hardware
-from coa_core.training.learner.frozen import speed_up
+from coa_core.training.learner.cpu_layers import speed_up
 
 
 def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed: int) -> Any:
@@ -44,6 +51,7 @@ def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed:
         if isinstance(getattr(module, "attention_dropout", None), float):
             module.attention_dropout = 0.0
     speed_up(model)
+    return_freed_memory()
     return model
 
 

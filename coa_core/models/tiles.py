@@ -1,0 +1,161 @@
+"""Block-sparse attention over a prefix tree, from ordinary dense kernels.
+
+Queries are cut into tiles, and a tile reads only the keys that its own tokens descend from.
+Branches with a long common prefix share a tile, which fetches that prefix once. Tiles of a like
+shape are padded and run as one batch.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+
+class Branch(NamedTuple):
+    path: np.ndarray  # the key index of every token from the root on
+    new: int  # how many of its last tokens are queries
+
+
+class _Costs(NamedTuple):
+    """In units of one query against one key."""
+
+    call: int
+    tile: int
+    fetch: int  # of one key
+    most_queries: int  # in a piece of one branch
+    most_keys: int  # in a batch, so that what was fetched is still in cache when it is used
+
+
+_CPU, _GPU = _Costs(2500, 200, 8, 128, 2048), _Costs(300_000, 2000, 32, 1024, 1 << 17)
+
+
+class _Tile(NamedTuple):
+    rows: np.ndarray  # [Q]
+    keys: np.ndarray  # [K]
+    visible: np.ndarray  # [Q, K]
+
+
+class Batch(NamedTuple):
+    rows: Tensor  # [B * Q]
+    keys: Tensor  # [B * K]
+    bias: Tensor  # [B, 1, Q * heads a kv head, K], 0 or -inf
+
+
+class Tiling(NamedTuple):
+    batches: list[Batch]
+    places: Tensor  # where each query's output lies among those of the batches
+
+
+def shared_length(a: np.ndarray, b: np.ndarray) -> int:
+    length = min(len(a), len(b))
+    differ = np.flatnonzero(a[:length] != b[:length])
+    return int(differ[0]) if len(differ) else length
+
+
+def plan_tiles(branches: Sequence[Branch], config: Any, like: Tensor) -> Tiling:
+    """Queries are the branches' new tokens, in order. Neighbours should share the most."""
+    group = config.num_attention_heads // config.num_key_value_heads
+    costs = _CPU if like.device.type == "cpu" else _GPU
+    tiles, first_row = [], 0
+    for bundle in _bundles(branches, costs):
+        tiles.append(_tile(bundle, first_row))
+        first_row += len(tiles[-1].rows)
+    batches = [_padded(alike, group, like) for alike in _alike(tiles, costs)]
+    rows = torch.cat([batch.rows for batch in batches]).cpu().numpy()
+    return Tiling(batches, torch.from_numpy(np.unique(rows, return_index=True)[1]).to(like.device))
+
+
+def _bundles(branches: Sequence[Branch], costs: _Costs) -> list[list[Branch]]:
+    """A piece joins its neighbours where that is cheaper than a tile of its own."""
+    bundles: list[list[Branch]] = []
+    keys = queries = 0
+    for piece in _pieces(branches, costs.most_queries):
+        if bundles:
+            joint = keys + len(piece.path) - shared_length(bundles[-1][-1].path, piece.path)
+            apart = keys * (costs.fetch + queries) + len(piece.path) * (costs.fetch + piece.new)
+            if joint * (costs.fetch + queries + piece.new) <= apart + costs.tile:
+                bundles[-1].append(piece)
+                keys, queries = joint, queries + piece.new
+                continue
+        bundles.append([piece])
+        keys, queries = len(piece.path), piece.new
+    return bundles
+
+
+def _pieces(branches: Sequence[Branch], most: int) -> Iterator[Branch]:
+    for path, new in branches:
+        for start in range(len(path) - new, len(path), most):
+            yield Branch(path[: start + most], min(most, len(path) - start))
+
+
+def _tile(bundle: list[Branch], first_row: int) -> _Tile:
+    keys = np.unique(np.concatenate([branch.path for branch in bundle]))
+    visible = np.zeros((sum(branch.new for branch in bundle), len(keys)), dtype=bool)
+    row = 0
+    for path, new in bundle:
+        causal = np.tri(new, len(path), len(path) - new, bool)
+        visible[row : row + new, np.searchsorted(keys, path)] = causal
+        row += new
+    return _Tile(np.arange(first_row, first_row + row), keys, visible)
+
+
+def _alike(tiles: list[_Tile], costs: _Costs) -> Iterator[list[_Tile]]:
+    """A tile joins a batch where the padding costs less than another call."""
+
+    def cost(some: list[_Tile]) -> int:
+        queries, keys = _shape(some)
+        return len(some) * keys * (costs.fetch + queries)
+
+    batch: list[_Tile] = []
+    for tile in sorted(tiles, key=lambda tile: tile.visible.shape):
+        joint = [*batch, tile]
+        full = len(joint) * _shape(joint)[1] > costs.most_keys
+        if batch and (full or cost(joint) > cost(batch) + cost([tile]) + costs.call):
+            yield batch
+            joint = [tile]
+        batch = joint
+    yield batch
+
+
+def _shape(tiles: list[_Tile]) -> tuple[int, int]:
+    return max(len(tile.rows) for tile in tiles), max(len(tile.keys) for tile in tiles)
+
+
+def _padded(tiles: list[_Tile], group: int, like: Tensor) -> Batch:
+    """Padding repeats a tile's last query, and its last key hidden, so all that is read is real."""
+    queries, keys = _shape(tiles)
+    rows, slots = np.empty((len(tiles), queries), int), np.empty((len(tiles), keys), int)
+    bias = np.full((len(tiles), 1, queries, keys), -np.inf, dtype=np.float32)
+    for number, tile in enumerate(tiles):
+        own = np.arange(queries).clip(max=len(tile.rows) - 1)
+        rows[number] = tile.rows[own]
+        slots[number] = tile.keys.take(np.arange(keys), mode="clip")
+        bias[number, 0, :, : len(tile.keys)][tile.visible[own]] = 0
+    indices = (torch.from_numpy(index).flatten().to(like.device) for index in (rows, slots))
+    return Batch(
+        next(indices), next(indices), torch.from_numpy(bias).to(like).repeat_interleave(group, 2)
+    )
+
+
+def pair(key: Tensor, value: Tensor) -> Tensor:
+    """[T, 2, kv heads, D]: a token's keys and values lie together, so one gather fetches both."""
+    return torch.stack((key[0].transpose(0, 1), value[0].transpose(0, 1)), dim=1)
+
+
+def attend_tiles(tiling: Tiling, query: Tensor, pairs: Tensor, scale: float) -> Tensor:
+    """Heads that share a kv head count as further queries, so keys are never repeated."""
+    (_, heads, _, width), kv_heads = query.shape, pairs.shape[2]
+    by_token, outputs = query[0].transpose(0, 1), []
+    for rows, keys, bias in tiling.batches:
+        split = (len(bias), -1, kv_heads, heads // kv_heads, width)
+        folded = by_token.index_select(0, rows).view(split).transpose(1, 2).flatten(2, 3)
+        fetched = pairs.index_select(0, keys).view(len(bias), -1, 2, kv_heads, width)
+        key, value = fetched.permute(2, 0, 3, 1, 4).unbind()
+        output = scaled_dot_product_attention(folded, key, value, bias, scale=scale)
+        outputs.append(
+            output.unflatten(2, (-1, split[3])).transpose(1, 2).reshape(-1, heads, width)
+        )
+    return torch.cat(outputs).index_select(0, tiling.places)[None]
