@@ -1,5 +1,5 @@
 # The graph. A stage's deps are its data, then every source file that it imports: a test compares
-# them with the code. Its params are the keys of its `Params`.
+# them with the code, and `python -m tests.graph` rewrites them. Its params are its `Params`.
 stages:
   fingerprint:  # one node for each of the user's files, so that an edit to one reruns `prepare`
     foreach: ${data.files}
@@ -64,13 +64,13 @@ stages:
       artifacts/filter/kept.parquet,
       coa_core/__init__.py, coa_core/concurrency.py, coa_core/data/tables.py, coa_core/errors.py,
       coa_core/losses/objectives.py, coa_core/models/attention.py, coa_core/models/loading.py,
-      coa_core/models/rendering.py, coa_core/models/settings.py, coa_core/programs/agent_prompts.py,
-      coa_core/programs/prompting.py, coa_core/progress.py, coa_core/rollouts/episode.py,
-      coa_core/rollouts/tags.py, coa_core/rollouts/toolbox.py, coa_core/rollouts/usage.py,
-      coa_core/settings.py, coa_core/stages/__init__.py, coa_core/stages/sft.py,
-      coa_core/stages/shared/checkpoints.py, coa_core/stages/shared/paths.py,
-      coa_core/stages/shared/tracking.py, coa_core/training/learner, coa_core/training/sft.py,
-      coa_core/types.py,
+      coa_core/models/products.py, coa_core/models/rendering.py, coa_core/models/settings.py,
+      coa_core/models/tiles.py, coa_core/programs/agent_prompts.py, coa_core/programs/prompting.py,
+      coa_core/progress.py, coa_core/rollouts/episode.py, coa_core/rollouts/tags.py,
+      coa_core/rollouts/toolbox.py, coa_core/rollouts/usage.py, coa_core/settings.py,
+      coa_core/stages/__init__.py, coa_core/stages/sft.py, coa_core/stages/shared/checkpoints.py,
+      coa_core/stages/shared/paths.py, coa_core/stages/shared/tracking.py,
+      coa_core/training/learner, coa_core/training/sft.py, coa_core/types.py,
     ]
 
   rl:
@@ -191,9 +191,9 @@ stages:
       artifacts/xmas_bench/grid.parquet, metrics/prepare.json, metrics/generate.json,
       metrics/filter.json, metrics/sft.json, metrics/rl.json, metrics/comas.json,
       metrics/evaluate.json, metrics/xmas_bench.json, metrics/xmas_design.json,
+      coa_core/evaluation/report.html,
       coa_core/__init__.py, coa_core/data/tables.py, coa_core/errors.py,
       coa_core/evaluation/report.py, coa_core/settings.py, coa_core/stages/__init__.py,
       coa_core/stages/report.py, coa_core/stages/shared/checkpoints.py,
       coa_core/stages/shared/paths.py, coa_core/stages/shared/tracking.py,
-      coa_core/evaluation/report.html,
     ]

@@ -18,6 +18,7 @@ PROMPTS = 32
 
 def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
     """vLLM joins if COA_VLLM_PYTHON names an interpreter that has it."""
+    found: dict[str, Callable[[Setup], list[float]]]
     found = {"ours": lambda setup: asyncio.run(ours(setup)), "transformers": transformers}
     if "COA_VLLM_PYTHON" in os.environ:
         found["vLLM"] = lambda setup: asyncio.run(vllm(setup))

@@ -47,7 +47,9 @@ async def ours(setup: Setup) -> list[float]:
         for repeat in range(setup.repeats):
             prompts = setup.prompts(PROMPTS, repeat)
             with watch.lap():
-                groups = await gather(gather([rewarded(p, n) for n in range(GROUP)]) for p in prompts)
+                groups = await gather(
+                    gather([rewarded(p, n) for n in range(GROUP)]) for p in prompts
+                )
                 logged = await dapo_update(trainee, groups, settings)
             distinct = PROMPTS * (setup.prompt_tokens + GROUP * NEW_TOKENS)
             assert logged["computed_tokens"] > 0.9 * distinct  # the samples really differ

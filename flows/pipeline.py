@@ -36,7 +36,7 @@ def read_graph(workspace: Path) -> dict[str, list[str]]:
     output = dvc.communicate()[0]
     if dvc.returncode:
         raise RuntimeError(f"DVC cannot read the graph in {workspace}: {output.strip()}")
-    (dot,) = pydot.graph_from_dot_data(output[output.index("strict digraph") :]) or ()
+    (dot,) = pydot.graph_from_dot_data(output[output.index("strict digraph") :]) or []
     graph: dict[str, list[str]] = {node.get_name().strip('"'): [] for node in dot.get_nodes()}
     for edge in dot.get_edges():
         graph[str(edge.get_destination()).strip('"')].append(str(edge.get_source()).strip('"'))
@@ -66,7 +66,7 @@ def pipeline(workspace: Path = Path()) -> list[str]:
     done: dict[str, str] = {}
     for stage in TopologicalSorter(graph).static_order():
         upstream = [done[name] for name in graph[stage]]
-        done[stage] = run_stage(workspace, stage, wait_for=upstream)  # type: ignore[call-overload]
+        done[stage] = run_stage(workspace, stage, wait_for=upstream)
     return list(done)
 
 

@@ -32,7 +32,9 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
     interactions = blocks.list.filter(tag != "observation").list.len()
     reflected = having(tag == "reflection")
     exact = pl.col("kind").is_in(["math", "code"])
-    draw = pl.Series([derive_seed(seed, "filter", id_) / 2**31 for id_ in runs["id"]], dtype=float)
+    draw = (
+        pl.Series([derive_seed(seed, "filter", id_) for id_ in runs["id"]], dtype=pl.Int64) / 2**31
+    )
     checked = tag == "double_check"
     rules = [
         ("complexity", "too few interactions", interactions < settings.min_interactions),

@@ -4,14 +4,17 @@ FBGEMM keeps them in 16 bits, laid out once for its kernel, widens them in regis
 in float32. Decoding, which waits for memory, reads half as much; no call repacks the weights.
 """
 
+import hashlib
 import warnings
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 
 Product = Callable[[Tensor], Tensor]
 _HALF_STEP = 2**-25  # of float16 near zero, the only place where it is coarser than bfloat16
+_in_use: WeakValueDictionary[bytes, Product] = WeakValueDictionary()
 
 
 def can_pack(weight: Tensor) -> bool:
@@ -25,8 +28,14 @@ def can_pack(weight: Tensor) -> bool:
 
 
 def packed(weight: Tensor, bias: Tensor | None = None) -> Product:
-    """x ↦ x Wᵀ + b, outside autograd."""
+    """x ↦ x Wᵀ + b, outside autograd. Equal weights, a sampler's and a learner's, are kept once."""
+    weight = weight.detach().contiguous()
+    digest = hashlib.sha256(repr((weight.shape, bias is None or bias.tolist())).encode())
+    digest.update(weight.numpy().data)
+    if known := _in_use.get(digest.digest()):
+        return known
     with warnings.catch_warnings(action="ignore"):
-        prepared = torch.ops.quantized.linear_prepack_fp16(weight.contiguous(), bias)
-    product = torch.ops.quantized.linear_dynamic_fp16.default
-    return lambda x: product(x, prepared)
+        prepared = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+    kernel = torch.ops.quantized.linear_dynamic_fp16.default
+    product = _in_use[digest.digest()] = lambda x: kernel(x, prepared)
+    return product

@@ -12,37 +12,45 @@ from coa_core.models.products import Product, can_pack, packed
 
 
 class _Frozen(torch.autograd.Function):
-    """x Wᵀ + scale · x Aᵀ Bᵀ. The adapter's share is added in place, which spares three passes."""
+    """x Wᵀ + scale · x Aᵀ Bᵀ. The adapter's share is added in place, which spares three passes.
+
+    With a `gate`, the input is silu(gate) × x. That is the widest activation, and is not kept.
+    """
 
     @staticmethod
     def forward(
         ctx: Any,
         x: Tensor,
+        gate: Tensor | None,
         down: Tensor | None,
         up: Tensor | None,
         scale: float,
         products: tuple[Product, Product],
     ) -> Tensor:
         ctx.scale, ctx.transposed = scale, products[1]
-        y = products[0](x)
+        inputs = x if gate is None else nn.functional.silu(gate).mul_(x)
+        y, low = products[0](inputs), None
         if down is not None and up is not None:
-            rows = x.flatten(0, -2)
-            low = (rows @ down.T).mul_(scale)
+            low = (inputs.flatten(0, -2) @ down.T).mul_(scale)
             y.flatten(0, -2).addmm_(low, up.T)
-            ctx.save_for_backward(rows, low, down, up)
+        ctx.save_for_backward(x, gate, low, down, up)
         return y
 
     @staticmethod
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
+        x, gate, low, down, up = ctx.saved_tensors
         d_y = d_y.contiguous()
-        d_x = ctx.transposed(d_y)
-        if not (saved := ctx.saved_tensors):
-            return d_x, None, None, None, None
-        rows, low, down, up = saved
-        d_rows = d_y.flatten(0, -2)
-        d_low = (d_rows @ up).mul_(ctx.scale)
-        d_x.flatten(0, -2).addmm_(d_low, down)
-        return d_x, d_low.T @ rows, (low.T @ d_rows).T.contiguous(), None, None
+        d_x, d_gate, d_down, d_up = ctx.transposed(d_y), None, None, None
+        opened = None if gate is None else nn.functional.silu(gate)
+        if low is not None:
+            d_rows = d_y.flatten(0, -2)
+            d_low = (d_rows @ up).mul_(ctx.scale)
+            d_x.flatten(0, -2).addmm_(d_low, down)
+            d_down = d_low.T @ (x if opened is None else opened * x).flatten(0, -2)
+            d_up = (low.T @ d_rows).T.contiguous()
+        if opened is not None:
+            d_x, d_gate = opened.mul_(d_x), torch.ops.aten.silu_backward(d_x.mul_(x), gate)
+        return d_x, d_gate, d_down, d_up, None, None
 
 
 class _Norm(torch.autograd.Function):
@@ -63,35 +71,23 @@ class _Norm(torch.autograd.Function):
         return d_unit.addcmul_(x, along, value=-1).mul_(inverse), None, None
 
 
-class _Gate(torch.autograd.Function):
-    """silu(gate) × up, without keeping silu(gate)."""
-
-    @staticmethod
-    def forward(ctx: Any, gate: Tensor, up: Tensor) -> Tensor:
-        ctx.save_for_backward(gate, up)
-        return nn.functional.silu(gate).mul_(up)
-
-    @staticmethod
-    def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor, Tensor]:
-        gate, up = ctx.saved_tensors
-        return torch.ops.aten.silu_backward(d_y * up, gate), nn.functional.silu(gate).mul_(d_y)
-
-
 def _normed(norm: Any, x: Tensor) -> Tensor:
     return _Norm.apply(x, norm.weight, norm.variance_epsilon)
 
 
 def _gated(mlp: Any, x: Tensor) -> Tensor:
-    return mlp.down_proj(_Gate.apply(mlp.gate_proj(x), mlp.up_proj(x)))
+    return mlp.down_proj(mlp.up_proj(x), gate=mlp.gate_proj(x))
 
 
-def _adapted(layer: Any, products: tuple[Product, Product], x: Tensor) -> Tensor:
+def _adapted(
+    layer: Any, products: tuple[Product, Product], x: Tensor, gate: Tensor | None = None
+) -> Tensor:
     down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
-    return _Frozen.apply(x, down, up, layer.scaling["default"], products)
+    return _Frozen.apply(x, gate, down, up, layer.scaling["default"], products)
 
 
 def _plain(products: tuple[Product, Product], x: Tensor) -> Tensor:
-    return _Frozen.apply(x, None, None, 0.0, products)
+    return _Frozen.apply(x, None, None, None, 0.0, products)
 
 
 def _products(linear: Any) -> tuple[Product, Product] | None:
@@ -99,6 +95,10 @@ def _products(linear: Any) -> tuple[Product, Product] | None:
         return None
     weight = linear.weight
     return (packed(weight, linear.bias), packed(weight.T)) if can_pack(weight) else None
+
+
+def _takes_gate(module: Any) -> bool:
+    return hasattr(module, "down_proj") and isinstance(module.down_proj.forward, partial)
 
 
 def speed_up(model: Any) -> None:
@@ -115,5 +115,5 @@ def speed_up(model: Any) -> None:
         for module in model.modules():
             if type(module).__name__.endswith("RMSNorm"):
                 module.forward = partial(_normed, module)
-            elif type(module).__name__.endswith("MLP") and model.config.hidden_act == "silu":
+            elif model.config.hidden_act == "silu" and _takes_gate(module):
                 module.forward = partial(_gated, module)

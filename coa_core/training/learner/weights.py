@@ -62,10 +62,8 @@ def fork(model: Any) -> Any:
 
 def save(model: Any, tokenizer: Any, folder: Path) -> None:
     if isinstance(model, PeftModel):
-        for (
-            config
-        ) in model.peft_config.values():  # a set would be saved in a different order each time
-            if isinstance(config.target_modules, set):
+        for config in model.peft_config.values():
+            if isinstance(config.target_modules, set):  # saved in a different order each time
                 config.target_modules = sorted(config.target_modules)
         model.save_pretrained(folder, save_embedding_layers=False)
         (folder / "README.md").unlink(missing_ok=True)  # a model card with nothing filled in
