@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Literal, get_args
+from itertools import islice
+from typing import Literal, NamedTuple, get_args
 
 import polars as pl
 
@@ -33,6 +34,12 @@ def tagged(answer: str | None) -> str | None:
 Solver = Callable[[Problem], Awaitable[Attempt]]
 
 
+class Paper(NamedTuple):
+    solver: Solver
+    tasks: Sequence[Task]
+    grader: Grader | None = None  # in place of the examiner's
+
+
 @dataclass(frozen=True)
 class Examiner:
     grader: Grader
@@ -41,11 +48,16 @@ class Examiner:
 
     async def examine(self, label: str, solver: Solver, tasks: Sequence[Task]) -> pl.DataFrame:
         """A row a task, in order. The solver sees the problem, never the task."""
-        outages = OutageWatch(self.max_outage_share)
+        return (await self.examine_all(label, [Paper(solver, tasks)]))[0]
 
-        async def row(task: Task) -> dict[str, object]:
-            attempt, outcome, cause = await self._attempt(solver, task)
-            outages.record(cause)
+    async def examine_all(self, label: str, papers: Sequence[Paper]) -> list[pl.DataFrame]:
+        """Side by side, so that no solver's last long episodes run in a nearly empty batch."""
+        watches = [OutageWatch(self.max_outage_share) for _ in papers]
+
+        async def row(item: tuple[int, Task]) -> dict[str, object]:
+            number, task = item
+            attempt, outcome, cause = await self._attempt(papers[number], task)
+            watches[number].record(cause)
             return asdict(task.problem) | {
                 "difficulty": task.difficulty,
                 "outcome": outcome,
@@ -54,18 +66,20 @@ class Examiner:
                 **asdict(attempt.usage),
             }
 
-        rows = await each_shown(label, row, tasks, self.at_once)
-        outages.check()
-        return pl.DataFrame(rows)
+        items = [(number, task) for number, paper in enumerate(papers) for task in paper.tasks]
+        rows = iter(await each_shown(label, row, items, self.at_once))
+        for watch in watches:
+            watch.check()
+        return [pl.DataFrame(list(islice(rows, len(paper.tasks)))) for paper in papers]
 
-    async def _attempt(self, solver: Solver, task: Task) -> tuple[Attempt, Outcome, str | None]:
+    async def _attempt(self, paper: Paper, task: Task) -> tuple[Attempt, Outcome, str | None]:
         try:
-            attempt = await solver(task.problem)
+            attempt = await paper.solver(task.problem)
         except Outage as outage:
             return Attempt(None), "outage", str(outage)
         if attempt.response is None:
             return attempt, "truncated" if attempt.truncated else "malformed", None
-        grade = await self.grader(task, attempt.response)
+        grade = await (paper.grader or self.grader)(task, attempt.response)
         if grade.correct is None:
             return attempt, "ungraded", grade.reason
         if grade.correct:

@@ -2,12 +2,12 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
-from coa_core.evaluation.attempts import LOST, Attempt, Examiner, summarise
+from coa_core.evaluation.attempts import LOST, Attempt, Examiner, Paper, summarise
 from coa_core.programs.functions import FUNCTIONS, Calls, Function, read_verdict
 from coa_core.rollouts.usage import Session
 from coa_core.types import Chat, Grade, Problem, Reply, Task, derive_seed
@@ -53,22 +53,29 @@ class Bench:
         async def agrees(task: Task, response: str) -> Grade:
             return Grade(read_verdict(response) == drafts[task.id][0].correct)
 
-        judging = replace(self.examiner, grader=agrees)
-        tables = []
-        for name, model in pool.items():
-            for function in FUNCTIONS:
-                examiner = judging if function == "evaluation" else self.examiner
-                solver = partial(self._attempt, model, function, drafts)
-                table = await examiner.examine(f"{name}: {function}", solver, tasks)
-                tables.append(table.with_columns(model=pl.lit(name), function=pl.lit(function)))
-        return pl.concat(tables)
+        papers = {
+            (name, function): Paper(
+                partial(self._attempt, model, function, drafts),
+                tasks,
+                agrees if function == "evaluation" else None,
+            )
+            for name, model in pool.items()
+            for function in FUNCTIONS
+        }
+        tables = await self.examiner.examine_all("grid", list(papers.values()))
+        return pl.concat(
+            table.with_columns(model=pl.lit(name), function=pl.lit(function))
+            for (name, function), table in zip(papers, tables, strict=True)
+        )
 
     async def _drafts(self, tasks: Sequence[Task]) -> dict[str, list[Draft]]:
         """The helpers' answers, made once, in a seeded order. The first is revised and judged."""
         drafts: dict[str, list[Draft]] = {task.id: [] for task in tasks}
-        for number, helper in enumerate(self.helpers, 1):
-            solver = partial(self.caller.alone, helper, call=("helper", number))
-            table = await self.examiner.examine(f"helper {number}", solver, tasks)
+        papers = [
+            Paper(partial(self.caller.alone, helper, call=("helper", number)), tasks)
+            for number, helper in enumerate(self.helpers, 1)
+        ]
+        for table in await self.examiner.examine_all("helpers", papers):
             for id_, text, outcome in table.select("id", "response", "outcome").rows():
                 if outcome not in LOST:
                     drafts[id_].append(Draft(text, outcome == "right"))

@@ -1,7 +1,7 @@
 """Running a transformers model on a flat list of tokens that form a prefix tree.
 
 The model sees one long sequence with explicit positions. Attention is the only place where tokens
-meet, so replacing it is all that the tree needs, in sampler and learner alike.
+meet, so replacing it is all that the tree needs.
 """
 
 from collections.abc import Callable

@@ -146,16 +146,15 @@ def pair(key: Tensor, value: Tensor) -> Tensor:
 
 
 def attend_tiles(tiling: Tiling, query: Tensor, pairs: Tensor, scale: float) -> Tensor:
-    """Heads that share a kv head count as further queries, so keys are never repeated."""
-    (_, heads, _, width), kv_heads = query.shape, pairs.shape[2]
-    by_token, outputs = query[0].transpose(0, 1), []
+    """[T, heads, D] in and out. Heads on one kv head count as further queries: no key repeats."""
+    (_, heads, width), kv_heads, outputs = query.shape, pairs.shape[2], []
     for rows, keys, bias in tiling.batches:
         split = (len(bias), -1, kv_heads, heads // kv_heads, width)
-        folded = by_token.index_select(0, rows).view(split).transpose(1, 2).flatten(2, 3)
+        folded = query.index_select(0, rows).view(split).transpose(1, 2).flatten(2, 3)
         fetched = pairs.index_select(0, keys).view(len(bias), -1, 2, kv_heads, width)
         key, value = fetched.permute(2, 0, 3, 1, 4).unbind()
         output = scaled_dot_product_attention(folded, key, value, bias, scale=scale)
         outputs.append(
             output.unflatten(2, (-1, split[3])).transpose(1, 2).reshape(-1, heads, width)
         )
-    return torch.cat(outputs).index_select(0, tiling.places)[None]
+    return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).index_select(0, tiling.places)

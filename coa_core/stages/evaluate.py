@@ -1,5 +1,7 @@
 """The base model, the teacher and every checkpoint on the test split."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -7,7 +9,7 @@ import polars as pl
 from pydantic import NonNegativeFloat
 
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.attempts import Attempt, compare, summarise, tagged
+from coa_core.evaluation.attempts import Attempt, Paper, compare, summarise, tagged
 from coa_core.programs.agent import Agent, AgentSettings
 from coa_core.stages.shared import paths
 from coa_core.stages.shared.checkpoints import Checkpoint, read_checkpoints
@@ -62,25 +64,26 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 async def _examine(
     params: Params, checkpoints: dict[str, Checkpoint], split: str
 ) -> dict[str, pl.DataFrame]:
-    """Weights that a stage handed on unchanged are run once."""
+    """Adapters on one base run in one batch. Weights that were handed on unchanged run once."""
+    from coa_core.models.loading import base_of
     from coa_core.stages.shared.graded import open_graded
 
-    tasks = load_tasks(paths.split(split))
-    tables: dict[tuple[str, bool], pl.DataFrame] = {}
-    keys = {name: (c.digest or c.source, c.distilled) for name, c in checkpoints.items()}
-    async with open_graded(params, params.evaluate.backend) as (runtime, examiner):
-        for name, checkpoint in checkpoints.items():
-            if keys[name] in tables:
-                continue
-            policy = await runtime.host.open(checkpoint.source)
-            agent = Agent(policy, runtime.tools, params.agent, checkpoint.distilled)
+    async def solve(agent: Agent, problem: Problem) -> Attempt:
+        seed = derive_seed(params.seed, "evaluate", problem.id)
+        done = await agent.run(problem.question, params.evaluate.temperature, seed)
+        return Attempt(tagged(done.answer), done.truncated, done.episode.usage, done.transcript)
 
-            async def solve(problem: Problem, agent: Agent = agent) -> Attempt:
-                seed = derive_seed(params.seed, "evaluate", problem.id)
-                done = await agent.run(problem.question, params.evaluate.temperature, seed)
-                return Attempt(
-                    tagged(done.answer), done.truncated, done.episode.usage, done.transcript
-                )
-
-            tables[keys[name]] = await examiner.examine(f"{name} on {split}", solve, tasks)
-    return {name: tables[key] for name, key in keys.items()}
+    tasks, tables = load_tasks(paths.split(split)), dict[Checkpoint, pl.DataFrame]()
+    weights = {name: replace(checkpoint, note="") for name, checkpoint in checkpoints.items()}
+    for base in dict.fromkeys(base_of(each.source) for each in weights.values()):
+        group = [each for each in dict.fromkeys(weights.values()) if base_of(each.source) == base]
+        async with open_graded(params, params.evaluate.backend) as (runtime, examiner):
+            papers = []
+            for each in group:
+                policy = await runtime.host.open(each.source)
+                agent = Agent(policy, runtime.tools, params.agent, each.distilled)
+                papers.append(Paper(partial(solve, agent), tasks))
+            label = ", ".join(name for name, each in weights.items() if each in group)
+            found = await examiner.examine_all(f"{label} on {split}", papers)
+        tables |= zip(group, found, strict=True)
+    return {name: tables[each] for name, each in weights.items()}

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.data.tables import read_table
-from coa_core.evaluation.attempts import Attempt, compare, summarise
+from coa_core.evaluation.attempts import Attempt, Paper, Solver, compare, summarise
 from coa_core.evaluation.grid import attempt_of, best_model
 from coa_core.programs.functions import FUNCTIONS
 from coa_core.programs.proto import proto
@@ -48,8 +48,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             merged = await proto(calls, members, settings.approaches, settings.cycles)
             return attempt_of(merged, calls)
 
-        mixed = await examiner.examine("proto", team, tasks)
-        alone = await examiner.examine(single, partial(params.caller.alone, pool[single]), tasks)
+        solvers: list[Solver] = [team, partial(params.caller.alone, pool[single])]
+        mixed, alone = await examiner.examine_all("teams", [Paper(s, tasks) for s in solvers])
 
     tables = {"proto": mixed, "single": alone}
     tracker.table("answers", pl.concat(t.with_columns(team=pl.lit(n)) for n, t in tables.items()))

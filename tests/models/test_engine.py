@@ -8,7 +8,7 @@ import torch
 
 from coa_core.concurrency import each, gather
 from coa_core.errors import UserError
-from coa_core.models.engine.linear import ServingLinear
+from coa_core.models.engine.linear import Projection
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, SamplerSettings, VllmSettings
 from coa_core.types import Sampling
@@ -23,8 +23,8 @@ def host(**settings):
 
 def watch_batches(model):
     batches = []
-    model.backend._runner._body.embed_tokens.register_forward_hook(
-        lambda _, inputs, __: batches.append(inputs[0][0].tolist())
+    model.backend._runner._decoder._body.embed_tokens.register_forward_hook(
+        lambda _, inputs, __: batches.append(inputs[0].tolist())
     )
     return batches
 
@@ -122,9 +122,10 @@ async def test_tokens_are_drawn_with_their_probabilities(tiny):
 @pytest.mark.parametrize("published_in", [torch.bfloat16, torch.float32])
 def test_the_fast_product_is_the_float32_product(published_in):
     torch.manual_seed(0)
-    linear, x = torch.nn.Linear(96, 80).to(published_in).float(), torch.randn(1, 5, 96)
+    linear, x = torch.nn.Linear(96, 80).to(published_in).float(), torch.randn(5, 96)
     with torch.no_grad():
-        torch.testing.assert_close(ServingLinear(linear, [])(x), linear(x), atol=2e-6, rtol=0)
+        found = Projection(torch.nn.Sequential(linear), "0")(x)
+        torch.testing.assert_close(found, linear(x), atol=2e-6, rtol=0)
 
 
 async def test_a_missing_model_is_a_clear_error(tmp_path):

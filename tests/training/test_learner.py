@@ -95,7 +95,7 @@ def test_the_block_sparse_mask_gives_the_same_attention_as_tiles(tiny):
     tiles = plan_tiles(pack.branches, plain_model(tiny()).config, query)
     mask = scoring.tree_mask(pack, query.device)
     sparse = flex_attention(query, key, value, block_mask=mask, scale=0.3, enable_gqa=True)
-    tiled = attend_tiles(tiles, query, pair(key, value), 0.3)
+    tiled = attend_tiles(tiles, query[0].transpose(0, 1), pair(key, value), 0.3)[None]
     torch.testing.assert_close(sparse.transpose(1, 2), tiled)
 
 

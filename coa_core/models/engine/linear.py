@@ -1,39 +1,61 @@
 """Linear layers for sampling: several LoRA adapters in one batch."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from coa_core.errors import UserError
 from coa_core.models.loading import adapter_config
-from coa_core.models.products import can_pack, packed
+from coa_core.models.products import Product, can_pack, packed
 
-Spans = list[tuple[str, slice]]  # which rows of the batch belong to which adapter
+Spans = Sequence[tuple[str, slice]]  # which rows of the batch belong to which adapter
+Adapter = dict[str, tuple[Tensor, Tensor]]  # layer name -> [in, rank], [rank, out]
 
 
-class ServingLinear(nn.Module):
-    def __init__(self, linear: nn.Linear, spans: Spans) -> None:
-        super().__init__()
-        self.adapters: dict[str, tuple[Tensor, Tensor]] = {}  # [in, rank], [rank, out]
-        self._spans = spans
-        weight, bias = linear.weight.detach(), linear.bias
-        ordinary = partial(nn.functional.linear, weight=weight, bias=bias)
-        self._product = packed(weight, bias) if can_pack(weight) else ordinary
+class Projection:
+    """The model's linear layers of these names, which read one input, as a single layer."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        y = self._product(x)
-        for name, rows in self._spans:
-            if name in self.adapters:
-                down, up = self.adapters[name]
-                y[0, rows].addmm_(x[0, rows] @ down, up)
+    def __init__(self, model: nn.Module, *names: str) -> None:
+        linears: list[Any] = [model.get_submodule(name) for name in names]
+        self._widths = {name: n.out_features for name, n in zip(names, linears, strict=True)}
+        self._products = [_product(linear.weight.detach(), linear.bias) for linear in linears]
+        self._adapters: Adapter = {}
+        for name in names:  # or the dense weights would stay beside the packed ones
+            model.set_submodule(name, nn.Identity())
+
+    def load_adapter(self, name: str, weights: Adapter) -> None:
+        self._adapters.pop(name, None)
+        if found := [weights[layer] for layer in self._widths if layer in weights]:
+            ups = (
+                weights[layer][1] if layer in weights else found[0][1].new_empty(0, width)
+                for layer, width in self._widths.items()
+            )
+            self._adapters[name] = torch.cat([d for d, _ in found], 1), torch.block_diag(*ups)
+
+    def __call__(self, x: Tensor, spans: Spans = ()) -> Tensor:
+        parts = [product(x) for product in self._products]
+        y = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+        for name, rows in spans:
+            if name in self._adapters:
+                down, up = self._adapters[name]
+                inputs, outputs = (x[rows], y[rows]) if len(spans) > 1 else (x, y)
+                outputs.addmm_(inputs.mm(down), up)
         return y
 
 
-def read_adapter(folder: Path, like: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
-    """A PEFT folder as layer name -> (down, up), with the scale folded into `up`."""
+def _product(weight: Tensor, bias: Tensor | None) -> Product:
+    ordinary = partial(nn.functional.linear, weight=weight, bias=bias)
+    return packed(weight, bias) if can_pack(weight) else ordinary
+
+
+def read_adapter(folder: Path, like: Tensor) -> Adapter:
+    """A PEFT folder, with the scale folded into the second matrix."""
     config = adapter_config(folder) or {}
     weights = load_file(folder / "adapter_model.safetensors")
     plain = all(key.endswith((".lora_A.weight", ".lora_B.weight")) for key in weights)

@@ -7,40 +7,26 @@ from typing import Any
 import numpy as np
 import torch
 from peft import PeftModel
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import DynamicCache
 
-from coa_core.models.attention import use_tree_attention
 from coa_core.models.engine.cache import PrefixCache
-from coa_core.models.engine.linear import ServingLinear, Spans, read_adapter
+from coa_core.models.engine.decoder import Decoder
+from coa_core.models.engine.linear import read_adapter
 from coa_core.models.engine.request import Request
-from coa_core.models.tiles import Branch, attend_tiles, pair, plan_tiles
+from coa_core.models.tiles import Branch, plan_tiles
 
 
 class TreeRunner:
     """Computes each distinct token once, whether its twin ran earlier or runs in the same step."""
 
     def __init__(self, model: Any, cache_tokens: int) -> None:
-        use_tree_attention(model)
-        self._config, self._body = model.config, model.model
-        self._spans: Spans = []
-        self._linears: dict[str, ServingLinear] = {}
-        for name in [name for name, m in model.named_modules() if isinstance(m, nn.Linear)]:
-            spans = [] if name == "lm_head" else self._spans
-            self._linears[name] = ServingLinear(model.get_submodule(name), spans)
-            model.set_submodule(name, self._linears[name])
-        layers = self._body.layers
-        shape = (cache_tokens, 2, self._config.num_key_value_heads, layers[0].self_attn.head_dim)
-        self._pairs = self._body.embed_tokens.weight.new_empty(len(layers), *shape)
+        self._config, self._decoder = model.config, Decoder(model, cache_tokens)
         self._cache = PrefixCache(cache_tokens)
-        self._prefill_tokens = 512 if self._pairs.device.type == "cpu" else 8192
+        self._prefill_tokens = 512 if self._decoder.like.is_cpu else 8192
 
     def load_adapter(self, name: str, folder: Path) -> None:
-        weights = read_adapter(folder, self._pairs)
-        for layer, linear in self._linears.items():
-            linear.adapters.pop(name, None)
-            if layer in weights:
-                linear.adapters[name] = weights[layer]
+        self._decoder.load_adapter(name, read_adapter(folder, self._decoder.like))
         self._cache = PrefixCache(self._cache.capacity)
 
     def admit(self, request: Request, running: list[Request]) -> bool:
@@ -61,7 +47,7 @@ class TreeRunner:
         positions: list[int] = []
         branches: list[Branch] = []
         budget = self._prefill_tokens
-        self._spans.clear()
+        spans: list[tuple[str, slice]] = []
         for adapter, requests in groupby(sorted(running, key=lambda r: r.order), _adapter):
             first_row = len(rows)
             for request in requests:
@@ -78,26 +64,16 @@ class TreeRunner:
                     positions.append(position)
                 if new:
                     branches.append(Branch(np.array(request.slots), new))
-            self._spans.append((adapter, slice(first_row, len(rows))))
+            spans.append((adapter, slice(first_row, len(rows))))
 
-        device = self._pairs.device
-        tiles = plan_tiles(branches, self._config, self._pairs)
-        slots = torch.tensor(list(rows), device=device)
-
-        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-            pairs = self._pairs[layer].index_copy_(0, slots, pair(key, value))
-            return attend_tiles(tiles, query, pairs, scale)
-
-        hidden = self._body(
-            input_ids=torch.tensor([tokens], device=device),
-            position_ids=torch.tensor([positions], device=device),
-            use_cache=False,
-            attend=attend,
-        ).last_hidden_state[0]
+        like = self._decoder.like
+        tiling = plan_tiles(branches, self._config, like)
+        columns = torch.tensor([tokens, positions, list(rows)], device=like.device)
+        hidden = self._decoder(columns[0], columns[1], columns[2], tiling, spans)
         ready = [request for request in running if len(request.slots) == len(request.tokens)]
         if not ready:
             return [], hidden[:0]
-        return ready, self._linears["lm_head"](hidden[[rows[r.slots[-1]] for r in ready]])
+        return ready, self._decoder.head(hidden[[rows[r.slots[-1]] for r in ready]])
 
 
 def _adapter(request: Request) -> str:

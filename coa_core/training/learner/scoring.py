@@ -42,8 +42,8 @@ class TreeScorer(nn.Module):
     def _tiled(self, pack: Pack) -> Attend:
         tiles = plan_tiles(pack.branches, self.model.config, self.model.lm_head.weight)
         return lambda _, query, key, value, scale: attend_tiles(
-            tiles, query, pair(key, value), scale
-        )
+            tiles, query[0].transpose(0, 1), pair(key, value), scale
+        )[None]
 
 
 def tree_mask(pack: Pack, device: torch.device) -> BlockMask:

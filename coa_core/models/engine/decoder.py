@@ -1,0 +1,71 @@
+"""The forward pass of the Llama family, for sampling.
+
+A decoding step is a few thousand tiny operations, and their number sets its time. This does what
+the transformers modules do with half as many, mostly in place. Tests compare the two.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import rms_norm
+
+from coa_core.models.engine.linear import Adapter, Projection, Spans
+from coa_core.models.tiles import Tiling, attend_tiles
+
+
+class _Layer:
+    def __init__(self, model: Any, number: int, cache_tokens: int) -> None:
+        modules, name = model.model.layers[number], f"model.layers.{number}"
+        self.qkv = Projection(model, *(f"{name}.self_attn.{letter}_proj" for letter in "qkv"))
+        self.out = Projection(model, f"{name}.self_attn.o_proj")
+        self.gate_up = Projection(model, f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj")
+        self.down = Projection(model, f"{name}.mlp.down_proj")
+        attention, kv_heads = modules.self_attn, model.config.num_key_value_heads
+        self.norms = {
+            name.rpartition(".")[2]: (norm.weight.shape, norm.weight.data, norm.variance_epsilon)
+            for name, norm in modules.named_modules()
+            if name.endswith("norm")
+        }
+        self.activation, self.scale = modules.mlp.act_fn.forward, attention.scaling
+        like = model.model.embed_tokens.weight
+        self.cache = like.new_empty(cache_tokens, 2, kv_heads, attention.head_dim)
+
+
+class Decoder:
+    """Takes the model apart, and owns the keys and values of `cache_tokens` slots."""
+
+    def __init__(self, model: Any, cache_tokens: int) -> None:
+        self._body, self._heads = model.model, model.config.num_attention_heads
+        self._layers = [_Layer(model, n, cache_tokens) for n in range(len(model.model.layers))]
+        self.head = Projection(model, "lm_head")
+        self.like: Tensor = self._body.embed_tokens.weight  # in device and dtype
+
+    def load_adapter(self, name: str, weights: Adapter) -> None:
+        for layer in self._layers:
+            for projection in (layer.qkv, layer.out, layer.gate_up, layer.down):
+                projection.load_adapter(name, weights)
+
+    def __call__(
+        self, tokens: Tensor, positions: Tensor, slots: Tensor, tiling: Tiling, spans: Spans
+    ) -> Tensor:
+        """Hidden states [T, width]. The tokens' keys and values are written to `slots`."""
+        x, heads = self._body.embed_tokens(tokens), self._heads
+        _, _, kv_heads, width = self._layers[0].cache.shape
+        cos, sin = (part[0, :, None] for part in self._body.rotary_emb(x, positions[None]))
+        sin = torch.cat((-sin[..., : width // 2], sin[..., width // 2 :]), -1)
+        for layer in self._layers:
+            qkv = layer.qkv(rms_norm(x, *layer.norms["input_layernorm"]), spans)
+            qkv = qkv.view(len(x), -1, width)  # [T, heads + 2 × kv heads, D]
+            query, rotated = qkv[:, :heads], qkv[:, : heads + kv_heads]
+            if "q_norm" in layer.norms:
+                query.copy_(rms_norm(query, *layer.norms["q_norm"]))
+                rotated[:, heads:] = rms_norm(rotated[:, heads:], *layer.norms["k_norm"])
+            swapped = rotated.roll(width // 2, -1)
+            rotated.mul_(cos).addcmul_(swapped, sin)
+            layer.cache.index_copy_(0, slots, qkv[:, heads:].unflatten(1, (2, kv_heads)))
+            x += layer.out(attend_tiles(tiling, query, layer.cache, layer.scale).flatten(1), spans)
+            normed = rms_norm(x, *layer.norms["post_attention_layernorm"])
+            gate, up = layer.gate_up(normed, spans).chunk(2, 1)
+            x += layer.down(layer.activation(gate).mul_(up), spans)
+        return self._body.norm(x)
