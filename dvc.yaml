@@ -17,10 +17,10 @@ stages:
       inputs,
       coa_core/__init__.py, coa_core/data/files, coa_core/data/options.py, coa_core/data/splits.py,
       coa_core/data/stored_tasks.py, coa_core/data/tables.py, coa_core/data/world,
-      coa_core/errors.py, coa_core/settings.py, coa_core/stages/__init__.py,
+      coa_core/errors.py, coa_core/processes.py, coa_core/settings.py, coa_core/stages/__init__.py,
       coa_core/stages/prepare.py, coa_core/stages/shared/paths.py,
       coa_core/stages/shared/tracking.py, coa_core/tools/passages.py, coa_core/tools/search.py,
-      coa_core/types.py,
+      coa_core/tracking/outbox.py, coa_core/tracking/traces.py, coa_core/types.py,
     ]
 
   generate:
@@ -32,14 +32,16 @@ stages:
       artifacts/prepare/sft.parquet, artifacts/prepare/index,
       coa_core/__init__.py, coa_core/cache.py, coa_core/concurrency.py,
       coa_core/data/stored_tasks.py, coa_core/data/tables.py, coa_core/errors.py,
-      coa_core/evaluation/attempts.py, coa_core/evaluation/intervals.py, coa_core/graders,
-      coa_core/http.py, coa_core/models, coa_core/programs/plans.py, coa_core/programs/prompting.py,
+      coa_core/evaluation/attempts.py, coa_core/evaluation/intervals.py,
+      coa_core/evaluation/journal.py, coa_core/graders, coa_core/http.py, coa_core/models,
+      coa_core/processes.py, coa_core/programs/plans.py, coa_core/programs/prompting.py,
       coa_core/programs/teacher.py, coa_core/programs/teacher_prompts.py, coa_core/progress.py,
-      coa_core/rollouts, coa_core/sandbox, coa_core/service.py, coa_core/settings.py,
-      coa_core/stages/__init__.py, coa_core/stages/generate.py, coa_core/stages/shared/graded.py,
-      coa_core/stages/shared/params.py, coa_core/stages/shared/paths.py,
-      coa_core/stages/shared/runtime.py, coa_core/stages/shared/teacher.py,
-      coa_core/stages/shared/tracking.py, coa_core/tools, coa_core/types.py,
+      coa_core/rollouts, coa_core/sandbox, coa_core/sealed.py, coa_core/service.py,
+      coa_core/settings.py, coa_core/stages/__init__.py, coa_core/stages/generate.py,
+      coa_core/stages/shared/graded.py, coa_core/stages/shared/params.py,
+      coa_core/stages/shared/paths.py, coa_core/stages/shared/runtime.py,
+      coa_core/stages/shared/teacher.py, coa_core/stages/shared/tracking.py, coa_core/tools,
+      coa_core/tracking/outbox.py, coa_core/tracking/traces.py, coa_core/types.py,
     ]
 
   filter:
@@ -50,9 +52,10 @@ stages:
     deps: [
       artifacts/generate,
       coa_core/__init__.py, coa_core/data/tables.py, coa_core/data/trajectories.py,
-      coa_core/errors.py, coa_core/rollouts/tags.py, coa_core/settings.py,
+      coa_core/errors.py, coa_core/processes.py, coa_core/rollouts/tags.py, coa_core/settings.py,
       coa_core/stages/__init__.py, coa_core/stages/filter.py, coa_core/stages/shared/paths.py,
-      coa_core/stages/shared/tracking.py, coa_core/types.py,
+      coa_core/stages/shared/tracking.py, coa_core/tracking/outbox.py, coa_core/tracking/traces.py,
+      coa_core/types.py,
     ]
 
   sft:
@@ -65,12 +68,15 @@ stages:
       coa_core/__init__.py, coa_core/concurrency.py, coa_core/data/tables.py, coa_core/errors.py,
       coa_core/losses/objectives.py, coa_core/models/attention.py, coa_core/models/loading.py,
       coa_core/models/products.py, coa_core/models/rendering.py, coa_core/models/settings.py,
-      coa_core/models/tiles.py, coa_core/programs/agent_prompts.py, coa_core/programs/prompting.py,
-      coa_core/progress.py, coa_core/rollouts/episode.py, coa_core/rollouts/tags.py,
-      coa_core/rollouts/toolbox.py, coa_core/rollouts/usage.py, coa_core/settings.py,
-      coa_core/stages/__init__.py, coa_core/stages/sft.py, coa_core/stages/shared/checkpoints.py,
+      coa_core/models/tiles.py, coa_core/processes.py, coa_core/programs/agent_prompts.py,
+      coa_core/programs/prompting.py, coa_core/progress.py, coa_core/rollouts/episode.py,
+      coa_core/rollouts/tags.py, coa_core/rollouts/toolbox.py, coa_core/rollouts/usage.py,
+      coa_core/sealed.py, coa_core/settings.py, coa_core/stages/__init__.py, coa_core/stages/sft.py,
+      coa_core/stages/shared/checkpoints.py, coa_core/stages/shared/course.py,
       coa_core/stages/shared/paths.py, coa_core/stages/shared/tracking.py,
-      coa_core/training/learner, coa_core/training/sft.py, coa_core/types.py,
+      coa_core/tracking/outbox.py, coa_core/tracking/traces.py, coa_core/training/learner,
+      coa_core/training/ranks.py, coa_core/training/sft.py, coa_core/training/snapshots.py,
+      coa_core/types.py,
     ]
 
   rl:
@@ -82,16 +88,19 @@ stages:
       artifacts/sft, artifacts/prepare/rl.parquet, artifacts/prepare/index,
       coa_core/__init__.py, coa_core/cache.py, coa_core/concurrency.py,
       coa_core/data/stored_tasks.py, coa_core/data/tables.py, coa_core/errors.py,
-      coa_core/evaluation/attempts.py, coa_core/evaluation/intervals.py, coa_core/graders,
-      coa_core/http.py, coa_core/losses, coa_core/models, coa_core/programs/agent.py,
+      coa_core/evaluation/attempts.py, coa_core/evaluation/intervals.py,
+      coa_core/evaluation/journal.py, coa_core/graders, coa_core/http.py, coa_core/losses,
+      coa_core/models, coa_core/processes.py, coa_core/programs/agent.py,
       coa_core/programs/agent_prompts.py, coa_core/programs/prompting.py, coa_core/progress.py,
-      coa_core/rollouts, coa_core/sandbox, coa_core/service.py, coa_core/settings.py,
-      coa_core/stages/__init__.py, coa_core/stages/rl.py, coa_core/stages/shared/checkpoints.py,
+      coa_core/rollouts, coa_core/sandbox, coa_core/sealed.py, coa_core/service.py,
+      coa_core/settings.py, coa_core/stages/__init__.py, coa_core/stages/rl.py,
+      coa_core/stages/shared/checkpoints.py, coa_core/stages/shared/course.py,
       coa_core/stages/shared/graded.py, coa_core/stages/shared/params.py,
       coa_core/stages/shared/paths.py, coa_core/stages/shared/runtime.py,
-      coa_core/stages/shared/tracking.py, coa_core/tools, coa_core/training/learner,
-      coa_core/training/order.py, coa_core/training/rl.py, coa_core/training/settings.py,
-      coa_core/training/trainee.py, coa_core/types.py,
+      coa_core/stages/shared/tracking.py, coa_core/tools, coa_core/tracking/outbox.py,
+      coa_core/tracking/traces.py, coa_core/training/learner, coa_core/training/order.py,
+      coa_core/training/ranks.py, coa_core/training/rl.py, coa_core/training/settings.py,
+      coa_core/training/snapshots.py, coa_core/training/trainee.py, coa_core/types.py,
     ]
 
   comas:
@@ -103,15 +112,17 @@ stages:
       artifacts/rl, artifacts/prepare/comas.parquet, artifacts/prepare/index,
       coa_core/__init__.py, coa_core/cache.py, coa_core/concurrency.py,
       coa_core/data/stored_tasks.py, coa_core/data/tables.py, coa_core/errors.py, coa_core/http.py,
-      coa_core/losses, coa_core/models, coa_core/programs/agent.py,
+      coa_core/losses, coa_core/models, coa_core/processes.py, coa_core/programs/agent.py,
       coa_core/programs/agent_prompts.py, coa_core/programs/discussion.py,
       coa_core/programs/prompting.py, coa_core/progress.py, coa_core/rollouts, coa_core/sandbox,
-      coa_core/service.py, coa_core/settings.py, coa_core/stages/__init__.py,
+      coa_core/sealed.py, coa_core/service.py, coa_core/settings.py, coa_core/stages/__init__.py,
       coa_core/stages/comas.py, coa_core/stages/shared/checkpoints.py,
-      coa_core/stages/shared/params.py, coa_core/stages/shared/paths.py,
-      coa_core/stages/shared/runtime.py, coa_core/stages/shared/tracking.py, coa_core/tools,
-      coa_core/training/comas.py, coa_core/training/learner, coa_core/training/order.py,
-      coa_core/training/settings.py, coa_core/training/trainee.py, coa_core/types.py,
+      coa_core/stages/shared/course.py, coa_core/stages/shared/params.py,
+      coa_core/stages/shared/paths.py, coa_core/stages/shared/runtime.py,
+      coa_core/stages/shared/tracking.py, coa_core/tools, coa_core/tracking/outbox.py,
+      coa_core/tracking/traces.py, coa_core/training/comas.py, coa_core/training/learner,
+      coa_core/training/order.py, coa_core/training/ranks.py, coa_core/training/settings.py,
+      coa_core/training/snapshots.py, coa_core/training/trainee.py, coa_core/types.py,
     ]
 
   evaluate:
@@ -124,17 +135,18 @@ stages:
       artifacts/prepare/test.parquet, artifacts/prepare/index,
       coa_core/__init__.py, coa_core/cache.py, coa_core/concurrency.py,
       coa_core/data/stored_tasks.py, coa_core/data/tables.py, coa_core/errors.py,
-      coa_core/evaluation/attempts.py, coa_core/evaluation/intervals.py, coa_core/graders,
-      coa_core/http.py, coa_core/models, coa_core/programs/agent.py,
-      coa_core/programs/agent_prompts.py, coa_core/programs/plans.py,
-      coa_core/programs/prompting.py, coa_core/programs/teacher.py,
+      coa_core/evaluation/attempts.py, coa_core/evaluation/intervals.py,
+      coa_core/evaluation/journal.py, coa_core/graders, coa_core/http.py, coa_core/models,
+      coa_core/processes.py, coa_core/programs/agent.py, coa_core/programs/agent_prompts.py,
+      coa_core/programs/plans.py, coa_core/programs/prompting.py, coa_core/programs/teacher.py,
       coa_core/programs/teacher_prompts.py, coa_core/progress.py, coa_core/rollouts,
-      coa_core/sandbox, coa_core/service.py, coa_core/settings.py, coa_core/stages/__init__.py,
-      coa_core/stages/evaluate.py, coa_core/stages/shared/checkpoints.py,
-      coa_core/stages/shared/graded.py, coa_core/stages/shared/params.py,
-      coa_core/stages/shared/paths.py, coa_core/stages/shared/runtime.py,
-      coa_core/stages/shared/teacher.py, coa_core/stages/shared/tracking.py, coa_core/tools,
-      coa_core/types.py,
+      coa_core/sandbox, coa_core/sealed.py, coa_core/service.py, coa_core/settings.py,
+      coa_core/stages/__init__.py, coa_core/stages/evaluate.py,
+      coa_core/stages/shared/checkpoints.py, coa_core/stages/shared/graded.py,
+      coa_core/stages/shared/params.py, coa_core/stages/shared/paths.py,
+      coa_core/stages/shared/runtime.py, coa_core/stages/shared/teacher.py,
+      coa_core/stages/shared/tracking.py, coa_core/tools, coa_core/tracking/outbox.py,
+      coa_core/tracking/traces.py, coa_core/types.py,
     ]
 
   xmas_bench:
@@ -148,15 +160,16 @@ stages:
       coa_core/__init__.py, coa_core/cache.py, coa_core/concurrency.py,
       coa_core/data/stored_tasks.py, coa_core/data/tables.py, coa_core/errors.py,
       coa_core/evaluation/attempts.py, coa_core/evaluation/grid.py,
-      coa_core/evaluation/intervals.py, coa_core/graders, coa_core/http.py, coa_core/models,
-      coa_core/programs/agent.py, coa_core/programs/agent_prompts.py,
-      coa_core/programs/functions.py, coa_core/programs/prompting.py, coa_core/progress.py,
-      coa_core/rollouts, coa_core/sandbox, coa_core/service.py, coa_core/settings.py,
-      coa_core/stages/__init__.py, coa_core/stages/shared/checkpoints.py,
-      coa_core/stages/shared/graded.py, coa_core/stages/shared/params.py,
-      coa_core/stages/shared/paths.py, coa_core/stages/shared/pool.py,
-      coa_core/stages/shared/runtime.py, coa_core/stages/shared/tracking.py,
-      coa_core/stages/xmas_bench.py, coa_core/tools, coa_core/types.py,
+      coa_core/evaluation/intervals.py, coa_core/evaluation/journal.py, coa_core/graders,
+      coa_core/http.py, coa_core/models, coa_core/processes.py, coa_core/programs/agent.py,
+      coa_core/programs/agent_prompts.py, coa_core/programs/functions.py,
+      coa_core/programs/prompting.py, coa_core/progress.py, coa_core/rollouts, coa_core/sandbox,
+      coa_core/sealed.py, coa_core/service.py, coa_core/settings.py, coa_core/stages/__init__.py,
+      coa_core/stages/shared/checkpoints.py, coa_core/stages/shared/graded.py,
+      coa_core/stages/shared/params.py, coa_core/stages/shared/paths.py,
+      coa_core/stages/shared/pool.py, coa_core/stages/shared/runtime.py,
+      coa_core/stages/shared/tracking.py, coa_core/stages/xmas_bench.py, coa_core/tools,
+      coa_core/tracking/outbox.py, coa_core/tracking/traces.py, coa_core/types.py,
     ]
 
   xmas_design:
@@ -170,15 +183,17 @@ stages:
       coa_core/__init__.py, coa_core/cache.py, coa_core/concurrency.py,
       coa_core/data/stored_tasks.py, coa_core/data/tables.py, coa_core/errors.py,
       coa_core/evaluation/attempts.py, coa_core/evaluation/grid.py,
-      coa_core/evaluation/intervals.py, coa_core/graders, coa_core/http.py, coa_core/models,
-      coa_core/programs/agent.py, coa_core/programs/agent_prompts.py,
-      coa_core/programs/functions.py, coa_core/programs/prompting.py, coa_core/programs/proto.py,
-      coa_core/progress.py, coa_core/rollouts, coa_core/sandbox, coa_core/service.py,
+      coa_core/evaluation/intervals.py, coa_core/evaluation/journal.py, coa_core/graders,
+      coa_core/http.py, coa_core/models, coa_core/processes.py, coa_core/programs/agent.py,
+      coa_core/programs/agent_prompts.py, coa_core/programs/functions.py,
+      coa_core/programs/prompting.py, coa_core/programs/proto.py, coa_core/progress.py,
+      coa_core/rollouts, coa_core/sandbox, coa_core/sealed.py, coa_core/service.py,
       coa_core/settings.py, coa_core/stages/__init__.py, coa_core/stages/shared/checkpoints.py,
       coa_core/stages/shared/graded.py, coa_core/stages/shared/params.py,
       coa_core/stages/shared/paths.py, coa_core/stages/shared/pool.py,
       coa_core/stages/shared/runtime.py, coa_core/stages/shared/tracking.py,
-      coa_core/stages/xmas_design.py, coa_core/tools, coa_core/types.py,
+      coa_core/stages/xmas_design.py, coa_core/tools, coa_core/tracking/outbox.py,
+      coa_core/tracking/traces.py, coa_core/types.py,
     ]
 
   report:
@@ -187,13 +202,19 @@ stages:
     outs: [reports/index.html]
     metrics: [{metrics/report.json: {cache: false}}]
     deps: [
-      artifacts/sft/models.json, artifacts/rl/models.json, artifacts/comas/models.json,
+      params.yaml, artifacts/sft/models.json, artifacts/rl/models.json, artifacts/comas/models.json,
       artifacts/xmas_bench/grid.parquet, metrics/prepare.json, metrics/generate.json,
       metrics/filter.json, metrics/sft.json, metrics/rl.json, metrics/comas.json,
       metrics/evaluate.json, metrics/xmas_bench.json, metrics/xmas_design.json,
       coa_core/evaluation/report.html,
       coa_core/__init__.py, coa_core/data/tables.py, coa_core/errors.py,
-      coa_core/evaluation/report.py, coa_core/settings.py, coa_core/stages/__init__.py,
-      coa_core/stages/report.py, coa_core/stages/shared/checkpoints.py,
+      coa_core/evaluation/report.py, coa_core/processes.py, coa_core/settings.py,
+      coa_core/stages/__init__.py, coa_core/stages/report.py, coa_core/stages/shared/checkpoints.py,
       coa_core/stages/shared/paths.py, coa_core/stages/shared/tracking.py,
+      coa_core/tracking/outbox.py, coa_core/tracking/traces.py,
     ]
+
+plots:
+  - sft_loss: {x: step, y: {artifacts/sft/curve.csv: loss}}
+  - rl_reward: {x: step, y: {artifacts/rl/curve.csv: reward}}
+  - comas_reward: {x: step, y: {artifacts/comas/curve.csv: [reward/solver, reward/scorer]}}

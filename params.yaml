@@ -57,11 +57,16 @@ sampler:  # each stage below chooses its `backend`: torch (in-process) or vllm
   context_tokens: 4096
   cache_tokens: 20000  # torch: the size of the KV cache
   max_batch: 64
+  rows_per_checkpoint: 512  # of generate, evaluate and X-MAS; the batch drains at each
   vllm:  # docs/vllm.md
     urls: {}  # running replicas by model name; a model without any gets a server of its own
     python: null  # the interpreter of a separate vLLM environment
     gpu_memory: 0.4  # the share of the GPU that each started server takes
     sleep: false  # true gives that memory to the learner during updates
+
+run:  # nothing here changes a result
+  checkpoint_seconds: 120  # between the checkpoints that training resumes from
+  traces: 10  # episodes of each model that MLflow gets as traces
 
 generate:
   backend: torch
@@ -82,6 +87,8 @@ sft:
     lora_rank: 16  # null trains all weights
     micro_batch_tokens: 512  # bounds memory, and does not change the update
     gradient_checkpointing: false
+    processes: 1  # one a GPU, in any stage's learner: docs/cluster.md
+    strategy: ddp  # or fsdp2, which shards weights and optimiser
 
 rl:  # DAPO
   enabled: true

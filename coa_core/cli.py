@@ -29,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument("--preset", default="quickstart", help="quickstart (default), smoke or gpu")
     commands.add_parser("check", help="check this workspace's params.yaml")
+    commands.add_parser("sync", help="deliver what MLflow missed while it was down")
 
     source = argparse.ArgumentParser(add_help=False)
     source.add_argument("path", type=Path, metavar="FILE")
@@ -68,6 +69,10 @@ def _run(args: argparse.Namespace) -> None:
             from coa_core.commands.check import check
 
             check()
+        case "sync":
+            from coa_core.commands.stage import sync
+
+            sync()
         case "tasks":
             from coa_core.commands.tasks import print_tasks
 
@@ -97,7 +102,7 @@ def main() -> None:
         sys.stdout.flush()
     except (UserError, Outage) as error:
         print(f"coa: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, UserError) else 1)
+        sys.exit(2 if isinstance(error, UserError) else os.EX_TEMPFAIL)
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:  # as in `coa tasks FILE | head`

@@ -1,31 +1,22 @@
 """Progress with time remaining, on standard error."""
 
 import sys
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
-from coa_core.concurrency import each
-
-T = TypeVar("T")
-R = TypeVar("R")
+from coa_core.processes import rank
 
 
-def progress(label: str, total: int) -> "tqdm[Any]":
+def progress(label: str, total: int, done: int = 0) -> "tqdm[Any]":
     # Batched work ends in bursts, so the estimate uses the mean rate. A log gets fewer lines.
     pause = 0.5 if sys.stderr.isatty() else 15
-    return tqdm(desc=label, total=total, smoothing=0, mininterval=pause, miniters=1)
-
-
-async def each_shown(
-    label: str, work: Callable[[T], Awaitable[R]], items: Sequence[T], limit: int
-) -> list[R]:
-    with progress(label, len(items)) as bar:
-
-        async def counted(item: T) -> R:
-            result = await work(item)
-            bar.update()
-            return result
-
-        return await each(counted, items, limit)
+    return tqdm(
+        desc=label,
+        total=total,
+        initial=done,
+        smoothing=0,
+        mininterval=pause,
+        miniters=1,
+        disable=rank() > 0,
+    )

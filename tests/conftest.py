@@ -1,4 +1,5 @@
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,19 @@ def test_data():
     if not folder:
         pytest.skip("COA_TEST_DATA does not name a folder of public data samples")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def trained(tiny, tmp_path_factory):
+    """A tiny workspace after unbroken runs of its stages. Copy it before you change it."""
+    from tests.tiny_pipeline import make_workspace, run_here, write_lessons
+
+    folder = make_workspace(tmp_path_factory.mktemp("trained"), tiny())
+    write_lessons(folder)
+    for stage in ("prepare", "generate", "sft", "rl", "comas", "evaluate", "xmas_bench"):
+        run_here(folder, stage)
+    shutil.rmtree(folder / ".coa")
+    return folder
 
 
 @pytest.fixture(scope="session")

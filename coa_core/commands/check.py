@@ -12,6 +12,11 @@ from ruamel.yaml import YAML, YAMLError
 from coa_core.errors import UserError
 from coa_core.settings import Settings
 from coa_core.stages import STAGES
+from coa_core.stages.shared.tracking import RunSettings
+
+
+class _RunParams(Settings):
+    run: RunSettings = RunSettings()
 
 
 def stage_module(stage: str) -> Any:
@@ -19,7 +24,7 @@ def stage_module(stage: str) -> Any:
 
 
 def read_params(path: Path = Path("params.yaml")) -> dict[str, Settings]:
-    """Each stage's params."""
+    """Each stage's params, and under `run` those that belong to none."""
     try:
         given = YAML(typ="safe", pure=True).load(path.read_bytes())
     except FileNotFoundError:
@@ -36,6 +41,7 @@ def read_params(path: Path = Path("params.yaml")) -> dict[str, Settings]:
         raise UserError(f"{path} must hold keys and values. `coa init DIR` writes a whole one.")
 
     models = {stage: stage_module(stage).Params for stage in STAGES}
+    models["run"] = _RunParams
     known = sorted({key for model in models.values() for key in model.model_fields})
     faults = [f"{key}: {_unknown(str(key), known)}" for key in given if key not in known]
     params = {}
@@ -46,7 +52,7 @@ def read_params(path: Path = Path("params.yaml")) -> dict[str, Settings]:
             faults += _explain(error, model)
     if faults:
         raise UserError(f"{path}:" + "".join(f"\n  {fault}" for fault in dict.fromkeys(faults)))
-    return params
+    return params | {"run": params["run"].run}
 
 
 def check() -> None:

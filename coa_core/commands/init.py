@@ -15,7 +15,7 @@ VERSION_FILE = Path("coa.version")
 _PACKAGE = Path(__file__).parents[1]
 _FILES = {
     VERSION_FILE: f"{__version__}\n",
-    Path(".gitignore"): "/.coa/\n/artifacts/\n/reports/\n/mlflow.db*\n/mlruns/\n",
+    Path(".gitignore"): "/.coa/\n/artifacts/\n/reports/\n/mlflow.db*\n/mlruns/\n/dvc_plots/\n",
     Path("inputs/.gitignore"): "*.sha256\n",
 }
 
@@ -28,11 +28,7 @@ def init(folder: Path, preset: str) -> None:
         if (folder / name).exists():
             raise UserError(f"{folder / name} exists, and is left as it is. Name a new folder.")
 
-    yaml = YAML()
-    yaml.width = 200
-    yaml.representer.add_representer(
-        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
-    )
+    yaml = round_trip_yaml()
     params, graph = (yaml.load(_template(name)) for name in ("params.yaml", "dvc.yaml"))
     _overlay(params, yaml.load(presets[preset]) or {})
     try:
@@ -48,6 +44,15 @@ def init(folder: Path, preset: str) -> None:
         ) from error
     _init_dvc(folder)
     print(f"Made {folder} with the {preset} preset. Run `dvc repro` in it.")
+
+
+def round_trip_yaml() -> YAML:
+    yaml = YAML()
+    yaml.width = 200
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return yaml
 
 
 def _template(name: str) -> Path:
@@ -72,7 +77,7 @@ def _without_source(graph: Mapping[str, Any]) -> dict[str, Any]:
         if "deps" in stage:
             data = [dep for dep in stage["deps"] if not dep.startswith("coa_core/")]
             stages[name]["deps"] = [str(VERSION_FILE), *data]
-    return {"stages": stages}
+    return {**graph, "stages": stages}
 
 
 def _init_dvc(folder: Path) -> None:

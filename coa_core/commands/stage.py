@@ -1,50 +1,105 @@
 """Runs one node of the graph in this process. DVC calls this; people call `dvc repro`."""
 
 import asyncio
-import ctypes
-import hashlib
-import signal
-import sys
+import errno
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from coa_core import __version__
 from coa_core.commands.check import read_params, stage_module
 from coa_core.commands.init import VERSION_FILE
-from coa_core.errors import UserError
-from coa_core.stages.shared.paths import ARTIFACTS
-from coa_core.stages.shared.tracking import tracked
+from coa_core.commands.launch import joined, launch
+from coa_core.commands.provenance import origin_tags, resume_key
+from coa_core.errors import Outage, UserError
+from coa_core.processes import end_with_parent, rank, under_torchrun
+from coa_core.sealed import digest_of
+from coa_core.stages import STAGES
+from coa_core.stages.shared import paths
+from coa_core.stages.shared.tracking import Run, flatten, result_id
+from coa_core.tracking import outbox
+from coa_core.tracking.courier import courier, deliver
 
 
 def run_stage(stage: str) -> None:
-    _end_with_parent()
+    end_with_parent()  # a stage that outlived its `dvc` would be joined by a second copy
     if VERSION_FILE.is_file() and (wanted := VERSION_FILE.read_text().strip()) != __version__:
         raise UserError(
             f"This workspace was made with version {wanted}, and {__version__} is installed. "
             f"Install {wanted}, or write {__version__} into {VERSION_FILE} to run all stages again."
         )
-    params = read_params()[stage]
-    (ARTIFACTS / stage).mkdir(parents=True, exist_ok=True)
-    with tracked(stage, params.model_dump(mode="json")) as tracker:
-        tracker.finish(asyncio.run(stage_module(stage).run(params, tracker)))
+    everything: dict[str, Any] = read_params()
+    params, settings = everything[stage], everything["run"]
+    own = getattr(params, stage, None)
+    learner = own.learner if hasattr(own, "learner") and own.enabled else None
+    if learner and learner.processes * learner.nodes > 1 and not under_torchrun():
+        return launch(stage, learner, settings.node_launcher)
+
+    run = Run(stage, settings, paths.RESUME / stage / resume_key(stage, params))
+    with joined(params), _explaining_a_full_disk():
+        (paths.ARTIFACTS / stage).mkdir(parents=True, exist_ok=True)
+        if rank():
+            asyncio.run(stage_module(stage).run(params, run))
+            return None
+        with courier(run.id), _tracked(run, everything):
+            run.finish(asyncio.run(stage_module(stage).run(params, run)))
+    return shutil.rmtree(paths.RESUME / stage, ignore_errors=True)
+
+
+@contextmanager
+def _tracked(run: Run, params: Mapping[str, Any]) -> Iterator[None]:
+    """No process spans a `dvc repro`, so the last stage's run stands for the whole pipeline."""
+    whole = run.stage == "report"
+    shown: dict[str, Any] = {}
+    for stage in STAGES if whole else [run.stage]:
+        shown |= flatten(params[stage].model_dump(mode="json"))
+    texts = {key: str(value)[:6000] for key, value in shown.items()}
+    run.post("start", name="pipeline" if whole else run.stage, params=texts)
+    run.post("tags", tags=origin_tags(run.stage))
+    try:
+        yield
+    except BaseException as error:
+        with suppress(OSError):
+            run.post("end", status="FAILED" if isinstance(error, Exception) else "KILLED")
+        raise
+    if whole:
+        run.post("link", results={stage: result_id(stage, params[stage]) for stage in STAGES[:-1]})
+    run.post("tags", tags={"coa.result": result_id(run.stage, params[run.stage])})
+    run.post("end", status="FINISHED")
+
+
+@contextmanager
+def _explaining_a_full_disk() -> Iterator[None]:
+    """torch, polars and safetensors each wrap the error in one of their own."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        texts = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT)]
+        while cause and not any(text in str(cause) for text in texts):
+            cause = cause.__cause__ or cause.__context__
+        if cause is None:
+            raise
+        raise UserError(
+            f"The disk of {Path.cwd()} is full. Free some space and run again: "
+            "the stage goes on from its last checkpoint."
+        ) from error
 
 
 def fingerprint(name: str) -> None:
     """DVC cannot take a list of deps from params, so each data file has a node that hashes it."""
     params: Any = read_params()["prepare"]
-    root: Path = params.data.files[name].path
-    digest = hashlib.sha256()
-    for path in [root] if root.is_file() else sorted(filter(Path.is_file, root.rglob("*"))):
-        with path.open("rb") as file:
-            digest.update(
-                bytes(path.relative_to(root)) + hashlib.file_digest(file, "sha256").digest()
-            )
-    Path("inputs", f"{name}.sha256").write_text(digest.hexdigest() + "\n")
+    Path("inputs", f"{name}.sha256").write_text(digest_of(params.data.files[name].path) + "\n")
 
 
-def _end_with_parent() -> None:
-    """A stage that outlived its `dvc` would be joined by a second copy at the next run."""
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    if sys.platform == "linux":
-        set_parent_death_signal = 1
-        ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGTERM)
+def sync() -> None:
+    count = len(outbox.waiting())
+    if count and (cause := deliver()):
+        raise Outage(
+            f"{len(outbox.waiting())} events still wait for MLflow ({cause}). "
+            "Check MLFLOW_TRACKING_URI and the server, and run this again."
+        )
+    print(f"{count} events were delivered to MLflow.")

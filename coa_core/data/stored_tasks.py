@@ -1,13 +1,13 @@
 """Splits on disk."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import polars as pl
 from pydantic import TypeAdapter
 
-from coa_core.data.tables import read_table, write_table
+from coa_core.data.tables import count_rows, read_parts, read_table, write_table
 from coa_core.types import Problem, Task
 
 _TEXT, _TEXTS = pl.String(), pl.List(pl.String)
@@ -27,8 +27,22 @@ def write_tasks(tasks: Sequence[Task], path: Path) -> None:
     write_table(pl.DataFrame(rows, schema=_PROBLEM | _GOLD), path)
 
 
+@dataclass(frozen=True)
+class StoredTasks:
+    """A split that is never in memory all at once."""
+
+    path: Path
+
+    def __len__(self) -> int:
+        return count_rows(self.path)
+
+    def __iter__(self) -> Iterator[Task]:
+        for part in read_parts(self.path):
+            yield from TypeAdapter(list[Task]).validate_python(part.to_dicts())
+
+
 def load_tasks(path: Path) -> list[Task]:
-    return TypeAdapter(list[Task]).validate_python(read_table(path).to_dicts())
+    return list(StoredTasks(path))
 
 
 def write_problems(tasks: Sequence[Task], path: Path) -> None:

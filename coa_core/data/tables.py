@@ -1,27 +1,75 @@
-"""Parquet tables that carry their format version."""
+"""Parquet tables that carry their format version, whole or a part at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 import polars as pl
+from pyarrow import ArrowInvalid, parquet
 
 from coa_core.errors import UserError
 
 FORMAT = 1
+_PART_ROWS = 1024
+
+
+class TableWriter:
+    def __init__(self, path: Path) -> None:
+        self._path, self.rows = path, 0
+        self._writer: parquet.ParquetWriter | None = None
+
+    def __enter__(self) -> Self:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.unlink(missing_ok=True)  # MLflow's outbox may hold a link to it
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._writer:
+            self._writer.close()
+        if kind:  # closed, it would pass for a whole table
+            self._path.unlink(missing_ok=True)
+
+    def add(self, part: pl.DataFrame) -> None:
+        table = part.to_arrow()
+        if self._writer is None:
+            schema = table.schema.with_metadata({"coa_format": str(FORMAT)})
+            self._writer = parquet.ParquetWriter(self._path, schema, compression="zstd")
+        self._writer.write_table(table, _PART_ROWS)
+        self.rows += len(part)
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    table.write_parquet(path, metadata={"coa_format": str(FORMAT)})
+    with TableWriter(path) as writer:
+        writer.add(table)
 
 
-def read_table(path: Path) -> pl.DataFrame:
+def read_table(path: Path, *columns: str) -> pl.DataFrame:
+    with _opened(path):
+        return pl.read_parquet(path, columns=list(columns) or None)
+
+
+def read_parts(path: Path) -> Iterator[pl.DataFrame]:
+    with _opened(path) as file:
+        for number in range(file.num_row_groups):
+            yield pl.DataFrame(file.read_row_group(number))
+
+
+def count_rows(path: Path) -> int:
+    with _opened(path) as file:
+        return file.metadata.num_rows
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[parquet.ParquetFile]:
     try:
-        version = pl.read_parquet_metadata(path).get("coa_format")
-        if version == str(FORMAT):
-            return pl.read_parquet(path)
-    except (OSError, pl.exceptions.PolarsError) as error:
+        with parquet.ParquetFile(path) as file:
+            version = (file.metadata.metadata or {}).get(b"coa_format", b"none").decode()
+            if version != str(FORMAT):
+                raise UserError(
+                    f"{path} has format {version}, and this version reads format {FORMAT}. "
+                    "Upgrade the package, or make the file again with `dvc repro --force`."
+                )
+            yield file
+    except (OSError, ArrowInvalid, pl.exceptions.PolarsError) as error:
         raise UserError(f"Cannot read {path} ({error}). Run `dvc repro` to make it.") from error
-    raise UserError(
-        f"{path} has format {version}, and this version reads format {FORMAT}. "
-        "Upgrade the package, or make the file again with `dvc repro --force`."
-    )

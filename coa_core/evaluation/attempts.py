@@ -1,15 +1,18 @@
 """Running a solver on tasks. Every attempt ends in exactly one counted outcome."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import islice
-from typing import Literal, NamedTuple, get_args
+from functools import partial
+from itertools import accumulate, islice, pairwise
+from typing import Literal, NamedTuple, Protocol, get_args
 
 import polars as pl
 
+from coa_core.concurrency import each
 from coa_core.errors import Outage
 from coa_core.evaluation.intervals import paired_difference, wilson
-from coa_core.progress import each_shown
+from coa_core.evaluation.journal import Journal
+from coa_core.progress import progress
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.usage import Usage
@@ -17,6 +20,7 @@ from coa_core.types import Grader, Problem, Task
 
 Outcome = Literal["right", "wrong", "truncated", "malformed", "outage", "ungraded"]
 LOST = ["outage", "ungraded"]  # not the model's doing, so not in the denominator
+_BLOCKS = pl.List(pl.Struct({"tag": pl.String, "text": pl.String}))
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Attempt:
     truncated: bool = False
     usage: Usage = field(default_factory=Usage)
     transcript: str = ""
+    blocks: Sequence[Block] = ()  # of a teacher's run
 
 
 def tagged(answer: str | None) -> str | None:
@@ -34,43 +39,69 @@ def tagged(answer: str | None) -> str | None:
 Solver = Callable[[Problem], Awaitable[Attempt]]
 
 
+class Tasks(Protocol):
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Task]: ...
+
+
 class Paper(NamedTuple):
     solver: Solver
-    tasks: Sequence[Task]
+    tasks: Tasks
     grader: Grader | None = None  # in place of the examiner's
 
 
 @dataclass(frozen=True)
 class Examiner:
+    """A row a task, in order. A solver sees the problem, never the task."""
+
     grader: Grader
     max_outage_share: float
     at_once: int
+    journal: Journal
 
-    async def examine(self, label: str, solver: Solver, tasks: Sequence[Task]) -> pl.DataFrame:
-        """A row a task, in order. The solver sees the problem, never the task."""
-        return (await self.examine_all(label, [Paper(solver, tasks)]))[0]
-
-    async def examine_all(self, label: str, papers: Sequence[Paper]) -> list[pl.DataFrame]:
+    async def examine(self, label: str, papers: Sequence[Paper]) -> list[pl.DataFrame]:
         """Side by side, so that no solver's last long episodes run in a nearly empty batch."""
+        rows = pl.concat([part async for part in self.parts(label, papers)])
+        ends = list(accumulate((len(paper.tasks) for paper in papers), initial=0))
+        return [rows[start:end] for start, end in pairwise(ends)]
+
+    async def parts(self, label: str, papers: Sequence[Paper]) -> AsyncIterator[pl.DataFrame]:
+        """`label` names the work in the journal, so a stage uses each label once."""
         watches = [OutageWatch(self.max_outage_share) for _ in papers]
+        items = ((number, task) for number, paper in enumerate(papers) for task in paper.tasks)
+        chunks = iter(lambda: list(islice(items, self.journal.rows_per_part)), [])
 
         async def row(item: tuple[int, Task]) -> dict[str, object]:
             number, task = item
             attempt, outcome, cause = await self._attempt(papers[number], task)
             watches[number].record(cause)
+            bar.update()
             return asdict(task.problem) | {
                 "difficulty": task.difficulty,
                 "outcome": outcome,
                 "response": attempt.response or "",
                 "transcript": attempt.transcript or cause or "",
+                "blocks": [block._asdict() for block in attempt.blocks],
                 **asdict(attempt.usage),
             }
 
-        items = [(number, task) for number, paper in enumerate(papers) for task in paper.tasks]
-        rows = iter(await each_shown(label, row, items, self.at_once))
-        for watch in watches:
-            watch.check()
-        return [pl.DataFrame(list(islice(rows, len(paper.tasks)))) for paper in papers]
+        async def work(chunk: list[tuple[int, Task]]) -> pl.DataFrame:
+            rows = await each(row, chunk, self.at_once)
+            for watch in watches:  # before the part is kept, or its outages would be for good
+                watch.check()
+            return pl.DataFrame(rows, schema_overrides={"blocks": _BLOCKS})
+
+        with progress(label, sum(len(paper.tasks) for paper in papers)) as bar:
+            for index, chunk in enumerate(chunks):
+                before = bar.n
+                part = await self.journal.part(f"{label} {index}", partial(work, chunk))
+                if bar.n == before:  # an earlier run made it
+                    for (number, _), outcome in zip(chunk, part["outcome"], strict=True):
+                        watches[number].record(outcome if outcome in LOST else None)
+                    bar.initial += len(part)
+                    bar.update(len(part))
+                yield part
 
     async def _attempt(self, paper: Paper, task: Task) -> tuple[Attempt, Outcome, str | None]:
         try:

@@ -62,7 +62,7 @@ class Bench:
             for name, model in pool.items()
             for function in FUNCTIONS
         }
-        tables = await self.examiner.examine_all("grid", list(papers.values()))
+        tables = await self.examiner.examine("grid", list(papers.values()))
         return pl.concat(
             table.with_columns(model=pl.lit(name), function=pl.lit(function))
             for (name, function), table in zip(papers, tables, strict=True)
@@ -75,7 +75,7 @@ class Bench:
             Paper(partial(self.caller.alone, helper, call=("helper", number)), tasks)
             for number, helper in enumerate(self.helpers, 1)
         ]
-        for table in await self.examiner.examine_all("helpers", papers):
+        for table in await self.examiner.examine("helpers", papers):
             for id_, text, outcome in table.select("id", "response", "outcome").rows():
                 if outcome not in LOST:
                     drafts[id_].append(Draft(text, outcome == "right"))

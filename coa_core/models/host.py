@@ -21,6 +21,9 @@ class Backend(Protocol):
 
     async def load(self, adapter: str, folder: Path) -> None: ...
 
+    def forget(self) -> None:
+        """Between batches: let nothing that was computed so far affect later rounding."""
+
     async def sleep(self) -> None:
         """Leave the GPU to the learner until the next `load` or `sample`."""
 
@@ -65,6 +68,10 @@ class Host:
         """Free every model. The host can open others afterwards."""
         while self._bases:
             await self._bases.popitem()[1].backend.close()
+
+    def forget(self) -> None:
+        for model in self._bases.values():
+            model.backend.forget()
 
     async def open(self, source: str | Path) -> LocalModel:
         """A Hugging Face name, or a model or adapter folder."""

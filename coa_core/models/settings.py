@@ -41,9 +41,10 @@ class SamplerSettings:
     context_tokens: int = 4096
     cache_tokens: int = 20000
     max_batch: int = 64
+    rows_per_checkpoint: int = 512
     vllm: VllmSettings = VllmSettings()
 
     def __post_init__(self) -> None:
-        require_positive(self, "context_tokens", "cache_tokens", "max_batch")
+        require_positive(self, "context_tokens", "cache_tokens", "max_batch", "rows_per_checkpoint")
         if self.cache_tokens < self.context_tokens:
             raise ValueError("cache_tokens must be at least context_tokens: raise the first")

@@ -17,6 +17,7 @@ sampler:
   context_tokens: 8192
   cache_tokens: 200000
   max_batch: 256
+  rows_per_checkpoint: 4096
   vllm: {gpu_memory: 0.4, sleep: true}
 generate: {backend: vllm}
 sft:

@@ -1,7 +1,11 @@
 """Episodes lost to an outage are counted and left out. Too many would bias what remains."""
 
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
 from coa_core.errors import Outage
 
+T = TypeVar("T")
 _FEWEST = 20  # episodes before the share means anything
 
 
@@ -18,6 +22,20 @@ class OutageWatch:
             self.lost, self._cause = self.lost + 1, cause
         if self.seen >= _FEWEST:
             self.check()
+
+    def survivors(self, results: Sequence[T | Outage]) -> list[T]:
+        for result in results:
+            self.record(str(result) if isinstance(result, Outage) else None)
+        return [result for result in results if not isinstance(result, Outage)]
+
+    @property
+    def counts(self) -> dict[str, float]:
+        return {"attempted_so_far": self.seen, "outages_so_far": self.lost}
+
+    def resume(self, curve: Sequence[Mapping[str, float]]) -> None:
+        """From a curve whose points hold `counts`."""
+        if curve:
+            self.seen, self.lost = (int(curve[-1][name]) for name in self.counts)
 
     def check(self) -> None:
         if self.lost > self._max_share * self.seen:

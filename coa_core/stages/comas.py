@@ -7,7 +7,6 @@ from pydantic import Field
 from coa_core.data.stored_tasks import load_problems
 from coa_core.programs.agent import Agent, AgentSettings
 from coa_core.programs.discussion import Discussion, DiscussionSettings
-from coa_core.progress import progress
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.stages.shared import paths
 from coa_core.stages.shared.checkpoints import read_checkpoints, write_checkpoints
@@ -33,9 +32,10 @@ class Params(RuntimeParams):
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
     settings, (start,) = params.comas, read_checkpoints("rl")
     if not settings.enabled:
-        write_checkpoints("comas", [start.handed_on("switched off")])
+        write_checkpoints(tracker, [start.handed_on("switched off")])
         return {"updates": 0}
 
+    from coa_core.stages.shared.course import course
     from coa_core.stages.shared.runtime import open_runtime
     from coa_core.training.comas import Coevolution
     from coa_core.training.learner.learner import Learner
@@ -56,12 +56,13 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         loop = Coevolution(
             trainees, Discussion(agents, settings.discussion, heat), outages, settings
         )
-        with progress("comas", settings.steps) as bar:
-            async for metrics in loop.train(problems, params.seed):
-                tracker.step(metrics)
-                bar.update()
+        with course(tracker, learners, settings.steps, "reward/solver") as record:
+            for trainee in trainees if tracker.curve else ():
+                await trainee.publish()
+            async for metrics in loop.train(problems, params.seed, tracker.curve):
+                record(metrics)
     outages.check()
-    write_checkpoints("comas", [start.trained(folder) for folder in folders])
+    write_checkpoints(tracker, [start.trained(folder) for folder in folders])
     updates = {name: tracker.total(f"{name}/updates") for name in names}
     return {
         "updates": sum(updates.values()),

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -34,25 +35,28 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.stages.shared.graded import open_graded
 
     test, backend = load_tasks(paths.split("test")), params.evaluate.backend
-    async with open_graded(params, backend) as (runtime, examiner):
+    async with open_graded(params, backend, tracker.saved) as (runtime, examiner):
         teacher = await Teacher.open(params.teacher, runtime, params.seed)
-        results = {"teacher": await examiner.examine("teacher", teacher, test)}
+        results = {"teacher": (await examiner.examine("teacher", [Paper(teacher, test)]))[0]}
 
     chosen = {"base": Checkpoint(params.student, distilled=False)}
     chosen |= {stage: read_checkpoints(stage)[0] for stage in ("sft", "rl")}
     agents = read_checkpoints("comas")
     on_dev = [0.0]
     if len(agents) > 1:
-        tables = await _examine(params, {f"agent{n}": a for n, a in enumerate(agents)}, "dev")
+        tables = await _examine(
+            params, {f"agent{n}": a for n, a in enumerate(agents)}, "dev", tracker.saved
+        )
         on_dev = [summarise(table)["accuracy"] for table in tables.values()]
     best = on_dev.index(max(on_dev))
     chosen["comas"] = agents[best]
-    results |= await _examine(params, chosen, "test")
+    results |= await _examine(params, chosen, "test", tracker.saved)
 
     order = ("base", "teacher", "sft", "rl", "comas")
     tracker.table("episodes", pl.concat(results[n].with_columns(model=pl.lit(n)) for n in order))
     metrics: dict[str, dict[str, Any]] = {name: summarise(results[name]) for name in order}
     for name, table in results.items():
+        tracker.trace(name, table)
         domains = table.group_by("domain", maintain_order=True)
         metrics[name]["by_domain"] = {key[0]: summarise(rows)["accuracy"] for key, rows in domains}
     for before, after in pairwise(chosen):
@@ -62,7 +66,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
 
 async def _examine(
-    params: Params, checkpoints: dict[str, Checkpoint], split: str
+    params: Params, checkpoints: dict[str, Checkpoint], split: str, saved: Path
 ) -> dict[str, pl.DataFrame]:
     """Adapters on one base run in one batch. Weights that were handed on unchanged run once."""
     from coa_core.models.loading import base_of
@@ -77,13 +81,13 @@ async def _examine(
     weights = {name: replace(checkpoint, note="") for name, checkpoint in checkpoints.items()}
     for base in dict.fromkeys(base_of(each.source) for each in weights.values()):
         group = [each for each in dict.fromkeys(weights.values()) if base_of(each.source) == base]
-        async with open_graded(params, params.evaluate.backend) as (runtime, examiner):
+        async with open_graded(params, params.evaluate.backend, saved) as (runtime, examiner):
             papers = []
             for each in group:
                 policy = await runtime.host.open(each.source)
                 agent = Agent(policy, runtime.tools, params.agent, each.distilled)
                 papers.append(Paper(partial(solve, agent), tasks))
             label = ", ".join(name for name, each in weights.items() if each in group)
-            found = await examiner.examine_all(f"{label} on {split}", papers)
+            found = await examiner.examine(f"{label} on {split}", papers)
         tables |= zip(group, found, strict=True)
     return {name: tables[each] for name, each in weights.items()}

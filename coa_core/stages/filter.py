@@ -1,11 +1,12 @@
 """Trajectories to kept rows with weights, and dropped rows with reasons."""
 
 import logging
+from collections import Counter
 from typing import Any
 
 import polars as pl
 
-from coa_core.data.tables import read_table
+from coa_core.data.tables import TableWriter, read_parts
 from coa_core.data.trajectories import FILTERS, FilterSettings, apply_filters
 from coa_core.errors import UserError
 from coa_core.settings import Settings
@@ -27,16 +28,24 @@ class Params(Settings):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    runs = read_table(paths.table("generate", "trajectories"))
-    judged = apply_filters(runs, params.filter, params.seed)
-    kept = judged.filter(pl.col("filter").is_null()).drop("filter", "reason")
-    dropped = judged.filter(pl.col("filter").is_not_null()).drop("weight")
-    tracker.table("kept", kept)
-    tracker.table("dropped", dropped)
-    if kept.is_empty():
-        losses = dropped.group_by("filter", "reason", maintain_order=True).len().rows()
-        message = f"None of the {len(runs)} trajectories survived the filters:" + "".join(
-            f"\n  {name} took {count} ({reason}): {_ADVICE[name]}" for name, reason, count in losses
+    kept_path, dropped_path = (paths.table("filter", name) for name in ("kept", "dropped"))
+    losses, upweighted = Counter[tuple[str, str]](), 0
+    with TableWriter(kept_path) as kept, TableWriter(dropped_path) as dropped:
+        for runs in read_parts(paths.table("generate", "trajectories")):
+            judged, good = (
+                apply_filters(runs, params.filter, params.seed),
+                pl.col("filter").is_null(),
+            )
+            kept.add(judged.filter(good).drop("filter", "reason"))
+            dropped.add(judged.filter(~good).drop("weight"))
+            losses.update(judged.filter(~good)["filter", "reason"].rows())
+            upweighted += len(judged.filter(good, pl.col("weight") > 1))
+    tracker.attach(kept_path)
+    tracker.attach(dropped_path)
+    if not kept.rows:
+        message = f"None of the {dropped.rows} trajectories survived the filters:" + "".join(
+            f"\n  {name} took {count} ({reason}): {_ADVICE[name]}"
+            for (name, reason), count in losses.items()
         )
         if not params.filter.allow_empty:
             raise UserError(
@@ -44,8 +53,10 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             )
         log.warning("%s\nThe run goes on with the untrained student.", message)
     return {
-        "trajectories": len(runs),
-        "dropped": {name: int((dropped["filter"] == name).sum()) for name in FILTERS},
-        "kept": len(kept),
-        "upweighted": int((kept["weight"] > 1).sum()),
+        "trajectories": kept.rows + dropped.rows,
+        "dropped": {
+            name: sum(n for key, n in losses.items() if key[0] == name) for name in FILTERS
+        },
+        "kept": kept.rows,
+        "upweighted": upweighted,
     }

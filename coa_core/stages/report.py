@@ -1,7 +1,6 @@
-"""The HTML page, the closing table, and the MLflow run that stands for the whole pipeline."""
+"""The HTML page, the closing table, and the headline metrics of the whole pipeline."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from coa_core.settings import Settings
 from coa_core.stages import STAGES
 from coa_core.stages.shared import paths
 from coa_core.stages.shared.checkpoints import read_checkpoints
-from coa_core.stages.shared.tracking import Run, last_run
+from coa_core.stages.shared.tracking import Run
 
 PAGE = Path("reports") / "index.html"
 
@@ -21,8 +20,6 @@ class Params(Settings):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    from mlflow.exceptions import MlflowException
-
     earlier = STAGES[:-1]
     results = Results(
         metrics={
@@ -32,15 +29,10 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         grid=read_table(paths.table("xmas_bench", "grid")).to_dicts(),
     )
     PAGE.parent.mkdir(exist_ok=True)
+    PAGE.unlink(missing_ok=True)  # MLflow's outbox may hold a link to it
     PAGE.write_text(render_page(results), encoding="utf-8")
     tracker.attach(PAGE)
-    tracker.client.update_run(tracker.id, name="pipeline")
-    for name in earlier:
-        if run_id := last_run(name):
-            with suppress(MlflowException):  # the stage was tracked on another server
-                tracker.client.set_tag(run_id, "mlflow.parentRunId", tracker.id)
-                tracker.client.set_tag(tracker.id, f"stage.{name}", run_id)
     print(f"\n{render_table(results)}\nThe report is {PAGE}")
-    return {
-        name: {"accuracy": row["accuracy"]} for name, row in results.metrics["evaluate"].items()
-    }
+    metrics, headline = results.metrics, ("accuracy", "ci_low", "ci_high", "tokens_per_task")
+    scores = metrics["evaluate"] | {f"xmas_{k}": v for k, v in metrics["xmas_design"].items()}
+    return {name: {key: row[key] for key in headline} for name, row in scores.items()}

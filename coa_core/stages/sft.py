@@ -10,7 +10,6 @@ from coa_core.data.tables import read_table
 from coa_core.errors import UserError
 from coa_core.models.settings import Hardware
 from coa_core.programs.agent_prompts import agent_messages
-from coa_core.progress import progress
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.tags import Block
 from coa_core.settings import Settings
@@ -42,10 +41,11 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     settings, kept = params.sft, read_table(paths.table("filter", "kept"))
     if not settings.enabled or kept.is_empty():
         why = "no trajectory survived the filters" if settings.enabled else "switched off"
-        write_checkpoints("sft", [Checkpoint(params.student, distilled=False).handed_on(why)])
+        write_checkpoints(tracker, [Checkpoint(params.student, distilled=False).handed_on(why)])
         return {"updates": 0}
 
     from coa_core.models.rendering import Renderer
+    from coa_core.stages.shared.course import course
     from coa_core.training.learner.learner import Learner
     from coa_core.training.sft import sft_batches, train_sft
 
@@ -53,14 +53,12 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     learner = Learner.load(params.student, settings.learner, params.hardware, seed)
     episodes, too_long = episodes_of(kept, Renderer(learner.tokenizer), settings.max_tokens)
     batches = sft_batches(episodes, settings.epochs, settings.batch_size, seed)
-    with progress("sft", len(batches)) as bar:
-        for metrics in train_sft(learner, batches):
-            tracker.step(metrics)
-            bar.set_postfix(loss=metrics["loss"], refresh=False)
-            bar.update()
+    with course(tracker, [learner], len(batches), "loss") as record:
+        for metrics in train_sft(learner, batches, len(tracker.curve)):
+            record(metrics)
     folder = paths.ARTIFACTS / "sft" / "model"
     learner.save(folder)
-    write_checkpoints("sft", [Checkpoint(params.student, distilled=True).trained(folder)])
+    write_checkpoints(tracker, [Checkpoint(params.student, distilled=True).trained(folder)])
     return {
         "updates": len(batches),
         "rows": len(episodes),

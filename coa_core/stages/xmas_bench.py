@@ -31,7 +31,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         taken[task.domain] += 1
         if taken[task.domain] <= settings.items_per_cell:
             tasks.append(task)
-    async with open_graded(params, settings.backend) as (runtime, examiner):
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
         pool = await open_pool(params, runtime, params.xmas.pool)
         helpers = [pool[name] for name in params.xmas.helpers]
         results = await Bench(examiner, params.caller, helpers, settings.max_roles).run(pool, tasks)

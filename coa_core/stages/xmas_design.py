@@ -39,7 +39,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     roles = {domain: {f: best_model(grid, f, domain) for f in FUNCTIONS} for domain in domains}
     needed = [single, *(name for team in roles.values() for name in team.values())]
 
-    async with open_graded(params, settings.backend) as (runtime, examiner):
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
         pool = await open_pool(params, runtime, needed)
 
         async def team(problem: Problem) -> Attempt:
@@ -49,7 +49,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             return attempt_of(merged, calls)
 
         solvers: list[Solver] = [team, partial(params.caller.alone, pool[single])]
-        mixed, alone = await examiner.examine_all("teams", [Paper(s, tasks) for s in solvers])
+        mixed, alone = await examiner.examine("teams", [Paper(s, tasks) for s in solvers])
 
     tables = {"proto": mixed, "single": alone}
     tracker.table("answers", pl.concat(t.with_columns(team=pl.lit(n)) for n, t in tables.items()))

@@ -1,13 +1,12 @@
 """CoMAS: every agent learns from its own turns in shared discussions, by REINFORCE++."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
 
 import numpy as np
 
-from coa_core.concurrency import gather
 from coa_core.errors import Outage
 from coa_core.losses.advantages import reinforce_advantages
 from coa_core.losses.objectives import ClippedLoss
@@ -17,6 +16,7 @@ from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.training.learner.packing import Row
 from coa_core.training.order import endless
+from coa_core.training.ranks import shared_out
 from coa_core.training.settings import CoevolutionSettings
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Problem, derive_seed
@@ -47,32 +47,35 @@ class Coevolution:
     settings: CoevolutionSettings
 
     async def train(
-        self, problems: Sequence[Problem], seed: int
+        self, problems: Sequence[Problem], seed: int, done: Sequence[Mapping[str, float]] = ()
     ) -> AsyncIterator[dict[str, float]]:
-        queue = endless(problems, derive_seed(seed, "comas"))
-        for _ in range(self.settings.steps):
-            held = await gather(
-                self._discuss(problem, derive_seed(visit, number))
-                for problem, visit in islice(queue, self.settings.questions_per_step)
+        """`done` is what an interrupted run had yielded."""
+        each_step = self.settings.questions_per_step
+        queue = islice(endless(problems, derive_seed(seed, "comas")), len(done) * each_step, None)
+        self.outages.resume(done)
+        for _ in range(len(done), self.settings.steps):
+            topics = [
+                (problem.question, derive_seed(visit, number))
+                for problem, visit in islice(queue, each_step)
                 for number in range(self.settings.discussions)
+            ]
+            held: list[list[Round]] = self.outages.survivors(
+                await shared_out(self._discuss, topics)
             )
             rounds = [round_ for rounds in held for round_ in rounds]
             turns = [turn for round_ in rounds for turn in rewarded_turns(round_)]
-            metrics = _summary(rounds, turns)
+            metrics = _summary(rounds, turns) | self.outages.counts
             for agent, trainee in enumerate(self.trainees):
                 own = [turn for turn in turns if turn.agent == agent and turn.episode.written]
-                logged = await self._improve(trainee, own) if own else {"updates": 0}
+                logged = await (self._improve(trainee, own) if own else trainee.stay())
                 metrics |= {f"agent{agent}/{name}": value for name, value in logged.items()}
             yield metrics
 
-    async def _discuss(self, problem: Problem, seed: int) -> list[Round]:
+    async def _discuss(self, topic: tuple[str, int]) -> list[Round] | Outage:
         try:
-            rounds = await self.discussion.run(problem.question, seed)
+            return await self.discussion.run(*topic)
         except Outage as outage:
-            self.outages.record(str(outage))
-            return []
-        self.outages.record(None)
-        return rounds
+            return Outage(str(outage))  # a plain one, which can be sent to other processes
 
     async def _improve(self, trainee: Trainee, turns: Sequence[Turn]) -> dict[str, float]:
         settings, episodes = self.settings, [turn.episode for turn in turns]

@@ -1,6 +1,6 @@
 """Agentic RL with DAPO: groups of live-tool episodes, rewarded on their answers."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
@@ -15,6 +15,7 @@ from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.tags import Block
 from coa_core.training.order import endless
+from coa_core.training.ranks import shared_out
 from coa_core.training.settings import DapoSettings
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Grader, Task, derive_seed
@@ -35,34 +36,42 @@ class Dapo:
     outages: OutageWatch
     settings: DapoSettings
 
-    async def train(self, tasks: Sequence[Task], seed: int) -> AsyncIterator[dict[str, float]]:
-        queue = endless(tasks, derive_seed(seed, "rl"))
-        for _ in range(self.settings.steps):
+    async def train(
+        self, tasks: Sequence[Task], seed: int, done: Sequence[Mapping[str, float]] = ()
+    ) -> AsyncIterator[dict[str, float]]:
+        """`done` is what an interrupted run had yielded."""
+        drawn = int(sum(step["groups"] for step in done))
+        queue = islice(endless(tasks, derive_seed(seed, "rl")), drawn, None)
+        self.outages.resume(done)
+        for _ in range(len(done), self.settings.steps):
             useful, sampled = await self._fill_batch(queue)
             groups = [[(e.rollout.episode, e.reward) for e in group] for group in useful]
             metrics = await dapo_update(self.trainee, groups, self.settings)
-            yield metrics | _summary(sampled) | {"informative_groups": len(useful)}
+            metrics |= _summary([episode for group in sampled for episode in group])
+            counts = {"groups": len(sampled), "informative_groups": len(useful)}
+            yield metrics | counts | self.outages.counts
 
     async def _fill_batch(
         self, queue: Iterator[tuple[Task, int]]
-    ) -> tuple[list[list[Rewarded]], list[Rewarded]]:
+    ) -> tuple[list[list[Rewarded]], list[list[Rewarded]]]:
         """Dynamic sampling: a group with equal rewards teaches nothing, and is replaced."""
         useful: list[list[Rewarded]] = []
-        sampled: list[Rewarded] = []
+        sampled: list[list[Rewarded]] = []
         for _ in range(self.settings.sampling_rounds):
-            wanted = islice(queue, self.settings.tasks_per_step - len(useful))
-            for group in await gather(self._group(task, seed) for task, seed in wanted):
-                sampled += group
-                if len({episode.reward for episode in group}) > 1:
-                    useful.append(group)
+            wanted = list(islice(queue, self.settings.tasks_per_step - len(useful)))
+            for results in await shared_out(self._group, wanted):
+                sampled.append(self.outages.survivors(results))
+                if len({episode.reward for episode in sampled[-1]}) > 1:
+                    useful.append(sampled[-1])
         return useful, sampled
 
-    async def _group(self, task: Task, seed: int) -> list[Rewarded]:
+    async def _group(self, visit: tuple[Task, int]) -> list[Rewarded | Outage]:
+        task, seed = visit
         seeds = [derive_seed(seed, sample) for sample in range(self.settings.group_size)]
-        return [e for e in await gather(self._episode(task, each) for each in seeds) if e]
+        return await gather(self._episode(task, each) for each in seeds)
 
-    async def _episode(self, task: Task, seed: int) -> Rewarded | None:
-        """None after an outage, which must reach neither the loss nor the baseline."""
+    async def _episode(self, task: Task, seed: int) -> Rewarded | Outage:
+        """An outage must reach neither the loss nor the baseline."""
         correct = False
         try:
             rollout = await self.agent.run(task.question, self.settings.temperature, seed)
@@ -72,9 +81,7 @@ class Dapo:
                     raise Outage(grade.reason)
                 correct = grade.correct
         except Outage as outage:
-            self.outages.record(str(outage))
-            return None
-        self.outages.record(None)
+            return Outage(str(outage))  # a plain one, which can be sent to other processes
         penalty = overlong_penalty(len(rollout.episode.written), self.agent.settings.max_tokens)
         return Rewarded(rollout, correct, correct + penalty * self.settings.overlong_penalty)
 

@@ -21,8 +21,10 @@ def sft_batches(
     return batches
 
 
-def train_sft(learner: Learner, batches: Sequence[Sequence[Episode]]) -> Iterator[dict[str, float]]:
-    for step, batch in enumerate(batches):
+def train_sft(
+    learner: Learner, batches: Sequence[Sequence[Episode]], done: int = 0
+) -> Iterator[dict[str, float]]:
+    for step, batch in enumerate(batches[done:], done):
         weight = 1 / sum(len(episode.written) for episode in batch)
         rows = [Row(episode.tokens, episode.written, weight) for episode in batch]
         yield learner.update(rows, cross_entropy, rate=warm_up_and_decay(step, len(batches)))

@@ -11,6 +11,7 @@ from coa_core.models.host import Host, LocalModel
 from coa_core.rollouts.episode import Episode
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import Row
+from coa_core.training.ranks import everyone
 
 _TOTALS = ("tokens", "computed_tokens")
 
@@ -53,17 +54,26 @@ class Trainee:
             loss = replace(loss, correction_cap=None)
         updates = [rows for batch in batches if (rows := _weighted(batch, mean_over, loss))]
         if not updates:
-            return {"updates": 0}
+            return await self.stay()
         await self.policy.backend.sleep()
         if self.reference and loss.kl_weight:
             updates = [self._with("reference", self.reference, rows) for rows in updates]
         if loss.correction_cap:  # the first update's own pass is still on the old weights
             updates[1:] = [self._with("old", self.learner, rows) for rows in updates[1:]]
         logs = [self.learner.update(rows, loss, self.temperature) for rows in updates]
-        self.learner.save(self.folder)
-        await self.policy.update(self.folder)
+        await self.publish()
         merged = {k: (sum if k in _TOTALS else fmean)([log[k] for log in logs]) for k in logs[0]}
         return merged | {"updates": len(logs), "sampler_gap": logs[0]["sampler_gap"]}
+
+    async def stay(self) -> dict[str, float]:
+        """A step without an update. It too empties the cache, which no checkpoint holds."""
+        self.policy.backend.forget()
+        return {"updates": 0}
+
+    async def publish(self) -> None:
+        self.learner.save(self.folder)
+        await self.policy.update(self.folder)
+        everyone(None)  # no process samples from a shared replica that another is still updating
 
     def _with(self, column: str, learner: Learner, rows: list[Row]) -> list[Row]:
         pairs = zip(rows, learner.logprobs(rows, self.temperature), strict=True)

@@ -1,12 +1,17 @@
 import pytest
 
 from coa_core.errors import Outage
-from coa_core.evaluation.attempts import Attempt, Examiner, summarise
+from coa_core.evaluation.attempts import Attempt, Examiner, Paper, summarise
 from coa_core.evaluation.grid import Bench, Caller, best_model, cells
 from coa_core.evaluation.intervals import paired_difference, wilson
+from coa_core.evaluation.journal import Journal
 from coa_core.rollouts.usage import Usage
 from coa_core.types import Grade, Task
 from tests.tiny import ScriptedChat
+
+
+def examiner(folder, max_outage_share):
+    return Examiner(exact, max_outage_share, 4, Journal(folder, 100, lambda: None))
 
 
 async def exact(task, response):
@@ -28,7 +33,7 @@ def test_paired_interval():
     assert tied["ci_low"] < 0 < tied["ci_high"]
 
 
-async def test_e4_unanswered_tasks_stay_in_the_denominator_and_outages_leave_it():
+async def test_e4_unanswered_tasks_stay_in_the_denominator_and_outages_leave_it(tmp_path):
     cost = Usage(prompt_tokens=7, generated_tokens=3)
     attempts = [
         Attempt(text, cut, cost)
@@ -42,15 +47,16 @@ async def test_e4_unanswered_tasks_stay_in_the_denominator_and_outages_leave_it(
         return attempts[int(problem.id)]
 
     tasks = [Task(str(n), "q", ("a",), "text", "lookup") for n in range(6)]
-    results = await Examiner(exact, 0.5, 4).examine("", solver, tasks)
+    (results,) = await examiner(tmp_path, 0.5).examine("a", [Paper(solver, tasks)])
     assert " ".join(results["outcome"]) == "right wrong truncated malformed ungraded outage"
     summary = summarise(results)
     assert (summary["accuracy"], summary["n"], summary["tokens_per_task"]) == (0.25, 4, 10)
     with pytest.raises(Outage, match="2 of 6"):
-        await Examiner(exact, 0.1, 4).examine("", solver, tasks)
+        await examiner(tmp_path, 0.1).examine("b", [Paper(solver, tasks)])
+    assert not list(tmp_path.glob("b*"))  # so the next run tries them again
 
 
-async def test_the_bench_finds_planted_skills():
+async def test_the_bench_finds_planted_skills(tmp_path):
     def skilled(domain, cue, reply):
         return ScriptedChat(lambda text: reply if domain in text and cue in text else "no")
 
@@ -63,7 +69,7 @@ async def test_the_bench_finds_planted_skills():
     }
     helper = skilled("", "Your role: oracle", "yes")
     tasks = [Task(f"{d}{n}", d, ("yes",), "text", d) for d in ("math", "code") for n in range(2)]
-    bench = Bench(Examiner(exact, 0, 4), Caller(10, 0.5, 0), [helper], max_roles=2)
+    bench = Bench(examiner(tmp_path, 0), Caller(10, 0.5, 0), [helper], max_roles=2)
     grid = cells(await bench.run(pool, tasks))
     assert (len(grid), set(grid["n"])) == (5 * 5 * 2, {2})
     assert best_model(grid, "qa", "math") == best_model(grid, "revise", "math") == "mathematician"

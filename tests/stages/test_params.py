@@ -16,7 +16,7 @@ def params(tmp_path):
 
 
 def test_the_checkouts_params_serve_every_stage(params):
-    assert tuple(read_params(params)) == STAGES
+    assert tuple(read_params(params)) == (*STAGES, "run")
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,11 @@ import os
 import shutil
 
 import polars as pl
-import psutil
 import pytest
 from safetensors.torch import load_file
 
 from coa_core.stages import STAGES
-from tests.workspace import edit, metrics, repro, run
+from tests.workspace import commit, edit, metrics, processes_in, repro, run, runs_in
 
 pytestmark = pytest.mark.slow
 AFTER_RL = {"rl", "comas", "evaluate", "xmas_bench", "xmas_design", "report"}
@@ -24,13 +23,14 @@ def new_workspace(folder):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = new_workspace(tmp_path_factory.mktemp("smoke"))
+    commit(folder)
     assert sorted(repro(folder)) == sorted(STAGES)
     return folder
 
 
 @pytest.fixture
 def copy(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "copy", ignore=shutil.ignore_patterns("mlflow.db*"))
+    return shutil.copytree(finished, tmp_path / "copy")
 
 
 def test_every_model_is_scored_with_an_interval_and_a_cost(finished):
@@ -52,10 +52,7 @@ def test_every_training_stage_moves_weights_of_its_own(finished):
 
 
 def test_mlflow_has_each_stage_under_the_pipelines_run(finished):
-    from mlflow import MlflowClient
-
-    client = MlflowClient(f"sqlite:///{finished / 'mlflow.db'}")
-    found = client.search_runs([client.get_experiment_by_name("coa").experiment_id])
+    client, found = runs_in(finished)
     runs = {each.info.run_name: each for each in found}
     whole = runs.pop("pipeline")
     assert set(runs) == set(STAGES[:-1])
@@ -63,6 +60,31 @@ def test_mlflow_has_each_stage_under_the_pipelines_run(finished):
         assert each.data.tags["mlflow.parentRunId"] == whole.info.run_id
         assert each.data.params and each.data.metrics and client.list_artifacts(each.info.run_id)
     assert whole.data.metrics["sft.accuracy"] == metrics(finished, "evaluate")["sft"]["accuracy"]
+    assert whole.data.params["rl.steps"] == "1"
+    tags = runs["rl"].data.tags
+    assert tags["dvc.artifacts/sft"] in (finished / "dvc.lock").read_text()
+    assert len(tags["mlflow.source.git.commit"]) == 40
+    assert "system/cpu_utilization_percentage" in runs["rl"].data.metrics
+    assert len(client.get_metric_history(runs["sft"].info.run_id, "train.loss")) > 4
+
+
+def test_mlflow_has_models_without_their_weights_and_episodes_as_traces(finished):
+    client, found = runs_in(finished)
+    experiment = [found[0].info.experiment_id]
+    models = {model.name: model.tags for model in client.search_logged_models(experiment)}
+    assert set(models) == {"sft", "rl", "comas-agent0", "comas-agent1"}
+    assert (finished / models["rl"]["dvc.path"] / "adapter_model.safetensors").exists()
+    assert not list((finished / "mlruns").rglob("*.safetensors"))
+    traces = client.search_traces(locations=experiment)
+    spans = {(span.name, span.span_type) for trace in traces for span in trace.data.spans}
+    assert len(traces) == 10 + 5 * 3
+    assert {("teacher", "AGENT"), ("plan", "AGENT"), ("code", "TOOL")} <= spans
+
+
+def test_dvc_plots_the_curves(finished):
+    plots = json.loads(run(finished, "dvc", "plots", "show", "--json").stdout)
+    assert set(plots["data"]) == {"sft_loss", "rl_reward", "comas_reward"}
+    assert not plots.get("errors")
 
 
 def test_a_second_run_does_nothing(finished):
@@ -74,9 +96,14 @@ def test_the_flow_runs_what_is_stale_a_task_a_stage(copy, tmp_path):
     shutil.rmtree(copy / "reports")
     shutil.rmtree(copy / ".dvc" / "cache" / "runs", ignore_errors=True)
     log = run(copy, "flows.pipeline", env={"PREFECT_HOME": str(tmp_path / "prefect")}).stderr
-    assert all(f"Task run '{stage}' - Finished in state Completed" in log for stage in STAGES)
+    assert all(f"Task run '{stage}' - Finished in state Skipped" in log for stage in STAGES[:-1])
+    assert "Task run 'report' - Finished in state Completed" in log
     assert log.count("Running stage") == 1
     assert (copy / "reports" / "index.html").exists()
+    _, (second, first, *_) = runs_in(copy)
+    assert second.info.run_name == first.info.run_name == "pipeline"
+    assert second.data.metrics["rl.accuracy"] == first.data.metrics["rl.accuracy"]
+    assert second.data.tags["stage.sft"] == first.data.tags["stage.sft"]
 
 
 def test_an_rl_setting_reruns_rl_and_what_follows_and_nothing_before(copy):
@@ -122,5 +149,4 @@ def test_rl_and_comas_train_through_a_real_vllm_server(tmp_path):
         gaps = curve.select(pl.selectors.ends_with("sampler_gap")).max_horizontal()
         assert gaps.null_count() == 0  # so the second step sampled from updated weights
         assert gaps.max() < 1e-3
-    left = [p.info for p in psutil.process_iter(["cwd", "cmdline"]) if p.info["cwd"] == str(folder)]
-    assert left == []
+    assert processes_in(folder) == []

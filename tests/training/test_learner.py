@@ -1,8 +1,4 @@
-import os
 import random
-import socket
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -17,7 +13,6 @@ from coa_core.training.learner import scoring
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import Row, pack_trees
 from coa_core.training.learner.settings import LearnerSettings
-from tests.graph import ROOT
 from tests.tiny import plain_logprobs, plain_model
 from tests.training.two_processes import gradients
 
@@ -103,22 +98,6 @@ def test_o3_one_micro_batch_or_several_give_the_same_gradient(tiny):
     torch.testing.assert_close(
         gradients(tiny(), 100), gradients(tiny(), 4096), atol=1e-5, rtol=1e-4
     )
-
-
-@pytest.mark.slow
-def test_o3_two_processes_give_the_gradient_of_one(tiny, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    launch += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    subprocess.run(
-        [*launch, "-m", "tests.training.two_processes", tiny(), tmp_path / "found"],
-        check=True,
-        cwd=ROOT,
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
-    )
-    found = torch.load(tmp_path / "found")
-    torch.testing.assert_close(found, gradients(tiny(), 4096), atol=1e-5, rtol=1e-4)
 
 
 def test_an_architecture_without_a_tree_says_so(tiny, caplog):

@@ -1,33 +1,62 @@
-"""Run by torchrun: saves the gradient of each batch, as the processes agree on it."""
+"""Run by torchrun: under each strategy, saves gradients and trains in a workspace."""
 
 import sys
+from pathlib import Path
 
 import torch
 
 from coa_core.losses.objectives import cross_entropy
 from coa_core.models.settings import Hardware
+from coa_core.processes import rank
+from coa_core.training import ranks
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import Row
 from coa_core.training.learner.settings import LearnerSettings
+from coa_core.training.learner.sharding import whole
+from tests.tiny_pipeline import run_here
 
 SHORT = Row([5, 6, 7], [1, 2], 1 / 301)
 LONG = Row([2 + n % 200 for n in range(300)], range(1, 300), 1 / 301)
+# Even shares, an empty share, and uneven shares.
 BATCHES = [[SHORT, LONG], [LONG], [SHORT, LONG, Row(LONG.tokens[::-1], [9, 299], 0.1)]]
+STAGES = ("sft", "rl", "comas")
 
 
-def gradients(source, micro_batch_tokens):
-    settings = LearnerSettings(0.1, None, micro_batch_tokens=micro_batch_tokens)
+def gradients(source, micro_batch_tokens, strategy="ddp"):
+    settings = LearnerSettings(0.1, None, micro_batch_tokens=micro_batch_tokens, strategy=strategy)
     learner, found = Learner.load(source, settings, Hardware("cpu"), 0), []
     for rows in BATCHES:
         loss = learner.backward(rows, cross_entropy, 1.0)["loss"]
-        found.append((loss, [weight.grad.clone() for weight in learner.model.parameters()]))
+        found.append((loss, [whole(weight.grad).clone() for weight in learner.model.parameters()]))
         learner.model.zero_grad()
     return found
 
 
+def held(source, strategy, folder):
+    """How many weights this process holds after an update, and what all of them then compute."""
+    settings = LearnerSettings(0.01, None, strategy=strategy)
+    learner = Learner.load(source, settings, Hardware("cpu"), 0)
+    learner.update([LONG], cross_entropy)
+    logprobs = learner.logprobs([SHORT], 1.0)[0]
+    learner.save(folder)
+    sizes = [
+        sum(entry[name].numel() for entry in learner.state()) for name in ("weight", "exp_avg")
+    ]
+    return sizes, logprobs
+
+
 if __name__ == "__main__":
-    result = gradients(sys.argv[1], 100)
-    assert torch.distributed.get_world_size() == 2
-    if torch.distributed.get_rank() == 1:  # the one that is left without a share
-        torch.save(result, sys.argv[2])
-    torch.distributed.destroy_process_group()
+    source, root = sys.argv[1], Path(sys.argv[2])
+    ranks.join(Hardware("cpu"), root / "meeting")
+    for strategy in ("ddp", "fsdp2"):
+        found = gradients(source, 100, strategy), *held(source, strategy, root / strategy / "full")
+        torch.save(found, root / strategy / f"rank{rank()}.pt")
+        for stage in STAGES:
+            run_here(root / strategy, stage)
+            ranks.everyone(None)
+    if rank() == 0:  # leaves the snapshot before the last
+        max((root / "fsdp2").glob(".coa/resume/sft/*/step-*/curve.json")).unlink()
+        (root / "fsdp2/artifacts/sft").rename(root / "fsdp2/artifacts/unbroken")
+    ranks.everyone(None)
+    run_here(root / "fsdp2", "sft")
+    ranks.leave()

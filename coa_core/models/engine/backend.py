@@ -64,6 +64,11 @@ class TorchBackend:
             self._load(str(folder))
         self._versions[adapter] = self._versions.get(adapter, -1) + 1
 
+    def forget(self) -> None:
+        if self._settings.deterministic:
+            self._drop_cancelled()
+            self._runner.forget()
+
     async def sleep(self) -> None:
         """Nothing to hand back: the cache is as small as `cache_tokens` makes it."""
 

@@ -27,6 +27,9 @@ class TreeRunner:
 
     def load_adapter(self, name: str, folder: Path) -> None:
         self._decoder.load_adapter(name, read_adapter(folder, self._decoder.like))
+        self.forget()
+
+    def forget(self) -> None:
         self._cache = PrefixCache(self._cache.capacity)
 
     def admit(self, request: Request, running: list[Request]) -> bool:
@@ -92,6 +95,9 @@ class PlainRunner:
             self._model.load_adapter(str(folder), adapter_name=name)
         else:
             self._model = PeftModel.from_pretrained(self._model, str(folder), adapter_name=name)
+
+    def forget(self) -> None:
+        """Nothing is kept between requests."""
 
     def admit(self, request: Request, running: list[Request]) -> bool:
         return sum(other.limit for other in running) + request.limit <= self._capacity

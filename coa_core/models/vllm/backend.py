@@ -17,6 +17,7 @@ from coa_core.models.loading import context_of, load_config
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.models.vllm.server import Server, arguments
+from coa_core.processes import rank, world
 from coa_core.types import Sample, Sampling
 
 _REQUESTS_A_REPLICA = 256  # what vLLM runs at once by default; more would only use up sockets
@@ -46,7 +47,7 @@ class VllmBackend:
     ) -> Self:
         """Use the running replicas at `urls`, or with none start a server."""
         context = context_of(load_config(base), settings.context_tokens)
-        server = None
+        server, urls = None, share_of(urls, rank(), world())
         if not urls:
             server = Server(settings.vllm.python, arguments(base, context, hardware, settings))
         try:
@@ -118,6 +119,9 @@ class VllmBackend:
                 raise Outage("vLLM kept the cache of the old weights: another client is using it.")
         self._versions[adapter] = self._versions.get(adapter, -1) + 1
 
+    def forget(self) -> None:
+        """vLLM's batches depend on timing anyway."""
+
     async def sleep(self) -> None:
         if self._sleeps and not self._asleep:
             await self._tell_all("/sleep?level=1")
@@ -145,6 +149,11 @@ class VllmBackend:
 
     async def _tell_all(self, route: str, body: object = None) -> list[Any]:
         return await asyncio.gather(*(_call(url, route, body) for url in self._load))
+
+
+def share_of(urls: Sequence[str], rank: int, world: int) -> Sequence[str]:
+    """One process's replicas. With fewer replicas than processes, some share one."""
+    return urls[rank % len(urls) :: world] if urls else ()
 
 
 async def _call(url: str, route: str, body: object = None, method: str = "POST") -> Any:

@@ -3,9 +3,6 @@
 import asyncio
 import importlib.util
 import os
-import signal
-import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,12 +12,9 @@ from coa_core import http
 from coa_core.errors import UserError
 from coa_core.models.loading import device_of, dtype_of
 from coa_core.models.settings import Hardware, SamplerSettings
+from coa_core.processes import Child, free_port, under_torchrun
 
-# The watcher's pipe closes when we die, however we die, and it then ends the whole process group.
-_WATCHED = (
-    'exec 3<&0; (trap "" TERM; read -r _ <&3; kill -TERM 0; sleep 10; kill -KILL 0) & '
-    'exec "$@" </dev/null'
-)
+_TORCHRUN = ("RANK", "LOCAL_", "WORLD_SIZE", "MASTER_", "GROUP_", "ROLE_", "TORCHELASTIC_")
 _ENVIRONMENT = {
     "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True",
     "VLLM_SERVER_DEV_MODE": "1",  # the sleep and weight routes
@@ -55,19 +49,12 @@ class Server:
                 "A stage has `backend: vllm`, but vLLM is not installed. Install the `vllm` extra, "
                 "or set sampler.vllm.python or sampler.vllm.urls."
             )
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         command = [python or sys.executable, "-m", "vllm.entrypoints.openai.api_server"]
-        self._process = subprocess.Popen(
-            ["sh", "-c", _WATCHED, "sh", *command, f"--port={port}", *arguments],
-            stdin=subprocess.PIPE,
-            stdout=self._log,
-            stderr=subprocess.STDOUT,
-            env=os.environ | _ENVIRONMENT,
-            start_new_session=True,
-        )
+        self._child = Child([*command, f"--port={port}", *arguments], _environment(), self._log)
+        self._process = self._child.process
 
     async def ready(self, timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s
@@ -84,10 +71,14 @@ class Server:
         raise UserError(f"The vLLM server {cause}. Its log ends:\n{self._log.read()[-4000:]}")
 
     def stop(self) -> None:
-        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-            os.killpg(self._process.pid, signal.SIGTERM)
-            self._process.wait(20)
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.communicate()
+        self._child.stop()
         self._log.close()
+
+
+def _environment() -> dict[str, str]:
+    """Under torchrun each process has a server to itself, on its own GPU."""
+    env = {k: v for k, v in os.environ.items() if not k.startswith(_TORCHRUN)} | _ENVIRONMENT
+    if under_torchrun():
+        local, visible = int(os.environ["LOCAL_RANK"]), env.get("CUDA_VISIBLE_DEVICES")
+        env["CUDA_VISIBLE_DEVICES"] = visible.split(",")[local] if visible else str(local)
+    return env

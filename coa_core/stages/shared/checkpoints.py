@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from coa_core.errors import UserError
+from coa_core.processes import rank
 from coa_core.stages.shared.paths import ARTIFACTS
+from coa_core.stages.shared.tracking import Run
 
 _FORMAT = 1
 
@@ -30,9 +32,16 @@ class Checkpoint:
         return replace(self, note=why)
 
 
-def write_checkpoints(stage: str, checkpoints: list[Checkpoint]) -> None:
+def write_checkpoints(run: Run, checkpoints: list[Checkpoint]) -> None:
+    """MLflow gets a record of each model that the stage made. The weights stay in DVC alone."""
+    if rank():
+        return
+    for each in checkpoints:
+        if (folder := Path(each.source)).is_relative_to(ARTIFACTS / run.stage):
+            name = f"{run.stage}-{folder.name}".removesuffix("-model")
+            run.post("model", name=name, tags={"dvc.path": each.source, "sha256": each.digest})
     record = {"format": _FORMAT, "models": [asdict(checkpoint) for checkpoint in checkpoints]}
-    (ARTIFACTS / stage / "models.json").write_text(json.dumps(record, indent=2) + "\n")
+    (ARTIFACTS / run.stage / "models.json").write_text(json.dumps(record, indent=2) + "\n")
 
 
 def read_checkpoints(stage: str) -> list[Checkpoint]:

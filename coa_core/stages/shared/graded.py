@@ -2,8 +2,10 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from coa_core.evaluation.attempts import Examiner
+from coa_core.evaluation.journal import Journal
 from coa_core.graders.grading import Graders
 from coa_core.models.settings import BackendName
 from coa_core.stages.shared.params import GradedParams
@@ -12,10 +14,11 @@ from coa_core.stages.shared.runtime import Runtime, open_runtime
 
 @asynccontextmanager
 async def open_graded(
-    params: GradedParams, backend: BackendName
+    params: GradedParams, backend: BackendName, saved: Path
 ) -> AsyncIterator[tuple[Runtime, Examiner]]:
     async with open_runtime(params, backend) as runtime:
         judge = await runtime.chat(params.judge) if params.judge else None
         with Graders(runtime.sandbox, judge) as grader:
             at_once = 2 * params.sampler.max_batch  # some are always waiting for a tool
-            yield runtime, Examiner(grader, params.max_outage_share, at_once)
+            journal = Journal(saved, params.sampler.rows_per_checkpoint, runtime.host.forget)
+            yield runtime, Examiner(grader, params.max_outage_share, at_once, journal)

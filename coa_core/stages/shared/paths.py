@@ -7,6 +7,7 @@ METRICS = Path("metrics")
 INDEX = ARTIFACTS / "prepare" / "index"
 STATE = Path(".coa")  # nothing in here is hashed by DVC
 CACHE = STATE / "cache"
+RESUME = STATE / "resume"
 
 
 def split(name: str) -> Path:

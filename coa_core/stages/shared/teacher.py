@@ -1,13 +1,12 @@
 """The teacher as `generate` and `evaluate` both run it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, get_args
 
 from coa_core.evaluation.attempts import Attempt, tagged
 from coa_core.programs.prompting import Continuing
 from coa_core.programs.teacher import Role, TeacherRun, TeacherSettings
-from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.stages.shared.params import ChatModel
 from coa_core.types import Chat, Problem, derive_seed
@@ -27,7 +26,6 @@ class Teacher:
     tools: Toolbox
     settings: TeacherSettings
     seed: int
-    blocks: dict[str, list[Block]] = field(default_factory=dict)  # by task id
 
     @classmethod
     async def open(cls, params: TeacherParams, runtime: "Runtime", seed: int) -> Self:
@@ -43,6 +41,6 @@ class Teacher:
     async def __call__(self, problem: Problem) -> Attempt:
         seed = derive_seed(self.seed, "teacher", problem.id)
         run = TeacherRun(problem, self.models, self.tools, self.settings, seed)
-        self.blocks[problem.id] = run.blocks
         await run.solve()
-        return Attempt(tagged(run.answer), False, run.session.usage, "".join(map(str, run.blocks)))
+        transcript = "".join(map(str, run.blocks))
+        return Attempt(tagged(run.answer), False, run.session.usage, transcript, run.blocks)

@@ -1,36 +1,29 @@
-"""A stage's MLflow run, its curves and its metrics file."""
+"""One run of a stage: its curve, tables and metrics, on disk and in MLflow."""
 
+import hashlib
 import json
-import os
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from pydantic import NonNegativeFloat, NonNegativeInt
 
 from coa_core.data.tables import write_table
+from coa_core.processes import rank
+from coa_core.settings import Settings
 from coa_core.stages.shared import paths
-
-_EXPERIMENT = "coa"
-
-
-def _home() -> Path:
-    """`dvc exp run --temp` works in a copy that is then deleted. DVC_ROOT is the real workspace."""
-    return Path(os.environ.get("DVC_ROOT", ".")).resolve()
+from coa_core.tracking import outbox
+from coa_core.tracking.traces import spans_of
 
 
-def connect() -> tuple[Any, str]:
-    """An MLflow client, and the experiment's id."""
-    from mlflow import MlflowClient
+class RunSettings(Settings):
+    """Nothing here changes a result, so no stage reruns for it."""
 
-    given = os.environ.get("MLFLOW_TRACKING_URI")
-    client = MlflowClient(given or f"sqlite:///{_home() / 'mlflow.db'}")
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _EXPERIMENT)
-    if found := client.get_experiment_by_name(name):
-        return client, found.experiment_id
-    return client, client.create_experiment(name, None if given else (_home() / "mlruns").as_uri())
+    checkpoint_seconds: NonNegativeFloat = 120
+    traces: NonNegativeInt = 10
+    node_launcher: tuple[str, ...] = ("srun", "--ntasks-per-node=1", "--kill-on-bad-exit")
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -42,67 +35,60 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-class Run:
-    def __init__(self, name: str, params: Mapping[str, Any]) -> None:
-        from mlflow.entities import Param
+def result_id(stage: str, params: Settings) -> str:
+    """Finds the run that made a stage's present outputs, from any clone."""
+    metrics = (paths.METRICS / f"{stage}.json").read_bytes()
+    return hashlib.sha256(f"{stage}{params.model_dump_json()}".encode() + metrics).hexdigest()
 
-        self._name = name
-        self._curve: list[dict[str, float]] = []
-        self.client, experiment = connect()
-        self.id: str = self.client.create_run(experiment, run_name=name).info.run_id
-        entries = [Param(key, str(value)[:6000]) for key, value in flatten(params).items()]
-        self.client.log_batch(self.id, params=entries)
+
+class Run:
+    """Of several processes only the first writes anything."""
+
+    def __init__(self, stage: str, settings: RunSettings, saved: Path) -> None:
+        self.stage, self.settings = stage, settings
+        self.saved = saved  # where this very computation keeps what it resumes from
+        self.id = uuid.uuid4().hex
+        self.curve: list[dict[str, float]] = []
+
+    def post(self, kind: str, **fields: Any) -> None:
+        if rank() == 0:
+            outbox.post(self.id, kind, **fields)
 
     def log(self, metrics: Mapping[str, Any], step: int = 0) -> None:
-        from mlflow.entities import Metric
-
-        now = int(time.time() * 1000)
-        numbers = {k: v for k, v in flatten(metrics).items() if isinstance(v, int | float)}
-        self.client.log_batch(self.id, [Metric(k, float(v), now, step) for k, v in numbers.items()])
+        numbers = {k: float(v) for k, v in flatten(metrics).items() if isinstance(v, int | float)}
+        self.post("metrics", values=numbers, step=step)
 
     def step(self, metrics: Mapping[str, float]) -> None:
         """One point of the training curve."""
-        self._curve.append({"step": len(self._curve) + 1, **metrics})
-        self.log({"train": metrics}, len(self._curve))
+        self.curve.append({"step": len(self.curve) + 1, **metrics})
+        self.log({"train": metrics}, len(self.curve))
 
     def total(self, name: str) -> float:
-        return sum(point.get(name, 0) for point in self._curve)
+        return sum(point.get(name, 0) for point in self.curve)
 
     def table(self, name: str, table: pl.DataFrame) -> None:
-        path = paths.table(self._name, name)
+        path = paths.table(self.stage, name)
         write_table(table, path)
         self.attach(path)
 
     def attach(self, path: Path) -> None:
-        self.client.log_artifact(self.id, str(path))
+        self.post("artifact", file=path)
+
+    def trace(self, name: str, episodes: pl.DataFrame) -> None:
+        """The first few, which are the same tasks for every model."""
+        for row in episodes.head(self.settings.traces).iter_rows(named=True):
+            tags = {key: row[key] for key in ("id", "domain", "outcome")}
+            episode = {"name": name, "tags": tags} | {k: row[k] for k in ("question", "response")}
+            self.post("trace", episode=episode, spans=spans_of(row["transcript"]))
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
-        if self._curve:
-            self.table("curve", pl.DataFrame(self._curve, infer_schema_length=None))
-        path = paths.METRICS / f"{self._name}.json"
+        if self.curve:
+            curve = pl.DataFrame(self.curve, infer_schema_length=None)
+            self.table("curve", curve)
+            curve.write_csv(paths.table(self.stage, "curve").with_suffix(".csv"))  # for dvc plots
+        path = paths.METRICS / f"{self.stage}.json"
         path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)  # the outbox may hold a link to it
         path.write_text(json.dumps(metrics, indent=2) + "\n")
         self.log(metrics)
         self.attach(path)
-
-
-@contextmanager
-def tracked(name: str, params: Mapping[str, Any]) -> Iterator[Run]:
-    run = Run(name, params)
-    try:
-        yield run
-    except BaseException as error:
-        run.client.set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
-        raise
-    run.client.set_terminated(run.id)
-    _run_file(name).parent.mkdir(parents=True, exist_ok=True)
-    _run_file(name).write_text(run.id)
-
-
-def last_run(stage: str) -> str | None:
-    """The run that last made this stage's outputs, if it was in this workspace."""
-    return _run_file(stage).read_text() if _run_file(stage).is_file() else None
-
-
-def _run_file(stage: str) -> Path:
-    return paths.STATE / "runs" / stage

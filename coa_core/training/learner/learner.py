@@ -2,74 +2,120 @@
 
 import logging
 import math
-from collections import defaultdict
+from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from accelerate import Accelerator
-from accelerate.utils import gather_object
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from coa_core.errors import UserError
 from coa_core.models.attention import why_no_tree
-from coa_core.models.loading import base_of, device_of, dtype_of, load_tokenizer
+from coa_core.models.loading import (
+    base_of,
+    device_of,
+    dtype_of,
+    load_tokenizer,
+    return_freed_memory,
+)
 from coa_core.models.settings import Hardware
-from coa_core.training.learner import weights
+from coa_core.processes import rank, world
+from coa_core.training.learner import sharding, weights
+from coa_core.training.learner.cpu_layers import speed_up
 from coa_core.training.learner.packing import Pack, Row, pack_plainly, pack_trees
 from coa_core.training.learner.scoring import PlainScorer, TreeScorer
 from coa_core.training.learner.settings import LearnerSettings
+from coa_core.training.ranks import everyone
 
 log = logging.getLogger(__name__)
 Loss = Callable[[Tensor, Mapping[str, Tensor]], tuple[Tensor, dict[str, Tensor]]]
 
 
 class Learner:
+    """Under torchrun every process is given the whole batch, and computes a share of its packs."""
+
     def __init__(
         self, model: Any, tokenizer: Any, settings: LearnerSettings, hardware: Hardware
     ) -> None:
         self.model, self.tokenizer = model, tokenizer
         self._settings, self._hardware = settings, hardware
+        self._reload: Callable[[], Self]
         self._accelerator = Accelerator(
             cpu=device_of(hardware).type == "cpu",
             mixed_precision="bf16" if dtype_of(hardware) == torch.bfloat16 else "no",
         )
+        self._sharded = _shards(settings)
+        self.shard = rank() if self._sharded else 0  # which part of the weights is here
         plain = why_no_tree(model.config)
         self._pack = pack_plainly if plain else pack_trees
-        scorer = (PlainScorer if plain else TreeScorer)(model).train()
+        self._scorer: Any = (PlainScorer if plain else TreeScorer)(model).train()
         if settings.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
+        if self._sharded:
+            sharding.shard(self._scorer, world())
+        else:
+            self._scorer = self._accelerator.prepare(self._scorer)
         self._trainable = [p for p in model.parameters() if p.requires_grad]
-        optimizer = torch.optim.AdamW(
+        self._optimizer = torch.optim.AdamW(
             self._trainable, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
-        self._scorer, self._optimizer = self._accelerator.prepare(scorer, optimizer)
 
     @classmethod
     def load(cls, source: str, settings: LearnerSettings, hardware: Hardware, seed: int) -> Self:
         model = weights.load_trainable(source, settings.lora_rank, hardware, seed)
+        if not _shards(settings):
+            speed_up(model)
         if reason := why_no_tree(model.config):
             log.warning("%s is trained in padded batches, not prefix trees: %s.", source, reason)
-        return cls(model, load_tokenizer(base_of(source)), settings, hardware)
+        learner = cls(model, load_tokenizer(base_of(source)), settings, hardware)
+        learner._reload = partial(cls.load, source, settings, hardware, seed)
+        return_freed_memory()
+        return learner
 
     def fork(self) -> Self:
         """Another agent, or a KL reference, that starts from these very weights."""
+        if self._sharded:  # a sharded model cannot be copied
+            twin = self._reload()
+            twin.restore([{"weight": entry["weight"]} for entry in self.state()])
+            return twin
         return type(self)(weights.fork(self.model), self.tokenizer, self._settings, self._hardware)
 
     def save(self, folder: Path) -> None:
-        if self._accelerator.is_main_process:
-            weights.save(self.model, self.tokenizer, folder)
-        self._accelerator.wait_for_everyone()
+        state = sharding.gathered(self.model, keep=rank() == 0) if self._sharded else None
+        if rank() == 0:
+            weights.save(self.model, self.tokenizer, folder, state)
+        everyone(None)
+
+    def state(self) -> list[dict[str, Tensor]]:
+        """This shard of each trainable weight, and of the optimiser's state for it."""
+        entries = ({"weight": p, **self._optimizer.state.get(p, {})} for p in self._trainable)
+        return [{name: sharding.local(t) for name, t in entry.items()} for entry in entries]
+
+    def restore(self, state: Sequence[Mapping[str, Tensor]]) -> None:
+        for weight, entry in zip(self._trainable, state, strict=True):
+            sharding.local(weight).copy_(entry["weight"])
+            for name in entry.keys() - {"weight"}:
+                value = (
+                    entry[name].to(weight.device) if name == "step" else torch.zeros_like(weight)
+                )
+                sharding.local(value).copy_(entry[name])
+                self._optimizer.state[weight][name] = value
 
     @torch.no_grad()
     def logprobs(self, rows: Sequence[Row], temperature: float) -> list[list[float]]:
         found: dict[int, list[float]] = {}
-        for pack in self._pack(rows, self._settings.micro_batch_tokens):
-            parts = self._scorer(pack, temperature).split([len(row.trained) for row in pack.rows])
-            found |= zip(pack.indices, (part.tolist() for part in parts), strict=True)
+        for pack in self._share(self._pack(rows, self._settings.micro_batch_tokens)):
+            parts = self._score(pack, temperature).split([len(row.trained) for row in pack.rows])
+            found |= zip(pack.indices, (part.tolist() for part in parts), strict=False)
+        if self._sharded:
+            self._scorer.reshard()
+        found = dict(ChainMap(*everyone(found)))
         return [found[index] for index in range(len(rows))]
 
     def update(
@@ -77,34 +123,28 @@ class Learner:
     ) -> dict[str, float]:
         """Descend on Σ weight × loss over the trained tokens, at `rate` × the learning rate."""
         metrics = self.backward(rows, loss, temperature)
-        norm = self._accelerator.clip_grad_norm_(self._trainable, self._settings.max_grad_norm)
+        norm = float(sharding.whole(clip_grad_norm_(self._trainable, self._settings.max_grad_norm)))
         if not math.isfinite(norm):
             raise UserError("Training diverged: the gradient is not finite. Lower learning_rate.")
         for group in self._optimizer.param_groups:
             group["lr"] = rate * self._settings.learning_rate
         self._optimizer.step()
         self._optimizer.zero_grad()
-        return metrics | {"grad_norm": float(norm)}
+        return metrics | {"grad_norm": norm}
 
     def backward(self, rows: Sequence[Row], loss: Loss, temperature: float) -> dict[str, float]:
-        """Weights are final, so micro-batches and processes only ever add up.
-
-        Every process is given the whole batch, and computes its share of the packs.
-        """
-        accelerator = self._accelerator
+        """Weights are final, so micro-batches and processes only ever add up."""
         packs = self._pack(rows, self._settings.micro_batch_tokens)
-        share = packs[accelerator.process_index :: accelerator.num_processes]
-        sums: defaultdict[str, float] = defaultdict(float)
-        # A process without a share must still take part in the exchange of gradients.
-        work = share or self._pack([replace(rows[0], weight=0.0)], 1)
-        for pack in work:
-            with nullcontext() if pack is work[-1] else accelerator.no_sync(self._scorer):
+        share, sums = self._share(packs), Counter[str]()
+        for pack in share:
+            exchange = self._sharded or pack is share[-1]
+            with nullcontext() if exchange else self._accelerator.no_sync(self._scorer):
                 total, logged = self._loss(pack, loss, temperature)
-                accelerator.backward(total * accelerator.num_processes)  # DDP takes the mean
-            for name, values in {"loss": total, **logged}.items():
-                sums[name] += values.sum().item() if share else 0.0
-        everyone = gather_object([sums])
-        totals = {name: sum(part[name] for part in everyone) for name in sums}
+                self._accelerator.backward(total * world())  # the exchange takes the mean
+            if pack.indices:
+                sums.update({k: v.sum().item() for k, v in {"loss": total, **logged}.items()})
+        parts = everyone(sums)
+        totals = {name: sum(part[name] for part in parts) for name in parts[0]}
         trained = sum(len(row.trained) for row in rows)
         return {name: value / trained for name, value in totals.items()} | {
             "loss": totals["loss"],
@@ -112,8 +152,22 @@ class Learner:
             "computed_tokens": sum(len(pack.tokens) for pack in packs),
         }
 
+    def _share(self, packs: list[Pack]) -> list[Pack]:
+        """All processes must make equally many passes. A filler has one token and no weight."""
+        share = packs[rank() :: world()]
+        if len(share) * world() < len(packs):
+            row = packs[0].rows[0]
+            columns = {name: values[:1] for name, values in row.columns.items()}
+            (filler,) = self._pack([Row(row.tokens[:2], [1], 0.0, columns)], 1)
+            share.append(replace(filler, indices=[]))
+        return share
+
+    def _score(self, pack: Pack, temperature: float) -> Tensor:
+        with self._accelerator.autocast():
+            return self._scorer(pack, temperature)
+
     def _loss(self, pack: Pack, loss: Loss, temperature: float) -> tuple[Tensor, dict[str, Tensor]]:
-        logprobs = self._scorer(pack, temperature)
+        logprobs = self._score(pack, temperature)
         columns = {
             name: logprobs.new_tensor([value for row in pack.rows for value in row.columns[name]])
             for name in pack.rows[0].columns
@@ -121,3 +175,7 @@ class Learner:
         terms, logged = loss(logprobs, columns)
         weight = logprobs.new_tensor([row.weight for row in pack.rows for _ in row.trained])
         return (terms * weight).sum(), logged
+
+
+def _shards(settings: LearnerSettings) -> bool:
+    return settings.strategy == "fsdp2" and world() > 1

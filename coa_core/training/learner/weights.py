@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from torch import nn
+from torch import Tensor, nn
 
 from coa_core.errors import UserError
 from coa_core.models.loading import (
@@ -15,10 +15,8 @@ from coa_core.models.loading import (
     device_of,
     dtype_of,
     load_model,
-    return_freed_memory,
 )
 from coa_core.models.settings import Hardware
-from coa_core.training.learner.cpu_layers import speed_up
 
 
 def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed: int) -> Any:
@@ -50,8 +48,6 @@ def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed:
             module.p = 0.0
         if isinstance(getattr(module, "attention_dropout", None), float):
             module.attention_dropout = 0.0
-    speed_up(model)
-    return_freed_memory()
     return model
 
 
@@ -60,13 +56,13 @@ def fork(model: Any) -> Any:
     return copy.deepcopy(model, {id(p): p for p in model.parameters() if not p.requires_grad})
 
 
-def save(model: Any, tokenizer: Any, folder: Path) -> None:
+def save(model: Any, tokenizer: Any, folder: Path, state: dict[str, Tensor] | None) -> None:
     if isinstance(model, PeftModel):
         for config in model.peft_config.values():
             if isinstance(config.target_modules, set):  # saved in a different order each time
                 config.target_modules = sorted(config.target_modules)
-        model.save_pretrained(folder, save_embedding_layers=False)
+        model.save_pretrained(folder, state_dict=state, save_embedding_layers=False)
         (folder / "README.md").unlink(missing_ok=True)  # a model card with nothing filled in
     else:
-        model.save_pretrained(folder)
+        model.save_pretrained(folder, state_dict=state)
     tokenizer.save_pretrained(folder)

@@ -1,0 +1,59 @@
+"""What a run of a stage is made from: for resuming it, and for MLflow."""
+
+import hashlib
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from coa_core import __version__
+from coa_core.sealed import digest_of
+from coa_core.settings import Settings
+from coa_core.stages.shared.tracking import flatten
+
+_PACKAGE = Path(__file__).parents[1]
+_SOURCE = ("coa_core", "dvc.yaml", "params.yaml")
+
+
+def _stages(name: str) -> dict[str, Any]:
+    return YAML(typ="safe").load(Path(name))["stages"] if Path(name).is_file() else {}
+
+
+def _deps(stage: str) -> list[Path]:
+    return [Path(dep) for dep in _stages("dvc.yaml").get(stage, {}).get("deps", ())]
+
+
+def resume_key(stage: str, params: Settings) -> str:
+    """Changes with the stage's params, inputs or code, and with a model folder that it names."""
+    deps = _deps(stage)
+    if not any(dep.parts[0] == _PACKAGE.name for dep in deps):
+        deps.append(_PACKAGE)
+    parts = [params.model_dump_json(), *map(digest_of, deps), *_model_files(params)]
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:20]
+
+
+def _model_files(params: Settings) -> Iterator[str]:
+    for value in flatten(params.model_dump(mode="json")).values():
+        if isinstance(value, str) and value and os.path.isfile(f"{value}/config.json"):  # noqa: PTH113
+            for file in sorted(filter(Path.is_file, Path(value).iterdir())):
+                yield f"{file} {file.stat().st_size} {file.stat().st_mtime_ns}"
+
+
+def origin_tags(stage: str) -> dict[str, str]:
+    """The commit, and DVC's hashes of what the stage reads. The report stands for all stages."""
+    tags, deps = {"coa.version": __version__}, _deps(stage)
+    if commit := _git("rev-parse", "--verify", "HEAD"):
+        changed = _git("status", "--porcelain", "--untracked-files=no", "--", *_SOURCE)
+        tags |= {"mlflow.source.git.commit": commit, "git.dirty": str(bool(changed)).lower()}
+    for name, locked in _stages("dvc.lock").items():
+        for out in locked.get("outs", ()) if name != stage else ():
+            if stage == "report" or any(dep.is_relative_to(out["path"]) for dep in deps):
+                tags[f"dvc.{out['path']}"] = out["md5"]
+    return tags
+
+
+def _git(*arguments: str) -> str:
+    return subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.strip()

@@ -1,0 +1,89 @@
+"""No process outlives the one that started it, however that one ends."""
+
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO, NoReturn
+
+# The watcher's pipe closes when we die, and it then ends the whole process group.
+_WATCHED = (
+    'exec 3<&0; (trap "" TERM; read -r _ <&3; kill -TERM 0; sleep 10; kill -KILL 0) '
+    '>/dev/null 2>&1 & exec "$@" </dev/null'
+)
+_GRACE_S = 40
+
+
+class Child:
+    """A command in a process group of its own."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        output: IO[str] | int | None = None,
+        cwd: os.PathLike[str] | None = None,
+    ) -> None:
+        self.process = subprocess.Popen(
+            ["sh", "-c", _WATCHED, "sh", *command],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output and subprocess.STDOUT,
+            env=env,
+            cwd=cwd,
+            start_new_session=True,
+            text=True,
+            errors="replace",
+        )
+
+    def __enter__(self) -> "subprocess.Popen[str]":
+        return self.process
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        """With piped output this also waits for the command's own children, who hold the pipe."""
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(self.process.pid, signal.SIGTERM)
+            self.process.communicate(timeout=20)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+
+def end_with_parent() -> None:
+    """The parent's death, SIGTERM and SIGINT all raise KeyboardInterrupt, once and at once."""
+
+    def interrupt(*_: object) -> NoReturn:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: None)
+        signal.alarm(_GRACE_S)  # ends a clean-up that hangs
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, interrupt)
+    if sys.platform == "linux":
+        set_parent_death_signal = 1
+        ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGTERM)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def rank() -> int:
+    return int(os.environ["RANK"]) if under_torchrun() else 0
+
+
+def world() -> int:
+    return int(os.environ["WORLD_SIZE"]) if under_torchrun() else 1

@@ -1,0 +1,97 @@
+"""What each kind of event does on the MLflow server."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow.entities import Metric, Param
+
+from coa_core.tracking.outbox import home
+
+_PARENT = "mlflow.parentRunId"
+
+
+class Server:
+    """A method a kind of event. Each takes MLflow's run id, the time, and the event's fields."""
+
+    def __init__(self) -> None:
+        given = os.environ.get("MLFLOW_TRACKING_URI")
+        mlflow.set_tracking_uri(given or f"sqlite:///{home() / 'mlflow.db'}")
+        self._client, self._ids = mlflow.MlflowClient(), dict[str, str]()
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "coa")
+        if found := self._client.get_experiment_by_name(name):
+            self._experiment = found.experiment_id
+        else:
+            artifacts = None if given else (home() / "mlruns").as_uri()
+            self._experiment = self._client.create_experiment(name, artifacts)
+
+    def deliver(self, path: Path, run: str, kind: str, at: int, fields: dict[str, Any]) -> bool:
+        """False if the run was begun on another server."""
+        if run not in self._ids and (found := self._newest(f"tags.`coa.id` = '{run}'")):
+            self._ids[run] = found.info.run_id
+        if run not in self._ids:
+            if kind != "start":
+                return False
+            made = self._client.create_run(self._experiment, at, {"coa.id": run}, fields["name"])
+            self._ids[run] = made.info.run_id
+        if kind == "artifact":
+            fields = {"folder": path.with_suffix("")}
+        getattr(self, f"_{kind}")(self._ids[run], at, **fields)
+        return True
+
+    def _start(self, id_: str, _: int, name: str, params: dict[str, str]) -> None:
+        self._client.log_batch(id_, params=[Param(*entry) for entry in params.items()])
+        latest = home() / ".coa" / "runs" / f"{name}.json"  # for the flow's link
+        latest.parent.mkdir(exist_ok=True)
+        latest.write_text(json.dumps({"experiment": self._experiment, "run": id_}))
+
+    def _tags(self, id_: str, _: int, tags: dict[str, str]) -> None:
+        self._client.log_batch(id_, tags=[mlflow.entities.RunTag(*tag) for tag in tags.items()])
+
+    def _metrics(self, id_: str, at: int, values: dict[str, float], step: int) -> None:
+        self._client.log_batch(id_, [Metric(k, v, at, step) for k, v in values.items()])
+
+    def _artifact(self, id_: str, _: int, folder: Path) -> None:
+        for file in folder.glob("*"):
+            self._client.log_artifact(id_, str(file))
+
+    def _model(self, id_: str, _: int, name: str, tags: dict[str, str]) -> None:
+        mlflow.create_external_model(name, id_, tags, experiment_id=self._experiment)
+
+    def _trace(self, id_: str, _: int, episode: dict[str, Any], spans: list[Any]) -> None:
+        client = self._client
+        root = client.start_trace(
+            episode["name"],
+            "AGENT",
+            episode["question"],
+            tags=episode["tags"],
+            experiment_id=self._experiment,
+            run_id=id_,
+        )
+        for name, kind, inputs, outputs in spans:
+            span = client.start_span(name, root.trace_id, root.span_id, kind, inputs)
+            client.end_span(root.trace_id, span.span_id, outputs)
+        client.end_trace(root.trace_id, episode["response"])
+        if client.get_trace(root.trace_id, display=False) is None:  # tracing swallows its errors
+            raise ConnectionError("the trace was not stored")
+
+    def _link(self, id_: str, _: int, results: dict[str, str]) -> None:
+        """A run has one parent, so a stage that is reused stays under the pipeline that ran it."""
+        lines = []
+        for stage, result in results.items():
+            if run := self._newest(f"tags.`coa.result` = '{result}'"):
+                child, parent = run.info.run_id, run.data.tags.get(_PARENT, id_)
+                self._client.set_tag(child, _PARENT, parent)
+                self._client.set_tag(id_, f"stage.{stage}", child)
+                link = f"[{stage}](#/experiments/{self._experiment}/runs/{child})"
+                lines.append(link if parent == id_ else f"{link} (reused)")
+        self._client.set_tag(id_, "mlflow.note.content", " · ".join(lines))
+
+    def _end(self, id_: str, at: int, status: str) -> None:
+        self._client.set_terminated(id_, status, at)
+
+    def _newest(self, condition: str) -> Any:
+        found = self._client.search_runs([self._experiment], condition, max_results=1)
+        return found[0] if found else None

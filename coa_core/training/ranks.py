@@ -1,0 +1,49 @@
+"""Work that is split among the processes of a stage. With one process, nothing here does much."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+from coa_core.concurrency import gather
+from coa_core.errors import UserError
+from coa_core.models.loading import device_of
+from coa_core.models.settings import Hardware
+from coa_core.processes import rank, world
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def join(hardware: Hardware, meeting: Path) -> None:
+    on_gpu = device_of(hardware).type == "cuda"
+    if on_gpu:
+        if (local := int(os.environ["LOCAL_RANK"])) >= (count := torch.cuda.device_count()):
+            raise UserError(f"learner.processes is above the {count} GPUs of this node. Lower it.")
+        torch.cuda.set_device(local)
+    patience = timedelta(hours=6)  # one process may wait for another's long rollouts
+    backend = "nccl" if on_gpu else "gloo"
+    distributed.init_process_group(backend, meeting.as_uri(), patience, world(), rank())
+
+
+def leave() -> None:
+    distributed.destroy_process_group()
+
+
+def everyone(value: T) -> list[T]:
+    """Each process's value, once all have got here."""
+    if world() == 1:
+        return [value]
+    values: list[Any] = [None] * world()
+    distributed.all_gather_object(values, value)
+    return values
+
+
+async def shared_out(work: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
+    """Each process works on its share, which may be empty, and gets all results in order."""
+    shares = everyone(await gather(work(item) for item in items[rank() :: world()]))
+    return [shares[index % world()][index // world()] for index in range(len(items))]

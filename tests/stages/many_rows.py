@@ -1,0 +1,48 @@
+"""Runs `generate` and `filter` on many long trajectories, and prints the peak memory in MB."""
+
+import os
+import resource
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+from coa_core.data.stored_tasks import write_tasks
+from coa_core.data.tables import count_rows
+from coa_core.evaluation.attempts import Attempt, Examiner
+from coa_core.evaluation.journal import Journal
+from coa_core.rollouts.tags import Block
+from coa_core.stages.shared.teacher import Teacher
+from coa_core.types import Grade, Task
+from tests.tiny_pipeline import run_here
+
+
+async def teacher(problem):
+    tags = ("plan", "think", "reflection", "suggested_answer", "answer")
+    return Attempt("a", blocks=[Block(tag, os.urandom(2000).hex()) for tag in tags])
+
+
+async def open_teacher(*_):
+    return teacher
+
+
+async def right(*_):
+    return Grade(True)
+
+
+@asynccontextmanager
+async def open_graded(params, backend, saved):
+    runtime = SimpleNamespace(tools=SimpleNamespace(tags=["code"]))
+    yield runtime, Examiner(right, 0, 64, Journal(saved, 512, lambda: None))
+
+
+if __name__ == "__main__":
+    folder, rows = Path(sys.argv[1]), int(sys.argv[2])
+    Teacher.open = open_teacher
+    sys.modules["coa_core.stages.shared.graded"] = SimpleNamespace(open_graded=open_graded)
+    split = folder / "artifacts/prepare/sft.parquet"
+    write_tasks([Task(str(n), "q", ("a",), "text", "lookup") for n in range(rows)], split)
+    run_here(folder, "generate")
+    run_here(folder, "filter")
+    assert count_rows(folder / "artifacts/filter/kept.parquet") == rows
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)

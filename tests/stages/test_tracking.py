@@ -1,0 +1,49 @@
+"""MLflow and DVC's experiments, on stages that need no model."""
+
+import json
+import socket
+
+import pytest
+
+from coa_core.tracking.traces import spans_of
+from tests.tiny_pipeline import make_workspace
+from tests.workspace import commit, metrics, run, runs_in
+
+
+def test_a_span_is_an_agent_or_a_tool_with_its_observation():
+    transcript = "<plan>a</plan>\n<code>1</code><observation>2</observation><answer>2</answer><thi"
+    assert spans_of(transcript) == [
+        ("plan", "AGENT", None, "a"),
+        ("code", "TOOL", "1", "2"),
+        ("answer", "AGENT", None, "2"),
+    ]
+
+
+@pytest.mark.slow
+def test_a_server_that_is_down_costs_neither_the_stage_nor_its_metrics(tmp_path, tiny):
+    folder = make_workspace(tmp_path, tiny())
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down = {"MLFLOW_TRACKING_URI": f"http://me:hunter2@127.0.0.1:{closed.getsockname()[1]}"}
+        done = run(folder, "coa_core", "stage", "prepare", env=down)
+    assert "`coa sync`" in done.stderr
+    assert "hunter2" not in done.stderr + "".join(
+        p.read_text() for p in folder.glob(".coa/*/*.json")
+    )
+    assert "were delivered" in run(folder, "coa_core", "sync").stdout
+    client, (found,) = runs_in(folder)
+    assert found.info.status == "FINISHED"
+    assert found.data.metrics["passages"] == metrics(folder, "prepare")["passages"]
+    assert len(client.list_artifacts(found.info.run_id)) == 2
+    assert [path.name for path in (folder / ".coa" / "outbox").iterdir()] == ["lock"]
+
+
+@pytest.mark.slow
+def test_a_temporary_experiment_is_tracked_in_the_real_workspace(tmp_path, tiny):
+    folder = make_workspace(tmp_path, tiny())
+    commit(folder)
+    run(folder, "dvc", "exp", "run", "--temp", "-n", "few", "-S", "data.splits.rl=2", "prepare")
+    shown = json.loads(run(folder, "dvc", "metrics", "diff", "HEAD", "few", "--json").stdout)
+    assert shown["metrics/prepare.json"]["tasks.rl"]["new"] == 2
+    _, (found,) = runs_in(folder)
+    assert found.data.params["data.splits.rl"] == "2"

@@ -1,0 +1,92 @@
+"""A workspace whose models are tiny and random, so that a stage takes a second or two."""
+
+import asyncio
+import os
+import signal
+from contextlib import chdir
+from pathlib import Path
+
+import polars as pl
+from safetensors.torch import load_file
+
+from coa_core.commands.check import read_params, stage_module
+from coa_core.commands.init import init
+from coa_core.commands.provenance import resume_key
+from coa_core.data.tables import write_table
+from coa_core.evaluation.journal import Journal
+from coa_core.stages.shared import paths
+from coa_core.stages.shared.tracking import Run
+from tests.workspace import edit
+
+CHANGES = {
+    "data.splits": {"test": 3, "dev": 2, "sft": 6, "rl": 4, "comas": 3},
+    "teacher.max_tokens": 8,
+    "tools.python": False,
+    "agent.max_tokens": 64,  # a random model often ends sooner, so length penalties differ
+    "sampler.rows_per_checkpoint": 2,
+    "run": {"checkpoint_seconds": 0, "traces": 2},
+    "filter.allow_empty": True,
+    "sft.epochs": 2,
+    "sft.batch_size": 2,
+    "rl.steps": 3,
+    "rl.tasks_per_step": 3,
+    "rl.sampling_rounds": 2,
+    "rl.kl_weight": 0.01,
+    "comas.steps": 2,
+    "comas.questions_per_step": 1,
+    "comas.discussion.max_tokens": 4,
+    "xmas_design.questions": 1,
+}
+
+
+def make_workspace(folder, model, changes=()):
+    init(folder, "smoke")
+    models = {"student": model, "teacher.model": model, "xmas.pool": {"m": model}}
+    edit(folder, CHANGES | models | {"xmas.helpers": ["m"]} | dict(changes))
+    return folder
+
+
+def write_lessons(folder):
+    """In place of `filter`, which would keep nothing of a random teacher."""
+    rows = [
+        {"question": f"q{n}", "tools": ["code"], "weight": 1}
+        | {"blocks": [{"tag": "answer", "text": "ab" * (n + 1) ** 2}]}
+        for n in range(5)
+    ]
+    write_table(pl.DataFrame(rows), folder / paths.table("filter", "kept"))
+
+
+def run_here(folder, stage, killed_after=None):
+    """A stage without its courier. `killed_after` counts the steps or parts that it computes."""
+    computed = []
+
+    def count():
+        if len(computed) == killed_after:
+            os.kill(os.getpid(), signal.SIGKILL)
+        computed.append(1)
+
+    if killed_after is not None:  # so this is a process of its own
+        step, part = Run.step, Journal.part
+        Run.step = lambda *args: count() or step(*args)
+        Journal.part = lambda *args: count() or part(*args)
+    with chdir(folder):
+        params = read_params()
+        run = Run(stage, params["run"], paths.RESUME / stage / resume_key(stage, params[stage]))
+        (paths.ARTIFACTS / stage).mkdir(parents=True, exist_ok=True)
+        metrics = asyncio.run(stage_module(stage).run(params[stage], run))
+        if os.environ.get("RANK", "0") == "0":
+            run.finish(metrics)
+
+
+def outputs(folder, stage):
+    files = [*(folder / "artifacts" / stage).rglob("*"), folder / "metrics" / f"{stage}.json"]
+    return {file.relative_to(folder): file.read_bytes() for file in filter(Path.is_file, files)}
+
+
+def weights(folder, stage):
+    root = folder / "artifacts" / stage
+    return {
+        f"{file.parent.name}/{name}": tensor
+        for file in root.rglob("*.safetensors")
+        for name, tensor in load_file(file).items()
+    }

@@ -1,0 +1,82 @@
+"""Two real CPU processes over gloo, against one."""
+
+import shutil
+
+import pytest
+import torch
+
+from coa_core.models.vllm.backend import share_of
+from tests.tiny import plain_logprobs, plain_model
+from tests.tiny_pipeline import weights
+from tests.training.two_processes import SHORT, STAGES, gradients
+from tests.workspace import edit, metrics, processes_in, run
+
+pytestmark = pytest.mark.slow
+STRATEGIES = pytest.mark.parametrize("strategy", ["ddp", "fsdp2"])
+
+
+@pytest.fixture(scope="module")
+def two(trained, tiny, tmp_path_factory):
+    root = tmp_path_factory.mktemp("two")
+    for strategy in ("ddp", "fsdp2"):
+        folder = shutil.copytree(trained, root / strategy)
+        edit(folder, {f"{stage}.learner.strategy": strategy for stage in STAGES})
+        for stage in STAGES:
+            shutil.rmtree(folder / "artifacts" / stage)
+    options = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-conf=store_type=file"]
+    options += [f"--rdzv-endpoint={root}/agents", "-m", "tests.training.two_processes"]
+    env = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
+    run(root, "torch.distributed.run", *options, tiny(), root, env=env)
+    return root
+
+
+def distance(first, second):
+    return sum((first[name] - second[name]).square().sum() for name in second) ** 0.5
+
+
+@STRATEGIES
+@pytest.mark.parametrize("rank", [0, 1])
+def test_o3_the_gradient_is_that_of_one_process(two, tiny, strategy, rank):
+    found = torch.load(two / strategy / f"rank{rank}.pt")[0]
+    torch.testing.assert_close(found, gradients(tiny(), 4096), atol=1e-5, rtol=1e-4)
+
+
+@STRATEGIES
+def test_fsdp2_shards_weights_and_optimiser_and_saves_them_whole(two, strategy):
+    _, sizes, logprobs = torch.load(two / strategy / "rank1.pt")
+    model = plain_model(two / strategy / "full")
+    share = {"ddp": 1, "fsdp2": 0.5}[strategy]
+    assert sizes == pytest.approx([share * model.num_parameters()] * 2, rel=0.01)
+    expected = plain_logprobs(model, SHORT.tokens, SHORT.trained)
+    assert logprobs == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+@STRATEGIES
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stage_learns_what_one_process_does(trained, two, strategy, stage):
+    """RL has three tasks a step, an uneven share. CoMAS has one question, an empty share."""
+    one = weights(trained, stage)
+    if stage == "sft":
+        before = {name: tensor * ("lora_A" in name) for name, tensor in one.items()}
+    else:
+        earlier = weights(trained, STAGES[STAGES.index(stage) - 1])
+        before = {name: earlier["model/" + name.partition("/")[2]] for name in one}
+    assert distance(weights(two / strategy, stage), one) < 0.02 * distance(before, one)
+    assert metrics(two / strategy, stage)["updates"] == metrics(trained, stage)["updates"]
+
+
+def test_o7_sharded_training_resumes_exactly(two):
+    assert distance(weights(two / "fsdp2", "sft"), weights(two / "fsdp2", "unbroken")) == 0
+
+
+def test_params_alone_start_the_processes(trained, two, tmp_path):
+    folder = shutil.copytree(trained, tmp_path / "copy")
+    edit(folder, {"sft.learner.processes": 2, "sft.learner.strategy": "fsdp2"})
+    run(folder, "coa_core", "stage", "sft")
+    assert distance(weights(folder, "sft"), weights(two / "fsdp2", "sft")) == 0
+    assert processes_in(folder) == []
+
+
+def test_replicas_are_split_among_processes():
+    assert [share_of("abc", rank, 2) for rank in (0, 1)] == ["ac", "b"]
+    assert [share_of("ab", rank, 3) for rank in (0, 1, 2)] == ["a", "b", "a"]
