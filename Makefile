@@ -2,30 +2,46 @@ PYTHON ?= python3
 VLLM_ENV ?= .venv-vllm
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
+# PostgreSQL does not run as root, so this is outside any home folder.
+SERVICES_ENV ?= $(or $(TMPDIR),/tmp)/coa-services-$(shell id -u)
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint infra/constraints.txt
 
-.PHONY: run install test test-fast test-vllm lint bench
+.PHONY: run install test test-fast test-vllm test-services test-ui lint bench ui
 
 run: install
 	@$(BIN)/coa check
 	$(BIN)/dvc repro
 
+ui: install
+	$(BIN)/python -m flows.ui $(if $(CRON),--cron "$(CRON)")
+
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml infra/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint infra/constraints.txt --editable '.[dev]'
+	$(PIP) --editable '.[dev]'
 	touch $@
 
 test: install
 	$(BIN)/pytest
 
 test-fast: install
-	$(BIN)/pytest -m 'not slow and not vllm'
+	$(BIN)/pytest -m 'not (slow or vllm or services or ui)'
 
 test-vllm: install
 	test -n "$(COA_VLLM_PYTHON)" || bash infra/vllm-cpu-env.sh $(VLLM_ENV)
+	VLLM_CPU_KVCACHE_SPACE=2 VLLM_CPU_OMP_THREADS_BIND=0-1 \
 	COA_VLLM_PYTHON=$(or $(COA_VLLM_PYTHON),$(abspath $(VLLM_ENV))/bin/python) $(BIN)/pytest -m vllm
+
+test-services: install
+	bash infra/services-env.sh $(SERVICES_ENV)
+	$(PIP) --editable '.[services]' kubernetes-validate
+	COA_SERVICES=$(SERVICES_ENV) $(BIN)/pytest -m services
+
+test-ui: install
+	$(PIP) playwright
+	$(BIN)/pytest -m ui
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,69 +5,82 @@ DVC supplies the graph and decides what is stale, so this flow and `dvc repro` c
 
 import argparse
 import os
-import subprocess
+import re
 import sys
-from collections import deque
+from contextlib import suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import Any, Literal
 
-import pydot
-from prefect import flow, get_run_logger, task
+from prefect import flow, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.actions import GlobalConcurrencyLimitCreate
+from prefect.concurrency.sync import concurrency
+from prefect.exceptions import ObjectAlreadyExists
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS, temporary_settings
+from prefect.states import Completed, State
+
+from coa_core.errors import Outage, UserError
+from flows.summary import publish
+from flows.workspace import dvc, held, read_graph
+
+GPU_LIMIT = "coa-gpu"
+Target = Literal[
+    "prepare", "generate", "filter", "sft", "rl", "comas",
+    "evaluate", "xmas_bench", "xmas_design", "report",
+]  # fmt: skip
+_WITHOUT_MODELS = ("fingerprint", "prepare", "filter", "report")
+_TRANSIENT = (os.EX_TEMPFAIL, -9, 137)  # an outage, or a stage that was killed and can resume
 
 
-def _dvc(workspace: Path, *arguments: str) -> "subprocess.Popen[str]":
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # stages run `python`
-    return subprocess.Popen(
-        [sys.executable, "-m", "dvc", *arguments],
-        cwd=workspace,
-        env=os.environ | {"PATH": path},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
+def _transient(_: Any, __: Any, state: State) -> bool:
+    return isinstance(state.result(raise_on_failure=False), Outage)
 
 
-def read_graph(workspace: Path) -> dict[str, list[str]]:
-    """Each stage, with the stages that it waits for."""
-    dvc = _dvc(workspace, "dag", "--dot")
-    output = dvc.communicate()[0]
-    if dvc.returncode:
-        raise RuntimeError(f"DVC cannot read the graph in {workspace}: {output.strip()}")
-    (dot,) = pydot.graph_from_dot_data(output[output.index("strict digraph") :]) or []
-    graph: dict[str, list[str]] = {node.get_name().strip('"'): [] for node in dot.get_nodes()}
-    for edge in dot.get_edges():
-        graph[str(edge.get_destination()).strip('"')].append(str(edge.get_source()).strip('"'))
-    return graph
-
-
-@task(task_run_name="{stage}", cache_policy=NO_CACHE)
-def run_stage(workspace: Path, stage: str) -> str:
-    logger, tail = get_run_logger(), deque[str](maxlen=20)
-    with _dvc(workspace, "repro", "--single-item", stage) as dvc:
-        try:
-            for line in filter(None, map(str.rstrip, dvc.stdout or ())):
-                logger.info("%s", line)
-                tail.append(line)
-        except BaseException:
-            dvc.terminate()  # the stage ends with it
-            raise
-    if dvc.returncode:
-        raise RuntimeError(f"The stage {stage} failed:\n" + "\n".join(tail))
+@task(
+    task_run_name="{stage}",
+    cache_policy=NO_CACHE,
+    retries=3,
+    retry_delay_seconds=[10, 60, 300],
+    retry_condition_fn=_transient,
+)
+def run_stage(workspace: Path, stage: str) -> Any:
+    if dvc(workspace, "status", "--quiet", stage)[0] == 0:
+        return Completed(name="Skipped", message="Its outputs are up to date.", data=stage)
+    limits = [] if stage.startswith(_WITHOUT_MODELS) else [GPU_LIMIT]
+    with concurrency(limits, strict=True, lease_duration=120, raise_on_lease_renewal_failure=False):
+        status, output = dvc(workspace, "repro", "--single-item", stage, say=_log)
+    if status:
+        exited = re.findall(r"exited with (-?\d+)", output)
+        kind = Outage if exited and int(exited[-1]) in _TRANSIENT else UserError
+        raise kind(f"The stage {stage} failed:\n" + "\n".join(output.splitlines()[-15:]))
     return stage
 
 
 @flow(name="coa")
-def pipeline(workspace: Path = Path()) -> list[str]:
-    """Stages run one after another, because each may need the whole GPU."""
-    graph = read_graph(workspace)
-    done: dict[str, str] = {}
-    for stage in TopologicalSorter(graph).static_order():
-        upstream = [done[name] for name in graph[stage]]
-        done[stage] = run_stage(workspace, stage, wait_for=upstream)
-    return list(done)
+def pipeline(
+    overrides: dict[str, Any] | None = None, target: Target = "report", workspace: Path = Path()
+) -> None:
+    """Runs the stale stages, one after another, because each may need the whole GPU.
+
+    Args:
+        overrides: Params for this run alone, by dotted key: {"rl.steps": 8, "seed": 1}
+        target: The last stage to run.
+        workspace: The folder with params.yaml and dvc.yaml, as the worker sees it.
+    """
+    with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
+        client.create_global_concurrency_limit(
+            GlobalConcurrencyLimitCreate(name=GPU_LIMIT, limit=1)
+        )
+    with held(workspace, overrides or {}, _log):
+        graph, done = read_graph(workspace, target), dict[str, Any]()
+        for stage in TopologicalSorter(graph).static_order():
+            done[stage] = run_stage(workspace, stage, wait_for=[done[n] for n in graph[stage]])
+        publish(workspace, target)
+
+
+def _log(line: str) -> None:
+    get_run_logger().info("%s", line)
 
 
 if __name__ == "__main__":
@@ -75,4 +88,8 @@ if __name__ == "__main__":
     parser.add_argument("workspace", type=Path, nargs="?", default=Path())
     # With no PREFECT_API_URL a temporary server starts, which is slow the first time.
     with temporary_settings({PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: 180}):
-        pipeline(parser.parse_args().workspace.resolve())
+        try:
+            pipeline(workspace=parser.parse_args().workspace.resolve())
+        except (UserError, Outage) as error:
+            print(f"coa: {error}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, UserError) else os.EX_TEMPFAIL)

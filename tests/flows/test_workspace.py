@@ -1,0 +1,73 @@
+import shutil
+import threading
+from typing import get_args
+
+import pytest
+
+from coa_core.commands.check import read_params
+from coa_core.errors import UserError
+from coa_core.stages import STAGES
+from flows.workspace import _override, held
+from tests.graph import ROOT
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ("params.yaml", "dvc.yaml"):
+        shutil.copy(ROOT / name, tmp_path)
+    return tmp_path
+
+
+def untouched(folder):
+    return (folder / "params.yaml").read_bytes() == (ROOT / "params.yaml").read_bytes()
+
+
+def test_overrides_last_for_one_run(folder):
+    with held(folder, {"rl.steps": 9, "student": "a: b; $(c)"}, print):
+        params = read_params(folder / "params.yaml")
+    assert (params["rl"].rl.steps, params["sft"].student) == (9, "a: b; $(c)")
+    assert untouched(folder)
+
+
+@pytest.mark.parametrize(
+    ("key", "message"), [("rl.stepz", "did you mean steps"), ("seed.a", "seed is not a section")]
+)
+def test_a_bad_override_is_named_and_changes_nothing(folder, key, message):
+    with pytest.raises(UserError, match=message), held(folder, {key: 1}, print):
+        pass
+    assert untouched(folder)
+
+
+def test_the_overrides_of_a_killed_run_do_not_reach_the_next(folder):
+    (folder / ".coa").mkdir()
+    _override(folder / "params.yaml", folder / ".coa" / "overridden.json", {"seed": 5})
+    with held(folder, {}, print):
+        assert untouched(folder)
+
+
+def test_an_edit_during_a_run_is_kept_and_so_is_what_was_there_before(folder):
+    with held(folder, {"seed": 5}, print), (folder / "params.yaml").open("a") as file:
+        file.write("# mine\n")
+    assert "# mine" in (folder / "params.yaml").read_text()
+    assert (folder / "params.before.yaml").read_bytes() == (ROOT / "params.yaml").read_bytes()
+
+
+def test_a_second_run_waits_for_the_first(folder):
+    waiting, seeds = threading.Event(), []
+
+    def second():
+        with held(folder, {}, lambda _: waiting.set()):
+            seeds.append(read_params(folder / "params.yaml")["sft"].seed)
+
+    with held(folder, {"seed": 5}, print):
+        (thread := threading.Thread(target=second)).start()
+        assert waiting.wait(30)
+    thread.join()
+    assert seeds == [0]
+
+
+@pytest.mark.slow
+def test_every_stage_can_be_a_target():
+    from flows.pipeline import Target
+
+    assert get_args(Target) == STAGES

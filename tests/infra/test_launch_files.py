@@ -1,0 +1,57 @@
+"""No container engine or cluster runs here, so the files are checked against their schemas."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.graph import ROOT
+
+pytestmark = pytest.mark.services
+INFRA = ROOT / "infra"
+SECRETS = ("POSTGRES_PASSWORD", "PREFECT_PASSWORD", "S3_ACCESS_KEY", "S3_SECRET_KEY")
+
+
+def compose(programs, secrets):
+    (program,) = [p for p in programs.parent.rglob("docker-compose") if p.is_file()][:1]
+    env = dict.fromkeys(secrets, "x") | {"COA_WORKSPACE": "/w"}
+    command = [program, "--env-file", os.devnull, "-f", INFRA / "compose.yaml", "config"]
+    return subprocess.run([*command, "--format=json"], env=env, capture_output=True, text=True)
+
+
+def test_compose_is_valid_and_publishes_on_loopback_alone(programs):
+    done = compose(programs, SECRETS)
+    assert done.returncode == 0, done.stderr
+    services = json.loads(done.stdout)["services"].values()
+    assert {port["host_ip"] for each in services for port in each.get("ports", ())} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("missing", SECRETS)
+def test_compose_has_no_default_password(programs, missing):
+    done = compose(programs, set(SECRETS) - {missing})
+    assert done.returncode and missing in done.stderr
+
+
+def test_the_image_and_the_scripts_pass_their_linters(programs):
+    scripts = [*INFRA.glob("*.sh"), *INFRA.glob("slurm/*.sbatch")]
+    assert subprocess.run([programs / "shellcheck", *scripts]).returncode == 0
+    lint = [programs / "hadolint", "--failure-threshold=warning", "--ignore=DL3013"]
+    assert subprocess.run([*lint, INFRA / "Dockerfile"]).returncode == 0
+
+
+def test_the_kubernetes_files_match_its_schemas():
+    from kubernetes_validate import utils
+    from prefect.client.schemas.actions import WorkPoolCreate
+    from prefect.utilities.templating import apply_values
+
+    template = json.loads((INFRA / "kubernetes" / "job-template.json").read_text())
+    WorkPoolCreate(name="coa-kubernetes", type="kubernetes", base_job_template=template)
+    values = {
+        name: each.get("default") for name, each in template["variables"]["properties"].items()
+    }
+    values |= {"name": "run", "command": ["prefect"], "env": [], "labels": {}}  # as the worker does
+    job = apply_values(template["job_configuration"], values)["job_manifest"]
+    objects = [job, *YAML(typ="safe").load_all(INFRA / "kubernetes" / "worker.yaml")]
+    assert len([utils.validate(each, utils.latest_version(), strict=True) for each in objects]) == 6
