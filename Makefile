@@ -36,7 +36,7 @@ test-vllm: install
 
 test-services: install
 	bash infra/services-env.sh $(SERVICES_ENV)
-	$(PIP) --editable '.[services]' kubernetes-validate
+	$(PIP) --editable '.[services]' dockerfile-parse kubernetes-validate
 	COA_SERVICES=$(SERVICES_ENV) $(BIN)/pytest -m services
 
 test-ui: install

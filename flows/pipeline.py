@@ -59,7 +59,9 @@ def run_stage(workspace: Path, stage: str) -> Any:
 
 @flow(name="coa")
 def pipeline(
-    overrides: dict[str, Any] | None = None, target: Target = "report", workspace: Path = Path()
+    overrides: dict[str, Any] = {},  # noqa: B006 (the UI shows a plain JSON field for this)
+    target: Target = "report",
+    workspace: Path = Path(),
 ) -> None:
     """Runs the stale stages, one after another, because each may need the whole GPU.
 
@@ -72,7 +74,7 @@ def pipeline(
         client.create_global_concurrency_limit(
             GlobalConcurrencyLimitCreate(name=GPU_LIMIT, limit=1)
         )
-    with held(workspace, overrides or {}, _log):
+    with held(workspace, overrides, _log):
         graph, done = read_graph(workspace, target), dict[str, Any]()
         for stage in TopologicalSorter(graph).static_order():
             done[stage] = run_stage(workspace, stage, wait_for=[done[n] for n in graph[stage]])

@@ -62,6 +62,7 @@ def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int
     os.environ.update(  # Prefect reads these when it is imported
         PREFECT_API_URL=f"{prefect}/api",
         PREFECT_SERVER_CORS_ALLOWED_ORIGINS=prefect,  # or any web page could start a run
+        PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false",
         MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",  # which takes 3 GB
     )
     from prefect.client.schemas.schedules import CronSchedule

@@ -3,7 +3,6 @@
 FROM python:3.11-slim-bookworm
 
 # torch's wheel brings CUDA. Triton needs a C compiler at run time.
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends bubblewrap gcc g++ git \
     && rm -rf /var/lib/apt/lists/*

@@ -26,10 +26,13 @@ services:
     healthcheck: {test: [CMD, pg_isready, --host=127.0.0.1, --username=coa], interval: 3s, retries: 40}
 
   s3:
-    image: chrislusf/seaweedfs:4.00
+    image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
     # Only the S3 port leaves the container. The others have no authentication.
-    command: [server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3, -s3.ip.bind=0.0.0.0, -volume.max=0]
+    command: [
+      server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -volume.max=0, -master.telemetry=false,
+      -s3, -s3.ip.bind=0.0.0.0, -s3.port.iceberg=0,
+    ]
     environment: *s3
     ports: ["127.0.0.1:8333:8333"]
     volumes: [s3:/data]

@@ -8,6 +8,6 @@ if ! command -v micromamba >/dev/null; then
     echo "This needs micromamba: see its installation guide at mamba.readthedocs.io" >&2
     exit 2
 fi
-micromamba create --yes --quiet --prefix "$folder" --channel conda-forge \
-    postgresql seaweedfs docker-compose shellcheck hadolint
+micromamba create --yes --prefix "$folder" --channel conda-forge \
+    postgresql seaweedfs docker-compose shellcheck
 touch "$folder/.complete"

@@ -50,7 +50,8 @@ def origin_tags(stage: str) -> dict[str, str]:
         tags |= {"mlflow.source.git.commit": commit, "git.dirty": str(bool(changed)).lower()}
     for name, locked in _stages("dvc.lock").items():
         for out in locked.get("outs", ()) if name != stage else ():
-            if stage == "report" or any(dep.is_relative_to(out["path"]) for dep in deps):
+            read = stage == "report" or any(dep.is_relative_to(out["path"]) for dep in deps)
+            if read and not out["path"].startswith("metrics/"):
                 tags[f"dvc.{out['path']}"] = out["md5"]
     return tags
 

@@ -33,7 +33,7 @@ def run_stage(stage: str) -> None:
         )
     everything: dict[str, Any] = read_params()
     params, settings = everything[stage], everything["run"]
-    own = getattr(params, stage, None)
+    own: Any = getattr(params, stage, None)
     learner = own.learner if hasattr(own, "learner") and own.enabled else None
     if learner and learner.processes * learner.nodes > 1 and not under_torchrun():
         return launch(stage, learner, settings.node_launcher)

@@ -93,7 +93,7 @@ def _monitors() -> list[Any]:
 
 
 def _post_system_metrics(run: str, monitors: list[Any], step: int) -> None:
-    values = {}
+    values: dict[str, float] = {}
     for monitor in monitors:
         monitor.collect_metrics()
         values |= {f"system/{name}": value for name, value in monitor.aggregate_metrics().items()}

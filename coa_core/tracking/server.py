@@ -11,6 +11,7 @@ from mlflow.entities import Metric, Param
 from coa_core.tracking.outbox import home
 
 _PARENT = "mlflow.parentRunId"
+_FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}  # the UI opens on runs
 
 
 class Server:
@@ -25,7 +26,7 @@ class Server:
             self._experiment = found.experiment_id
         else:
             artifacts = None if given else (home() / "mlruns").as_uri()
-            self._experiment = self._client.create_experiment(name, artifacts)
+            self._experiment = self._client.create_experiment(name, artifacts, _FOR_TRAINING)
 
     def deliver(self, path: Path, run: str, kind: str, at: int, fields: dict[str, Any]) -> bool:
         """False if the run was begun on another server."""

@@ -127,7 +127,10 @@ def test_the_servers_listen_on_loopback_alone(ui):
 def test_overrides_rerun_what_they_affect_and_the_runs_compare(ui, scheduled, page):
     page.goto(f"{ui.prefect}/deployments/deployment/{ui.deployment}/run")
     shows(page, "form", "Overrides", "Target")
-    second = ui.submit(overrides={"xmas_design.questions": 2})
+    page.locator("form textarea").first.fill('{"xmas_design.questions": 2}')
+    with page.expect_response("**/create_flow_run") as created:
+        page.get_by_role("button", name="Submit").click()
+    second = created.value.json()["id"]
     assert ui.ended(second) == "COMPLETED"
     ran = {name for name, task in ui.tasks(second).items() if task["state_name"] != "Skipped"}
     assert ran == {"xmas_design", "report"}

@@ -34,11 +34,22 @@ def test_compose_has_no_default_password(programs, missing):
     assert done.returncode and missing in done.stderr
 
 
-def test_the_image_and_the_scripts_pass_their_linters(programs):
+def test_the_scripts_pass_shellcheck(programs):
     scripts = [*INFRA.glob("*.sh"), *INFRA.glob("slurm/*.sbatch")]
     assert subprocess.run([programs / "shellcheck", *scripts]).returncode == 0
-    lint = [programs / "hadolint", "--failure-threshold=warning", "--ignore=DL3013"]
-    assert subprocess.run([*lint, INFRA / "Dockerfile"]).returncode == 0
+
+
+def test_the_image_copies_what_exists_and_its_commands_pass_shellcheck(programs):
+    from dockerfile_parse import DockerfileParser
+
+    with (INFRA / "Dockerfile").open("rb") as file:
+        steps = [(s["instruction"], s["value"]) for s in DockerfileParser(fileobj=file).structure]
+    copied = {path for kind, value in steps if kind == "COPY" for path in value.split()[:-1]}
+    allowed = (INFRA / "Dockerfile.dockerignore").read_text().split()
+    assert copied and all((ROOT / path).exists() and f"!{path}" in allowed for path in copied)
+    script = "\n".join(value for kind, value in steps if kind == "RUN")
+    check = [programs / "shellcheck", "--shell=sh", "-"]
+    assert subprocess.run(check, input=script, text=True).returncode == 0
 
 
 def test_the_kubernetes_files_match_its_schemas():

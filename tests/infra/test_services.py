@@ -65,6 +65,7 @@ def s3(programs, tmp_path_factory):
         "-master.volumeSizeLimitMB=256",
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
+    options += ["-s3.port.iceberg=0", "-master.telemetry=false"]
     with Child([programs / "weed", "server", *options], os.environ | keys, cwd=folder):
         wait_until(lambda: listening(ports["s3.port"]))
         url = f"http://127.0.0.1:{ports['s3.port']}"
