@@ -10,6 +10,11 @@ from coa_core import telemetry
 telemetry.switch_off()
 
 
+def pytest_collection_modifyitems(items):
+    """The smoke run takes as long as all the rest, so it starts first."""
+    items.sort(key=lambda item: item.path.name != "test_pipeline.py")
+
+
 @pytest.fixture(scope="session")
 def test_data():
     folder = os.environ.get("COA_TEST_DATA")

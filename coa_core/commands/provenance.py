@@ -19,7 +19,8 @@ _SOURCE = ("coa_core", "dvc.yaml", "params.yaml")
 
 
 def _stages(name: str) -> dict[str, Any]:
-    return YAML(typ="safe").load(Path(name))["stages"] if Path(name).is_file() else {}
+    found = YAML(typ="safe").load(Path(name)) if Path(name).is_file() else None
+    return (found or {}).get("stages", {})
 
 
 def _deps(stage: str) -> list[Path]:

@@ -20,7 +20,7 @@ class Server:
     def __init__(self) -> None:
         given = os.environ.get("MLFLOW_TRACKING_URI")
         mlflow.set_tracking_uri(given or f"sqlite:///{home() / 'mlflow.db'}")
-        self._client, self._ids = mlflow.MlflowClient(), dict[str, str]()
+        self._client, self._ids = mlflow.MlflowClient(), dict[str, str]()  # "" if it is not here
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "coa")
         if found := self._client.get_experiment_by_name(name):
             self._experiment = found.experiment_id
@@ -30,9 +30,10 @@ class Server:
 
     def deliver(self, path: Path, run: str, kind: str, at: int, fields: dict[str, Any]) -> bool:
         """False if the run was begun on another server."""
-        if run not in self._ids and (found := self._newest(f"tags.`coa.id` = '{run}'")):
-            self._ids[run] = found.info.run_id
         if run not in self._ids:
+            found = self._newest(f"tags.`coa.id` = '{run}'")
+            self._ids[run] = found.info.run_id if found else ""
+        if not self._ids[run]:
             if kind != "start":
                 return False
             made = self._client.create_run(self._experiment, at, {"coa.id": run}, fields["name"])
