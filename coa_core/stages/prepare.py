@@ -97,8 +97,11 @@ def _tasks(params: Params, use: str) -> list[Task]:
 
 
 def _index(passages: Iterable[Passage]) -> int:
-    """With no passages the folder stays empty, and later stages offer no local search."""
+    """With no passages, later stages offer no local search."""
     paths.INDEX.mkdir(parents=True, exist_ok=True)
     stream = iter(passages)
     first = next(stream, None)
-    return 0 if first is None else build_index(chain([first], stream), paths.INDEX)
+    if first is None:
+        (paths.INDEX / "empty").touch()  # DVC would not restore an empty folder
+        return 0
+    return build_index(chain([first], stream), paths.INDEX)

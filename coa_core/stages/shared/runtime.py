@@ -37,7 +37,7 @@ class Runtime:
         tools: list[Tool] = []
         if url := settings.retrieve_url:
             tools.append(RetrieveSearch(url, settings.top_k, settings.retrieve_timeout_s))
-        elif any(paths.INDEX.glob("*")):
+        elif (paths.INDEX / "meta.json").is_file():
             tools.append(LocalSearch(paths.INDEX, settings.top_k))
         if settings.web:
             from coa_core.tools.web.crawl import CrawlPage
