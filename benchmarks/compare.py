@@ -24,7 +24,7 @@ def _measure(name: str, side: str, setup: Any) -> dict[str, Any]:
     return {
         "median_s": round(statistics.median(seconds), 2),
         "runs_s": [round(run, 2) for run in seconds],
-        "peak_gb": round(peak / 1e9, 2),
+        "peak_gb": None if side == "vLLM" else round(peak / 1e9, 2),  # it is another process
     }
 
 

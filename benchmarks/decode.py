@@ -64,8 +64,7 @@ def transformers(setup: Setup) -> list[float]:
 
 
 async def vllm(setup: Setup) -> list[float]:
-    """One request for all prompts, with no adapters and no log-probabilities. Its memory is in
-    another process, and is not measured."""
+    """One request for all prompts, with no adapters and no log-probabilities."""
     from coa_core import http
     from coa_core.models.vllm.server import Server
 
