@@ -38,7 +38,7 @@ test-vllm: install
 
 test-services: install
 	bash infra/services-env.sh $(SERVICES_ENV)
-	$(PIP) --editable '.[services]' dockerfile-parse kubernetes-validate
+	$(PIP) --editable '.[services]' dockerfile-parse kubernetes-validate prefect-kubernetes
 	COA_SERVICES=$(SERVICES_ENV) $(BIN)/pytest -m services
 
 test-ui: install

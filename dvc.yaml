@@ -1,15 +1,16 @@
 # The graph. A stage's deps are its data, then every source file that it imports: a test compares
 # them with the code, and `python -m tests.graph` rewrites them. Its params are its `Params`.
+# With `exec`, no shell stands between DVC and a stage, which ends when its parent does.
 stages:
   fingerprint:  # one node for each of the user's files, so that an edit to one reruns `prepare`
     foreach: ${data.files}
     do:
-      cmd: python -m coa_core fingerprint "${key}"
+      cmd: exec python -m coa_core fingerprint "${key}"
       deps: ["${item.path}"]
       outs: [{"inputs/${key}.sha256": {cache: false}}]
 
   prepare:
-    cmd: python -m coa_core stage prepare
+    cmd: exec python -m coa_core stage prepare
     params: [seed, data]
     outs: [artifacts/prepare]
     metrics: [{metrics/prepare.json: {cache: false}}]
@@ -24,7 +25,7 @@ stages:
     ]
 
   generate:
-    cmd: python -m coa_core stage generate
+    cmd: exec python -m coa_core stage generate
     params: [seed, hardware, sampler, tools, sandbox, max_outage_share, judge, teacher, generate]
     outs: [artifacts/generate]
     metrics: [{metrics/generate.json: {cache: false}}]
@@ -45,7 +46,7 @@ stages:
     ]
 
   filter:
-    cmd: python -m coa_core stage filter
+    cmd: exec python -m coa_core stage filter
     params: [seed, filter]
     outs: [artifacts/filter]
     metrics: [{metrics/filter.json: {cache: false}}]
@@ -59,7 +60,7 @@ stages:
     ]
 
   sft:
-    cmd: python -m coa_core stage sft
+    cmd: exec python -m coa_core stage sft
     params: [seed, hardware, student, sft]
     outs: [artifacts/sft]
     metrics: [{metrics/sft.json: {cache: false}}]
@@ -80,7 +81,7 @@ stages:
     ]
 
   rl:
-    cmd: python -m coa_core stage rl
+    cmd: exec python -m coa_core stage rl
     params: [seed, hardware, sampler, tools, sandbox, max_outage_share, judge, agent, rl]
     outs: [artifacts/rl]
     metrics: [{metrics/rl.json: {cache: false}}]
@@ -104,7 +105,7 @@ stages:
     ]
 
   comas:
-    cmd: python -m coa_core stage comas
+    cmd: exec python -m coa_core stage comas
     params: [seed, hardware, sampler, tools, sandbox, max_outage_share, agent, comas]
     outs: [artifacts/comas]
     metrics: [{metrics/comas.json: {cache: false}}]
@@ -126,7 +127,7 @@ stages:
     ]
 
   evaluate:
-    cmd: python -m coa_core stage evaluate
+    cmd: exec python -m coa_core stage evaluate
     params: [seed, hardware, sampler, tools, sandbox, max_outage_share, judge, student, teacher, agent, evaluate]
     outs: [artifacts/evaluate]
     metrics: [{metrics/evaluate.json: {cache: false}}]
@@ -150,7 +151,7 @@ stages:
     ]
 
   xmas_bench:
-    cmd: python -m coa_core stage xmas_bench
+    cmd: exec python -m coa_core stage xmas_bench
     params: [seed, hardware, sampler, tools, sandbox, max_outage_share, judge, agent, xmas, xmas_bench]
     outs: [artifacts/xmas_bench]
     metrics: [{metrics/xmas_bench.json: {cache: false}}]
@@ -173,7 +174,7 @@ stages:
     ]
 
   xmas_design:
-    cmd: python -m coa_core stage xmas_design
+    cmd: exec python -m coa_core stage xmas_design
     params: [seed, hardware, sampler, tools, sandbox, max_outage_share, judge, agent, xmas, xmas_design]
     outs: [artifacts/xmas_design]
     metrics: [{metrics/xmas_design.json: {cache: false}}]
@@ -197,7 +198,7 @@ stages:
     ]
 
   report:
-    cmd: python -m coa_core stage report
+    cmd: exec python -m coa_core stage report
     params: [seed]
     outs: [reports/index.html]
     metrics: [{metrics/report.json: {cache: false}}]

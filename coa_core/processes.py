@@ -69,7 +69,9 @@ def end_with_parent() -> None:
         signal.signal(number, interrupt)
     if sys.platform == "linux":
         set_parent_death_signal = 1
-        ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGTERM)
+        # A rank that waits for the others in native code would never run the handler.
+        ending = signal.SIGKILL if under_torchrun() else signal.SIGTERM
+        ctypes.CDLL(None).prctl(set_parent_death_signal, ending)
 
 
 def free_port() -> int:

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 
+from coa_core.commands.check import read_params
 from coa_core.stages.shared.paths import METRICS, STATE
-from coa_core.stages.shared.tracking import flatten
+from coa_core.stages.shared.tracking import flatten, result_id
 
 
 def publish(workspace: Path, target: str) -> None:
@@ -21,13 +22,14 @@ def publish(workspace: Path, target: str) -> None:
     ]
     table = "\n".join([f"| Metric of {target} | Value |", "|---|--:|", *rows])
     create_markdown_artifact(table, "metrics")
-    if link := mlflow_link(workspace, "pipeline" if target == "report" else target):
+    if link := mlflow_link(workspace, target):
         create_link_artifact(link, "Open the MLflow run", "mlflow")
 
 
-def mlflow_link(workspace: Path, name: str) -> str | None:
+def mlflow_link(workspace: Path, stage: str) -> str | None:
     url = urlsplit(os.environ.get("COA_MLFLOW_URL") or os.environ.get("MLFLOW_TRACKING_URI", ""))
-    latest = workspace / STATE / "runs" / f"{name}.json"
+    result = result_id(stage, read_params(workspace / "params.yaml")[stage], workspace)
+    latest = workspace / STATE / "runs" / f"{result}.json"
     if url.scheme not in ("http", "https") or not latest.is_file():
         return None
     ids, host = json.loads(latest.read_text()), re.sub(".*@", "", url.netloc)  # with no login

@@ -18,7 +18,7 @@ from coa_core.commands.check import read_params
 from coa_core.commands.init import round_trip_yaml
 from coa_core.errors import UserError
 from coa_core.processes import Child
-from coa_core.stages.shared.paths import STATE
+from coa_core.stages.shared.paths import FLOW_LOCK, OVERRIDDEN, STATE
 
 Say = Callable[[str], None]
 
@@ -58,8 +58,8 @@ def held(workspace: Path, overrides: Mapping[str, Any], say: Say) -> Iterator[No
     if not (workspace / "dvc.yaml").is_file():
         raise UserError(f"{workspace} is not a workspace. Make one: coa init DIR")
     (workspace / STATE).mkdir(exist_ok=True)
-    params, undo = workspace / "params.yaml", workspace / STATE / "overridden.json"
-    with (workspace / STATE / "flow.lock").open("w") as lock:
+    params, undo = workspace / "params.yaml", workspace / OVERRIDDEN
+    with (workspace / FLOW_LOCK).open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,8 +1,10 @@
 """Reads params.yaml and checks it for every stage at once, before any model loads."""
 
 import difflib
+import fcntl
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from ruamel.yaml import YAML, YAMLError
 from coa_core.errors import UserError
 from coa_core.settings import Settings
 from coa_core.stages import STAGES
+from coa_core.stages.shared import paths
 from coa_core.stages.shared.tracking import RunSettings
 
 
@@ -58,11 +61,23 @@ def read_params(path: Path = Path("params.yaml")) -> dict[str, Settings]:
 def check() -> None:
     from coa_core.stages.prepare import Params
 
+    refuse_leftover_overrides()
     params = read_params()["prepare"]
     assert isinstance(params, Params)
     for name, source in params.data.files.items():
         if not source.path.exists():
             raise UserError(f"params.yaml: data.files.{name}.path: there is no {source.path}")
+
+
+def refuse_leftover_overrides() -> None:
+    if not paths.OVERRIDDEN.exists():
+        return
+    with paths.FLOW_LOCK.open("a") as lock, suppress(BlockingIOError):  # its run is still going
+        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        raise UserError(
+            "params.yaml still holds the overrides of a Prefect run that was killed. Start any "
+            f"flow run, which puts the file back, or delete {paths.OVERRIDDEN} to keep them."
+        )
 
 
 def _explain(error: ValidationError, model: type[Settings]) -> Iterator[str]:

@@ -38,8 +38,8 @@ def launch(stage: str, settings: LearnerSettings, node_launcher: Sequence[str]) 
         for kind in (UserError, Outage):
             for note in Path(meeting).glob(f"*.{kind.__name__}"):
                 raise kind(note.read_text())
-    if status:
-        sys.exit(f"coa: a process of the stage {stage} failed. Its error is above.")
+    if status:  # a lost node and a bug look alike from here, and resuming costs little
+        raise Outage(f"A process of the stage {stage} failed or was killed. See above.")
 
 
 @contextmanager

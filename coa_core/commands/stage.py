@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from coa_core import __version__
-from coa_core.commands.check import read_params, stage_module
+from coa_core.commands.check import read_params, refuse_leftover_overrides, stage_module
 from coa_core.commands.init import VERSION_FILE
 from coa_core.commands.launch import joined, launch
 from coa_core.commands.provenance import origin_tags, resume_key
@@ -23,6 +23,8 @@ from coa_core.stages.shared.tracking import Run, flatten, result_id
 from coa_core.tracking import outbox
 from coa_core.tracking.courier import courier, deliver
 
+_FINISHED = "finished"
+
 
 def run_stage(stage: str) -> None:
     end_with_parent()  # a stage that outlived its `dvc` would be joined by a second copy
@@ -31,8 +33,11 @@ def run_stage(stage: str) -> None:
             f"This workspace was made with version {wanted}, and {__version__} is installed. "
             f"Install {wanted}, or write {__version__} into {VERSION_FILE} to run all stages again."
         )
+    refuse_leftover_overrides()
     everything: dict[str, Any] = read_params()
     params, settings = everything[stage], everything["run"]
+    if not under_torchrun():
+        _drop_recorded_checkpoints()
     own: Any = getattr(params, stage, None)
     learner = own.learner if hasattr(own, "learner") and own.enabled else None
     if learner and learner.processes * learner.nodes > 1 and not under_torchrun():
@@ -46,7 +51,17 @@ def run_stage(stage: str) -> None:
             return None
         with courier(run.id), _tracked(run, everything):
             run.finish(asyncio.run(stage_module(stage).run(params, run)))
-    return shutil.rmtree(paths.RESUME / stage, ignore_errors=True)
+    if run.saved.exists():
+        (run.saved.parent / _FINISHED).touch()
+    return None
+
+
+def _drop_recorded_checkpoints() -> None:
+    """Only once DVC has stored a stage's outputs: until then a crash or a full disk loses them."""
+    lock = Path("dvc.lock")
+    for marker in list(paths.RESUME.glob(f"*/{_FINISHED}")) if lock.is_file() else ():
+        if lock.stat().st_mtime_ns > marker.stat().st_mtime_ns:
+            shutil.rmtree(marker.parent, ignore_errors=True)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from coa_core.errors import UserError
 from coa_core.tracking import outbox
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,8 @@ def deliver() -> str | None:
             server = _server()
             for path in outbox.waiting():
                 _deliver_one(server, path)
+        except UserError as error:
+            return str(error)
         except Exception as error:
             return f"{type(error).__name__} {getattr(error, 'error_code', '')}".strip()
     return "their runs are on another server" if outbox.waiting() else None

@@ -8,6 +8,7 @@ from typing import Any
 import mlflow
 from mlflow.entities import Metric, Param
 
+from coa_core.errors import UserError
 from coa_core.tracking.outbox import home
 
 _PARENT = "mlflow.parentRunId"
@@ -23,6 +24,10 @@ class Server:
         self._client, self._ids = mlflow.MlflowClient(), dict[str, str]()  # "" if it is not here
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "coa")
         if found := self._client.get_experiment_by_name(name):
+            if found.lifecycle_stage != "active":
+                raise UserError(
+                    f"its experiment {name} was deleted; restore it, or set MLFLOW_EXPERIMENT_NAME"
+                )
             self._experiment = found.experiment_id
         else:
             artifacts = None if given else (home() / "mlruns").as_uri()
@@ -45,12 +50,13 @@ class Server:
 
     def _start(self, id_: str, _: int, name: str, params: dict[str, str]) -> None:
         self._client.log_batch(id_, params=[Param(*entry) for entry in params.items()])
-        latest = home() / ".coa" / "runs" / f"{name}.json"  # for the flow's link
-        latest.parent.mkdir(exist_ok=True)
-        latest.write_text(json.dumps({"experiment": self._experiment, "run": id_}))
 
     def _tags(self, id_: str, _: int, tags: dict[str, str]) -> None:
         self._client.log_batch(id_, tags=[mlflow.entities.RunTag(*tag) for tag in tags.items()])
+        if result := tags.get("coa.result"):  # for the flow's link
+            note = home() / ".coa" / "runs" / f"{result}.json"
+            note.parent.mkdir(exist_ok=True)
+            note.write_text(json.dumps({"experiment": self._experiment, "run": id_}))
 
     def _metrics(self, id_: str, at: int, values: dict[str, float], step: int) -> None:
         self._client.log_batch(id_, [Metric(k, v, at, step) for k, v in values.items()])

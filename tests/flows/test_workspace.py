@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from coa_core.commands.check import read_params
+from coa_core.commands.check import check, read_params
 from coa_core.errors import UserError
 from coa_core.stages import STAGES
 from flows.workspace import _override, held
@@ -38,11 +38,16 @@ def test_a_bad_override_is_named_and_changes_nothing(folder, key, message):
     assert untouched(folder)
 
 
-def test_the_overrides_of_a_killed_run_do_not_reach_the_next(folder):
+def test_the_overrides_of_a_killed_run_do_not_reach_the_next(folder, monkeypatch):
     (folder / ".coa").mkdir()
     _override(folder / "params.yaml", folder / ".coa" / "overridden.json", {"seed": 5})
+    monkeypatch.chdir(folder)
+    with pytest.raises(UserError, match="still holds the overrides"):
+        check()
     with held(folder, {}, print):
         assert untouched(folder)
+    with held(folder, {"seed": 5}, print):
+        check()
 
 
 def test_an_edit_during_a_run_is_kept_and_so_is_what_was_there_before(folder):

@@ -52,17 +52,23 @@ def test_the_image_copies_what_exists_and_its_commands_pass_shellcheck(programs)
     assert subprocess.run(check, input=script, text=True).returncode == 0
 
 
-def test_the_kubernetes_files_match_its_schemas():
+def test_the_kubernetes_files_suit_prefects_worker_and_match_the_schemas():
     from kubernetes_validate import utils
-    from prefect.client.schemas.actions import WorkPoolCreate
     from prefect.utilities.templating import apply_values
+    from prefect_kubernetes.worker import KubernetesWorkerJobConfiguration
 
     template = json.loads((INFRA / "kubernetes" / "job-template.json").read_text())
-    WorkPoolCreate(name="coa-kubernetes", type="kubernetes", base_job_template=template)
-    values = {
-        name: each.get("default") for name, each in template["variables"]["properties"].items()
-    }
-    values |= {"name": "run", "command": ["prefect"], "env": [], "labels": {}}  # as the worker does
-    job = apply_values(template["job_configuration"], values)["job_manifest"]
+    variables = template["variables"]["properties"]
+    values = {name: each.get("default") for name, each in variables.items()}
+    values |= {"name": "run", "command": "prefect", "env": {}, "labels": {}}
+    filled = apply_values(template["job_configuration"], values)
+    job = KubernetesWorkerJobConfiguration(**filled).job_manifest
+    pod = job["spec"]["template"]["spec"]
+    pod["containers"][0] |= {"args": ["prefect"], "env": []}  # as the worker converts them
+    for name in (
+        "parallelism",
+        "completions",
+    ):  # the worker demands them, and Kubernetes ignores them
+        pod.pop(name, None)
     objects = [job, *YAML(typ="safe").load_all(INFRA / "kubernetes" / "worker.yaml")]
     assert len([utils.validate(each, utils.latest_version(), strict=True) for each in objects]) == 6

@@ -118,9 +118,20 @@ def test_changed_params_inputs_code_or_model_never_resume_old_state(copy, tiny, 
     assert len(set(keys)) == 5
 
 
+def test_checkpoints_stay_until_dvc_has_recorded_the_stage(tmp_path):
+    with chdir(tmp_path):
+        (saved := Path(".coa/resume/sft")).mkdir(parents=True)
+        (saved / "finished").touch()
+        Path("dvc.lock").touch()
+        for recorded_at, kept in [(1, True), (2**32, False)]:
+            os.utime("dvc.lock", (recorded_at, recorded_at))
+            command._drop_recorded_checkpoints()
+            assert saved.exists() == kept
+
+
 def test_no_stage_outlives_its_dvc(copy):
     edit(copy, {"sft.epochs": 10**4})
-    with start(copy, "dvc", "repro", "--single-item", "sft") as dvc:
+    with start(copy, "dvc", "repro", "--single-item", "sft", env={"SHELL": "/bin/sh"}) as dvc:
         try:
             wait_until(lambda: list(copy.glob(".coa/resume/sft/*/*/curve.json")))
         finally:

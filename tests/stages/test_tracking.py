@@ -37,6 +37,13 @@ def test_a_server_that_is_down_costs_neither_the_stage_nor_its_metrics(tmp_path,
     assert len(client.list_artifacts(found.info.run_id)) == 2
     assert [path.name for path in (folder / ".coa" / "outbox").iterdir()] == ["lock"]
 
+    client.delete_experiment(found.info.experiment_id)
+    run(folder, "coa_core", "stage", "prepare")
+    assert "was deleted; restore it" in run(folder, "coa_core", "sync", status=75).stderr
+    client.restore_experiment(found.info.experiment_id)
+    run(folder, "coa_core", "sync")
+    assert [each.info.status for each in runs_in(folder)[1]] == ["FINISHED"] * 2
+
 
 @pytest.mark.slow
 def test_a_temporary_experiment_is_tracked_in_the_real_workspace(tmp_path, tiny):

@@ -8,6 +8,8 @@ INDEX = ARTIFACTS / "prepare" / "index"
 STATE = Path(".coa")  # nothing in here is hashed by DVC
 CACHE = STATE / "cache"
 RESUME = STATE / "resume"
+FLOW_LOCK = STATE / "flow.lock"
+OVERRIDDEN = STATE / "overridden.json"  # what puts params.yaml back after a flow run
 
 
 def split(name: str) -> Path:

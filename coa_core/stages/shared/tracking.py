@@ -35,9 +35,9 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def result_id(stage: str, params: Settings) -> str:
+def result_id(stage: str, params: Settings, workspace: Path = Path()) -> str:
     """Finds the run that made a stage's present outputs, from any clone."""
-    metrics = (paths.METRICS / f"{stage}.json").read_bytes()
+    metrics = (workspace / paths.METRICS / f"{stage}.json").read_bytes()
     return hashlib.sha256(f"{stage}{params.model_dump_json()}".encode() + metrics).hexdigest()
 
 
