@@ -32,6 +32,7 @@ def trained(tiny, tmp_path_factory):
     write_lessons(folder)
     for stage in ("prepare", "generate", "sft", "rl", "comas", "evaluate", "xmas_bench"):
         run_here(folder, stage)
+    run_here(folder, "xmas_design")
     shutil.rmtree(folder / ".coa")
     return folder
 

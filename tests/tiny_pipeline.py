@@ -35,7 +35,7 @@ CHANGES = {
     "comas.steps": 2,
     "comas.questions_per_step": 1,
     "comas.discussion.max_tokens": 4,
-    "xmas_design.questions": 1,
+    "xmas_design.questions": 3,
 }
 
 

@@ -54,7 +54,9 @@ def test_o7_training_after_kill_9_equals_an_unbroken_run(trained, copy, monkeypa
     assert outputs(copy, stage) == outputs(trained, stage)
 
 
-@pytest.mark.parametrize(("stage", "rows"), [("generate", 6), ("evaluate", 19), ("xmas_bench", 12)])
+@pytest.mark.parametrize(
+    ("stage", "rows"), [("generate", 6), ("evaluate", 19), ("xmas_bench", 12), ("xmas_design", 6)]
+)
 def test_rows_after_kill_9_equal_an_unbroken_run(trained, copy, monkeypatch, stage, rows):
     kill(copy, stage, 2)
     attempts = counting(monkeypatch, Examiner, "_attempt")
