@@ -42,7 +42,6 @@ test-services: install
 	COA_SERVICES=$(SERVICES_ENV) $(BIN)/pytest -m services
 
 test-ui: install
-	$(PIP) playwright
 	$(BIN)/pytest -m ui
 
 lint: install

@@ -1,5 +1,6 @@
 # The quickstart: the built-in world and two small models, sized for 2 CPU cores.
 # `coa check` validates this file. After an edit, `dvc repro` reruns only what the edit affects.
+# Every key, with those that are left out here: docs/params.md
 
 seed: 0  # drives the whole run
 
@@ -13,9 +14,11 @@ teacher:
   style: completion  # small local models continue examples best; use chat for strong ones
   max_plans: 2  # a poor reflection or a low double check leads to a new plan
   max_steps: 4  # in one plan
+  max_repairs: 1  # of code that ends in an error
   max_tokens: 80  # of a plan or a piece of code; other replies get a quarter
   temperature: 0.0
   retry_temperature: 0.7  # for plans and code after the first plan
+  prompts: {}  # your own instructions and worked examples: docs/teacher.md
 
 judge: null  # a model that grades tasks of kind `judged`
 
@@ -35,6 +38,7 @@ tools:  # docs/tools.md
   python: true
   web: null  # such as {provider: serper}, for web_search and crawl_page
   summariser: null  # a model that summarises crawled pages
+  custom: {}  # your own, by import path: plugins/tools.py
   max_observation_chars: 2000
 
 sandbox:  # docs/sandbox.md
@@ -69,12 +73,16 @@ run:  # nothing here changes a result
   traces: 10  # episodes of each model that MLflow gets as traces
 
 generate:
+  enabled: true
   backend: torch
+  attempts: 1  # at a task
+  until_right: true  # false makes every attempt, also after a right one
 
 filter:
   min_interactions: 5  # blocks written by role and tool agents
   keep_unreflective: 0.5  # the share of question-answering runs without a reflection that stays
   correction_weight: 2  # repeats of a run that had a low double check and still ended right
+  instruction_checker: null  # a model that drops runs which ignore their task's instructions
   allow_empty: false  # true goes on with the untrained student if nothing survives
 
 sft:
@@ -82,6 +90,9 @@ sft:
   epochs: 2
   batch_size: 2
   max_tokens: 4096  # longer trajectories are dropped and counted
+  mask_observations: true
+  teach_judge: false  # CoMAS's evaluator and scorer, from the teacher's right and wrong runs
+  judge_runs: null  # the most runs that they are taught from
   learner:
     learning_rate: 1.5e-3
     lora_rank: 16  # null trains all weights
@@ -90,10 +101,15 @@ sft:
     processes: 1  # one a GPU, in any stage's learner: docs/cluster.md
     strategy: ddp  # or fsdp2, which shards weights and optimiser
 
-rl:  # DAPO
+rl:  # as DAPO; for GRPO, REINFORCE++ and PPO see docs/rl.md
   enabled: true
   backend: torch
+  reward: correct  # f1, judge, correct_format, or your own: plugins/rewards.py
+  selection: {}  # of tasks, by pass rate
+  validation: null  # such as {every: 10}, to keep the checkpoint that is best on dev
+  advantage: group  # reinforce or gae
   steps: 4
+  warmup_steps: 0
   tasks_per_step: 6
   group_size: 4
   sampling_rounds: 1  # above 1, groups with equal rewards are replaced by new ones
@@ -104,6 +120,7 @@ rl:  # DAPO
   dual_clip: 10.0
   overlong_penalty: true
   kl_weight: 0.0
+  skip_certain: null  # such as 0.99: tokens sampled with more probability are not trained
   correction_cap: 2.0  # vllm: the most that a token's importance weight can be
   learner:
     learning_rate: 1.0e-4
@@ -114,11 +131,14 @@ rl:  # DAPO
 comas:  # REINFORCE++ on peer rewards
   enabled: true
   backend: torch
-  agents: 2
+  agents: 2  # l, or a list of models: docs/comas.md
+  reward: peer  # no_evaluation, no_scoring, shuffled, majority or gold
+  normalise_by: agent  # role or question
   steps: 2
   questions_per_step: 4
   discussions: 1  # of each question
   discussion:
+    protocol: rounds  # or waves
     rounds: 2  # m
     evaluations: 1  # n, of each solution
     history: 1  # κ, the rounds that are remembered
@@ -132,26 +152,43 @@ comas:  # REINFORCE++ on peer rewards
     micro_batch_tokens: 512
     gradient_checkpointing: false
 
+comas_audit:
+  tasks: null  # of dev, on which the peer reward is checked; null is all
+
 evaluate:
   backend: torch
+  models: [base, teacher, sft, rl, comas]
+  split: test  # dev while you tune
   temperature: 0.0
+  scaling: null  # such as {samples: 4}, for pass@k, majority vote and best-of-N
+  ways: null  # such as {models: [comas]}, for the four tests of the CoMAS paper
 
-xmas:
+xmas:  # docs/xmas.md
   pool:  # by names of your choice; sft, rl and comas are this pipeline's agents, with their tools
     small: HuggingFaceTB/SmolLM2-135M-Instruct
     large: HuggingFaceTB/SmolLM2-360M-Instruct
     agent: comas
+  model_list: plugins/models.json  # more members, in the X-MAS authors' format
+  prices: {}  # of a million tokens by member, such as {input: 0.1, output: 0.4}
+  resident: 2  # local base models in memory at once
   helpers: [small, large, agent]  # their answers are revised, merged and judged
   max_tokens: 40  # of a chat model's reply
   temperature: 0.5
 
 xmas_bench:
+  enabled: true  # false skips both X-MAS stages
   backend: torch
   items_per_cell: 4
   max_roles: 2  # that a planner may list
 
-xmas_design:  # X-MAS-Proto
+xmas_design:
   backend: torch
   questions: 9
-  approaches: 4
-  cycles: 3  # of evaluating and revising
+  teams: [proto]  # debate, agentverse, dylan
+  custom: {}  # your own, by import path: plugins/teams.py
+  roles: {}  # set by hand, such as {all: {aggregation: large}}; the grid gives the rest
+  max_cost: null  # of a question, in tokens or by xmas.prices
+  max_votes: 64  # of the majority vote that a team is compared with
+  pool_sizes: false  # true also runs the first team with the best 2, 4, … models
+  approaches: 4  # of proto
+  cycles: 3  # of proto's evaluating and revising

@@ -12,8 +12,8 @@ from coa_core.models.settings import SamplerSettings
 from coa_core.rollouts.episode import Episode
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.rl import dapo_update
-from coa_core.training.settings import DapoSettings
+from coa_core.training.rl import update
+from coa_core.training.settings import RlSettings
 from coa_core.training.trainee import Trainee
 from coa_core.types import Sampling, derive_seed
 
@@ -29,12 +29,12 @@ def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
 async def ours(setup: Setup) -> list[float]:
     """Handing the new weights to the sampler is part of the step."""
     watch, budget = Stopwatch(), 768 if setup.device == "cpu" else 8192
-    settings = DapoSettings(steps=1, tasks_per_step=PROMPTS, group_size=GROUP)
+    settings = RlSettings(steps=1, tasks_per_step=PROMPTS, group_size=GROUP)
     learner = Learner.load(
         setup.model, LearnerSettings(RATE, LORA_RANK, micro_batch_tokens=budget), setup.hardware, 0
     )
     async with Host("torch", setup.hardware, SamplerSettings()) as host:
-        trainee = await Trainee.start(learner, host, setup.scratch / "policy", 1.0, False)
+        trainee = await Trainee.start(learner, host, setup.scratch / "policy", settings)
         trainee.policy.tokens.ends = frozenset()  # both sides sample every token
 
         async def rewarded(prompt: str, sample: int) -> tuple[Episode, float]:
@@ -50,7 +50,7 @@ async def ours(setup: Setup) -> list[float]:
                 groups = await gather(
                     gather([rewarded(p, n) for n in range(GROUP)]) for p in prompts
                 )
-                logged = await dapo_update(trainee, groups, settings)
+                logged = await update(trainee, groups, settings)
             distinct = PROMPTS * (setup.prompt_tokens + GROUP * NEW_TOKENS)
             assert logged["computed_tokens"] > 0.9 * distinct  # the samples really differ
     return watch.laps

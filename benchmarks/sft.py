@@ -45,7 +45,7 @@ def ours(setup: Setup) -> list[float]:
     learner = Learner.load(setup.model, LearnerSettings(RATE, LORA_RANK), setup.hardware, 0)
     for repeat in range(setup.repeats):
         with watch.lap():
-            list(train_sft(learner, sft_batches(rows, 1, BATCH, repeat)))
+            list(train_sft(learner, sft_batches([[row] for row in rows], 1, BATCH, repeat)))
     return watch.laps
 
 

@@ -23,7 +23,7 @@ class Cache(Generic[_T]):
     At most `concurrency` misses are computed at once; hits never wait for them.
     """
 
-    def __init__(self, folder: Path, kind: type[_T], concurrency: int) -> None:
+    def __init__(self, folder: Path, kind: type[_T], concurrency: int = 1) -> None:
         self._folder = folder
         self._codec = TypeAdapter(kind)
         self._concurrency = concurrency
@@ -36,16 +36,23 @@ class Cache(Generic[_T]):
         Nothing is stored if `compute` raises. Calls with equal keys take turns, so they all get
         the one value that a rerun will find.
         """
-        digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-        path = self._folder / digest[:2] / f"{digest}.json"
+        path = self.place(key)
         self._join_running_loop()
-        async with self._turns.setdefault(digest, asyncio.Lock()):
-            with suppress(OSError, ValueError):  # absent or damaged
-                return self._codec.validate_json(path.read_bytes(), strict=True)
-            async with self._slots:
-                value = await compute()
-            self._store(path, value)
+        async with self._turns.setdefault(path.name, asyncio.Lock()):
+            if (value := self.find(path)) is None:
+                async with self._slots:
+                    value = await compute()
+                self.store(path, value)
             return value
+
+    def place(self, key: object) -> Path:
+        digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+        return self._folder / digest[:2] / f"{digest}.json"
+
+    def find(self, path: Path) -> _T | None:
+        with suppress(OSError, ValueError):  # absent or damaged
+            return self._codec.validate_json(path.read_bytes(), strict=True)
+        return None
 
     def _join_running_loop(self) -> None:
         """Locks belong to one event loop, and a cache outlives many."""
@@ -54,7 +61,7 @@ class Cache(Generic[_T]):
             self._slots = asyncio.Semaphore(self._concurrency)
             self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    def _store(self, path: Path, value: _T) -> None:
+    def store(self, path: Path, value: _T) -> None:
         draft = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,8 +2,10 @@
 
 import argparse
 import logging
+import math
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,6 +13,8 @@ from coa_core import __version__, telemetry
 from coa_core.errors import Outage, UserError
 from coa_core.stages import STAGES
 from coa_core.types import Kind
+
+_PRESETS = sorted(path.stem for path in (Path(__file__).parent / "presets").glob("*.yaml"))
 
 
 def _column(text: str) -> tuple[str, str]:
@@ -20,6 +24,15 @@ def _column(text: str) -> tuple[str, str]:
     return role, name
 
 
+def _number(kind: Callable[[str], float], least: int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"it must be {least} or more")
+        return value
+
+    return number
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("coa", description="Chain-of-Agents, CoMAS and X-MAS.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -27,8 +40,9 @@ def _parser() -> argparse.ArgumentParser:
 
     init = commands.add_parser("init", help="make a workspace in which `dvc repro` runs")
     init.add_argument("folder", type=Path, metavar="DIR")
-    init.add_argument("--preset", default="quickstart", help="quickstart (default), smoke or gpu")
+    init.add_argument("--preset", default="quickstart", help=f"one of {', '.join(_PRESETS)}")
     commands.add_parser("check", help="check this workspace's params.yaml")
+    commands.add_parser("doctor", help="check its files, servers, machine and models too")
     commands.add_parser("sync", help="deliver what MLflow missed while it was down")
 
     source = argparse.ArgumentParser(add_help=False)
@@ -44,14 +58,44 @@ def _parser() -> argparse.ArgumentParser:
     grade.add_argument("--judge-url", metavar="URL", help="its OpenAI-compatible endpoint")
     grade.add_argument("--judge-key-env", metavar="NAME", help="the variable that holds its key")
 
+    _add_uses(commands)
+
     # For dvc.yaml. With no help text they stay out of the list.
     commands.add_parser("stage").add_argument("name", choices=STAGES)
     commands.add_parser("fingerprint").add_argument("name")
     return parser
 
 
+def _add_uses(commands: Any) -> None:
+    model = argparse.ArgumentParser(add_help=False)
+    model.add_argument(
+        "--model",
+        help="base, sft, rl, comas, a folder or a Hugging Face name; for ask and serve also "
+        "`team`, or a team's .json file (default: the last checkpoint)",
+    )
+    ask = commands.add_parser("ask", parents=[model], help="ask an agent or a team")
+    asked = ask.add_mutually_exclusive_group(required=True)
+    asked.add_argument("question", nargs="?")
+    asked.add_argument("--file", type=Path, help="of questions; the answers are JSON lines")
+    ask.add_argument("--temperature", type=_number(float, 0))
+    ask.add_argument("--seed", type=int)
+    ask.add_argument("--domain", help="picks a team's roles")
+    ask.add_argument("--kind", choices=get_args(Kind), help="how a team tells answers apart")
+
+    export = commands.add_parser("export", parents=[model], help="write a merged model folder")
+    export.add_argument("folder", type=Path, metavar="DIR")
+
+    serve = commands.add_parser("serve", parents=[model], help="serve an OpenAI-compatible API")
+    serve.add_argument("--host", default="127.0.0.1", help="any but loopback needs --key-env")
+    serve.add_argument("--port", type=_number(int, 0), default=8000)
+    serve.add_argument("--key-env", metavar="NAME", help="the variable with the key to demand")
+    serve.add_argument("--max-requests", type=_number(int, 1), help="at once (default 16)")
+    serve.add_argument("--max-bytes", type=_number(int, 1), help="of a request (default 1000000)")
+    serve.add_argument("--timeout", type=_number(float, 1), help="in seconds (default 300)")
+
+
 def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value}
+    return {name: value for name, value in options.items() if value not in (None, {})}
 
 
 def _source(args: argparse.Namespace) -> dict[str, Any]:
@@ -69,6 +113,31 @@ def _run(args: argparse.Namespace) -> None:
             from coa_core.commands.check import check
 
             check()
+        case "doctor":
+            from coa_core.commands.doctor.run import doctor
+
+            doctor()
+        case "ask":
+            from coa_core.commands.ask import ask, ask_file
+
+            options = _given(
+                temperature=args.temperature, seed=args.seed, domain=args.domain, kind=args.kind
+            )
+            if args.file:
+                ask_file(args.file, args.model, options)
+            else:
+                ask(args.question, args.model, options)
+        case "export":
+            from coa_core.commands.export import export
+
+            export(args.folder, args.model)
+        case "serve":
+            from coa_core.commands.serve import Limits, serve
+
+            limits = _given(
+                max_requests=args.max_requests, max_bytes=args.max_bytes, timeout_s=args.timeout
+            )
+            serve(args.model, args.host, args.port, args.key_env, Limits(**limits))
         case "sync":
             from coa_core.commands.stage import sync
 

@@ -3,7 +3,7 @@
 Which requests share a batch changes rounding, and normally depends on timing. Coroutines started
 through this module form a crowd that counts its running members. A deterministic sampler advances
 only when that count is zero, so every batch depends on the programs alone. A member must not wait
-for another member except through `gather` or `each`, or the crowd never comes to rest.
+for another member except through `gather`, `each` or a `Gate`, or the crowd never rests.
 """
 
 import asyncio
@@ -19,6 +19,7 @@ class Crowd:
     def __init__(self) -> None:
         self._running = 1
         self._steps: dict[int, Callable[[], bool]] = {}
+        self._chore: Callable[[], Awaitable[None]] | None = None
 
     def add(self, members: int) -> None:
         self._running += members
@@ -29,16 +30,49 @@ class Crowd:
         """Call `step` whenever no member runs, until it returns False. Lowest rank first."""
         self._steps[rank] = step
 
+    def when_idle(self, chore: Callable[[], Awaitable[None]]) -> None:
+        """Run `chore` once no member runs and no step is left: when all wait at gates."""
+        self._chore = chore
+
     def _advance(self) -> None:
-        if self._running > 0 or not self._steps:
+        if self._running > 0:
             return
-        for rank in sorted(self._steps):
-            if not self._steps[rank]():
-                del self._steps[rank]
-        self.add(0)
+        if self._steps:
+            for rank in sorted(self._steps):
+                if not self._steps[rank]():
+                    del self._steps[rank]
+            self.add(0)
+        elif self._chore:
+            self._doing, self._chore = asyncio.ensure_future(self._chore()), None
+            self._doing.add_done_callback(lambda _: self.add(-1))
+            self.add(1)
 
 
 current_crowd: ContextVar[Crowd | None] = ContextVar("crowd", default=None)
+
+
+class Gate:
+    """Where members wait for something, without counting as running."""
+
+    def __init__(self) -> None:
+        self.waiting: list[tuple[asyncio.Future[Exception | None], Crowd]] = []
+
+    async def wait(self) -> None:
+        opened, crowd = asyncio.get_running_loop().create_future(), current_crowd.get() or Crowd()
+        self.waiting.append((opened, crowd))
+        crowd.add(-1)
+        try:
+            if error := await opened:
+                raise error
+        finally:
+            if opened.cancelled():
+                crowd.add(1)
+
+    def open(self, error: Exception | None = None) -> None:
+        for opened, crowd in self.waiting:
+            if not opened.done():
+                crowd.add(1)
+                opened.set_result(error)
 
 
 async def gather(jobs: Iterable[Awaitable[R]]) -> list[R]:

@@ -15,6 +15,7 @@ _ADVICE = "Put the key in an environment variable, and that variable's name in `
 
 class Service(Settings):
     api_key_env: str | None = None
+    """The name of the variable that holds the key."""
 
     @model_validator(mode="before")
     @classmethod

@@ -66,6 +66,22 @@ class Grade:
     f1: float | None = None  # `text` tasks only
 
 
+@dataclass(frozen=True)
+class Solution:
+    """One graded episode, as a reward function gets it."""
+
+    question: str
+    gold: tuple[str, ...]
+    domain: str
+    answer: str | None  # the model's last <answer> block
+    transcript: str  # with the observations
+    correct: bool
+    f1: float  # of a text answer; for other kinds 0 or 1
+    well_formed: bool
+    generated_tokens: int
+    tool_calls: int
+
+
 class Grader(Protocol):
     async def __call__(self, task: Task, response: str) -> Grade: ...
 
@@ -136,6 +152,10 @@ class Reply:
     prompt_tokens: int
     generated_tokens: int
     truncated: bool
+    cached_tokens: int = 0  # of the prompt: those that a prefix cache spares
+    tool_calls: int = 0  # of an agent that replies for a team
+    calls: int = 1
+    cost: float = 0.0  # of a pool member: its tokens, or their price
 
 
 class Chat(Protocol):

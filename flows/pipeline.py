@@ -26,7 +26,7 @@ from flows.workspace import dvc, held, read_graph
 
 GPU_LIMIT = "coa-gpu"
 Target = Literal[
-    "prepare", "generate", "filter", "sft", "rl", "comas",
+    "prepare", "generate", "filter", "sft", "rl", "comas", "comas_audit",
     "evaluate", "xmas_bench", "xmas_design", "report",
 ]  # fmt: skip
 _WITHOUT_MODELS = ("fingerprint", "prepare", "filter", "report")

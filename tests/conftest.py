@@ -26,13 +26,14 @@ def test_data():
 @pytest.fixture(scope="session")
 def trained(tiny, tmp_path_factory):
     """A tiny workspace after unbroken runs of its stages. Copy it before you change it."""
+    from coa_core.stages import STAGES
     from tests.tiny_pipeline import make_workspace, run_here, write_lessons
 
     folder = make_workspace(tmp_path_factory.mktemp("trained"), tiny())
     write_lessons(folder)
-    for stage in ("prepare", "generate", "sft", "rl", "comas", "evaluate", "xmas_bench"):
-        run_here(folder, stage)
-    run_here(folder, "xmas_design")
+    for stage in STAGES[:-1]:
+        if stage != "filter":
+            run_here(folder, stage)
     shutil.rmtree(folder / ".coa")
     return folder
 

@@ -16,11 +16,12 @@ CHATML = (
 _MERGES = [("c", "a"), ("ca", "t"), ("a", "t"), (">", "Ċ"), ("<", "/")]  # Ċ is a newline
 
 
-def tokenizer(template=CHATML):
+def tokenizer(template=CHATML, merges=_MERGES):
     """Bytes and five merges. Its pad token is its end token."""
     pieces = ["<|im_start|>", "<|im_end|>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    pieces += ["".join(merge) for merge in _MERGES]
-    core = Tokenizer(models.BPE({piece: id_ for id_, piece in enumerate(pieces)}, _MERGES))
+    pieces += ["".join(merge) for merge in merges]
+    pieces += [f"<unused{n}>" for n in range(len(_MERGES) - len(merges))]
+    core = Tokenizer(models.BPE({piece: id_ for id_, piece in enumerate(pieces)}, merges))
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     core.decoder = decoders.ByteLevel()
     core.add_special_tokens(pieces[:2])

@@ -32,10 +32,12 @@ CHANGES = {
     "rl.tasks_per_step": 3,
     "rl.sampling_rounds": 2,
     "rl.kl_weight": 0.01,
+    "rl.validation": {"every": 2},
     "comas.steps": 2,
     "comas.questions_per_step": 1,
     "comas.discussion.max_tokens": 4,
     "xmas_design.questions": 3,
+    "xmas_design.max_votes": 2,
 }
 
 
@@ -49,11 +51,16 @@ def make_workspace(folder, model, changes=()):
 def write_lessons(folder):
     """In place of `filter`, which would keep nothing of a random teacher."""
     rows = [
-        {"question": f"q{n}", "tools": ["code"], "weight": 1}
+        {"question": f"q{n}", "tools": ["code"], "weight": 1, "outcome": "right"}
+        | {"id": str(n), "domain": "lookup"}
         | {"blocks": [{"tag": "answer", "text": "ab" * (n + 1) ** 2}]}
         for n in range(5)
     ]
     write_table(pl.DataFrame(rows), folder / paths.table("filter", "kept"))
+    wrong = pl.DataFrame(rows[:2]).with_columns(
+        outcome=pl.lit("wrong"), reason=pl.lit("wrong answer")
+    )
+    write_table(wrong, folder / paths.table("filter", "dropped"))
 
 
 def run_here(folder, stage, killed_after=None):

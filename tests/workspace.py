@@ -63,7 +63,7 @@ def edit(folder, changes):
         *path, last = dotted.split(".")
         section = params
         for key in path:
-            section = section[key]
+            section = section.setdefault(key, {})
         section[last] = value
     yaml.dump(params, folder / "params.yaml")
 

@@ -91,7 +91,7 @@ def _explain(error: ValidationError, model: type[Settings]) -> Iterator[str]:
             advice = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
             if isinstance(fault["input"], int | float | None):  # text could be a secret
                 advice += f", not {fault['input']}"
-        yield f"{'.'.join(keys)}: {advice}"
+        yield f"{'.'.join(keys)}: {advice}".removeprefix(": ")
 
 
 def _unknown(key: str, known: Sequence[str]) -> str:
@@ -105,11 +105,11 @@ def _keys_at(schema: Mapping[str, Any], path: Sequence[str]) -> list[str]:
         for option in (node, *node.get("anyOf", ()), *node.get("oneOf", ())):
             if "$ref" in option:
                 return schema["$defs"][option["$ref"].rpartition("/")[2]]
-        return resolve(node["anyOf"][0]) if "anyOf" in node else node
+        lists = (option for option in node.get("oneOf", ()) if "items" in option)
+        return resolve(node["anyOf"][0]) if "anyOf" in node else next(lists, node)
 
     node = schema
     for key in path:
-        node = resolve(
-            node.get("properties", {}).get(key) or node.get("additionalProperties") or {}
-        )
+        inner = node.get("additionalProperties") or node.get("items")
+        node = resolve(node.get("properties", {}).get(key) or inner or {})
     return list(node.get("properties", ()))

@@ -1,5 +1,6 @@
 """Makes a workspace: params, the graph and a DVC repository, with no source code."""
 
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, MutableMapping
@@ -13,9 +14,12 @@ from coa_core.errors import UserError
 
 VERSION_FILE = Path("coa.version")
 _PACKAGE = Path(__file__).parents[1]
+_PLUGINS = ("tools.py", "rewards.py", "teams.py", "models.json")
 _FILES = {
     VERSION_FILE: f"{__version__}\n",
-    Path(".gitignore"): "/.coa/\n/artifacts/\n/reports/\n/mlflow.db*\n/mlruns/\n/dvc_plots/\n",
+    Path(
+        ".gitignore"
+    ): "/.coa/\n/artifacts/\n/reports/\n/mlflow.db*\n/mlruns/\n/dvc_plots/\n__pycache__/\n",
     Path("inputs/.gitignore"): "*.sha256\n",
 }
 
@@ -35,6 +39,10 @@ def init(folder: Path, preset: str) -> None:
         (folder / "inputs").mkdir(parents=True, exist_ok=True)
         yaml.dump(params, folder / "params.yaml")
         yaml.dump(_without_source(graph), folder / "dvc.yaml")
+        (folder / "plugins").mkdir(exist_ok=True)
+        for name in _PLUGINS:
+            if not (folder / "plugins" / name).exists():
+                shutil.copyfile(_template(f"plugins/{name}"), folder / "plugins" / name)
         for path, text in _FILES.items():
             with (folder / path).open("a" if path.name == ".gitignore" else "w") as file:
                 file.write(f"\n{text}" if file.tell() else text)
@@ -63,7 +71,8 @@ def _template(name: str) -> Path:
 
 def _overlay(params: MutableMapping[str, Any], changes: Mapping[str, Any]) -> None:
     for key, value in changes.items():
-        if isinstance(value, Mapping) and isinstance(params.get(key), Mapping):
+        # A preset's pool takes the place of the usual one.
+        if key != "pool" and isinstance(value, Mapping) and params.get(key):
             _overlay(params[key], value)
         else:
             params[key] = value

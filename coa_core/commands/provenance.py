@@ -1,9 +1,11 @@
 """What a run of a stage is made from: for resuming it, and for MLflow."""
 
 import hashlib
+import json
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,11 @@ from ruamel.yaml import YAML
 from coa_core import __version__
 from coa_core.sealed import digest_of
 from coa_core.settings import Settings
-from coa_core.stages.shared.tracking import flatten
+from coa_core.stages.shared import paths
+from coa_core.stages.shared.tracking import flatten, result_id
 
 _PACKAGE = Path(__file__).parents[1]
+_ORIGINS = paths.STATE / "origins"
 _SOURCE = ("coa_core", "dvc.yaml", "params.yaml")
 
 
@@ -28,7 +32,7 @@ def _deps(stage: str) -> list[Path]:
 
 
 def resume_key(stage: str, params: Settings) -> str:
-    """Changes with the stage's params, inputs or code, and with a model folder that it names."""
+    """Changes with the stage's params, inputs or code, and with a model or list that it names."""
     deps = _deps(stage)
     if not any(dep.parts[0] == _PACKAGE.name for dep in deps):
         deps.append(_PACKAGE)
@@ -38,7 +42,9 @@ def resume_key(stage: str, params: Settings) -> str:
 
 def _model_files(params: Settings) -> Iterator[str]:
     for value in flatten(params.model_dump(mode="json")).values():
-        if isinstance(value, str) and value and os.path.isfile(f"{value}/config.json"):  # noqa: PTH113
+        if isinstance(value, str) and value.endswith(".json") and os.path.isfile(value):  # noqa: PTH113
+            yield digest_of(Path(value))
+        elif isinstance(value, str) and value and os.path.isfile(f"{value}/config.json"):  # noqa: PTH113
             for file in sorted(filter(Path.is_file, Path(value).iterdir())):
                 yield f"{file} {file.stat().st_size} {file.stat().st_mtime_ns}"
 
@@ -55,6 +61,28 @@ def origin_tags(stage: str) -> dict[str, str]:
             if read and not out["path"].startswith("metrics/"):
                 tags[f"dvc.{out['path']}"] = out["md5"]
     return tags
+
+
+def record_origin(result: str, tags: Mapping[str, str], seconds: float) -> None:
+    """Outside what DVC hashes, since it differs between runs that give the same result."""
+    origin = {"commit": tags.get("mlflow.source.git.commit", ""), "seconds": seconds}
+    _ORIGINS.mkdir(parents=True, exist_ok=True)
+    (_ORIGINS / f"{result}.json").write_text(
+        json.dumps(origin | {"dirty": tags.get("git.dirty") == "true"})
+    )
+
+
+def origin_of(stage: str, params: Settings) -> dict[str, Any]:
+    """What this workspace knows of the run that made the stage's present outputs."""
+    outs = _stages("dvc.lock").get(stage, {}).get("outs", ())
+    origin = {"commit": "", "dirty": False, "seconds": 0, "run": ""} | {
+        "outputs": {o["path"]: o["md5"] for o in outs if not o["path"].startswith("metrics/")},
+        "params": flatten(params.model_dump(mode="json")),
+    }
+    for folder in (_ORIGINS, paths.STATE / "runs"):
+        with suppress(OSError, ValueError):
+            origin |= json.loads((folder / f"{result_id(stage, params)}.json").read_text())
+    return origin
 
 
 def _git(*arguments: str) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from coa_core import __version__
 from coa_core.commands.check import read_params, refuse_leftover_overrides, stage_module
 from coa_core.commands.init import VERSION_FILE
 from coa_core.commands.launch import joined, launch
-from coa_core.commands.provenance import origin_tags, resume_key
+from coa_core.commands.provenance import origin_of, origin_tags, record_origin, resume_key
 from coa_core.errors import Outage, UserError
 from coa_core.processes import end_with_parent, rank, under_torchrun
 from coa_core.sealed import digest_of
@@ -73,7 +74,10 @@ def _tracked(run: Run, params: Mapping[str, Any]) -> Iterator[None]:
         shown |= flatten(params[stage].model_dump(mode="json"))
     texts = {key: str(value)[:6000] for key, value in shown.items()}
     run.post("start", name="pipeline" if whole else run.stage, params=texts)
-    run.post("tags", tags=origin_tags(run.stage))
+    tags, started = origin_tags(run.stage), time.monotonic()
+    run.post("tags", tags=tags)
+    if whole:
+        run.origins = {stage: origin_of(stage, params[stage]) for stage in STAGES[:-1]}
     try:
         yield
     except BaseException as error:
@@ -81,8 +85,11 @@ def _tracked(run: Run, params: Mapping[str, Any]) -> Iterator[None]:
             run.post("end", status="FAILED" if isinstance(error, Exception) else "KILLED")
         raise
     if whole:
-        run.post("link", results={stage: result_id(stage, params[stage]) for stage in STAGES[:-1]})
-    run.post("tags", tags={"coa.result": result_id(run.stage, params[run.stage])})
+        ran = [stage for stage in STAGES[:-1] if (paths.METRICS / f"{stage}.json").exists()]
+        run.post("link", results={stage: result_id(stage, params[stage]) for stage in ran})
+    result = result_id(run.stage, params[run.stage])
+    record_origin(result, tags, time.monotonic() - started)
+    run.post("tags", tags={"coa.result": result})
     run.post("end", status="FINISHED")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from coa_core.errors import UserError
-from coa_core.types import Task, derive_seed
+from coa_core.types import Problem, Task, derive_seed
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +26,10 @@ def deal(
 
     With no test tasks, they are held out of the training ones. Sizes are upper limits.
     """
-    seen = {_wording(task): task.id for task in test}
+    seen = {wording(task): task.id for task in test}
     fresh, duplicates = [], []
     for task in train:
-        first = seen.setdefault(_wording(task), task.id)
+        first = seen.setdefault(wording(task), task.id)
         if first == task.id:
             fresh.append(task)
         else:
@@ -43,7 +43,7 @@ def deal(
     return splits, duplicates
 
 
-def _wording(task: Task) -> str:
+def wording(task: Task | Problem) -> str:
     """Case, spacing and closing punctuation aside. Signs and operators do tell questions apart."""
     text = unicodedata.normalize("NFKC", task.question).casefold()
     return re.sub(r"\s+", "", text).rstrip("?.")

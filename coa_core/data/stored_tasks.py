@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import TypeAdapter
 
-from coa_core.data.tables import count_rows, read_parts, read_table, write_table
+from coa_core.data.tables import TableWriter, count_rows, read_parts, read_table, write_table
 from coa_core.types import Problem, Task
 
 _TEXT, _TEXTS = pl.String(), pl.List(pl.String)
@@ -32,22 +32,25 @@ class StoredTasks:
     """A split that is never in memory all at once."""
 
     path: Path
+    left_out: frozenset[str] = frozenset()  # ids, all of which the split has
 
     def __len__(self) -> int:
-        return count_rows(self.path)
+        return count_rows(self.path) - len(self.left_out)
 
     def __iter__(self) -> Iterator[Task]:
         for part in read_parts(self.path):
-            yield from TypeAdapter(list[Task]).validate_python(part.to_dicts())
+            rows = [row for row in part.to_dicts() if row["id"] not in self.left_out]
+            yield from TypeAdapter(list[Task]).validate_python(rows)
 
 
 def load_tasks(path: Path) -> list[Task]:
     return list(StoredTasks(path))
 
 
-def write_problems(tasks: Sequence[Task], path: Path) -> None:
-    """Questions alone: the file holds no answer that its reader could use."""
-    write_table(pl.DataFrame([asdict(task.problem) for task in tasks], schema=_PROBLEM), path)
+def write_problems(tasks: Sequence[Task], path: Path, answers_digest: str = "") -> None:
+    """Questions alone. The digest makes the file change when their answers do."""
+    with TableWriter(path, notes={"answers_sha256": answers_digest}) as table:
+        table.add(pl.DataFrame([asdict(task.problem) for task in tasks], schema=_PROBLEM))
 
 
 def load_problems(path: Path) -> list[Problem]:

@@ -1,6 +1,6 @@
 """Parquet tables that carry their format version, whole or a part at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -15,8 +15,13 @@ _PART_ROWS = 1024
 
 
 class TableWriter:
-    def __init__(self, path: Path) -> None:
-        self._path, self.rows = path, 0
+    """With a schema, parts are fitted to it, and a table without rows is written too."""
+
+    def __init__(
+        self, path: Path, schema: pl.Schema | None = None, notes: Mapping[str, str] | None = None
+    ) -> None:
+        self._notes = {"coa_format": str(FORMAT), **(notes or {})}
+        self._path, self._schema, self.rows = path, schema, 0
         self._writer: parquet.ParquetWriter | None = None
 
     def __enter__(self) -> Self:
@@ -25,15 +30,19 @@ class TableWriter:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._schema and not self._writer and not kind:
+            self.add(self._schema.to_frame())
         if self._writer:
             self._writer.close()
         if kind:  # closed, it would pass for a whole table
             self._path.unlink(missing_ok=True)
 
     def add(self, part: pl.DataFrame) -> None:
+        if self._schema:
+            part = part.select(self._schema.names()).cast(self._schema)
         table = part.to_arrow()
         if self._writer is None:
-            schema = table.schema.with_metadata({"coa_format": str(FORMAT)})
+            schema = table.schema.with_metadata(self._notes)
             self._writer = parquet.ParquetWriter(self._path, schema, compression="zstd")
         self._writer.write_table(table, _PART_ROWS)
         self.rows += len(part)
@@ -50,7 +59,10 @@ def read_table(path: Path, *columns: str) -> pl.DataFrame:
 
 
 def read_parts(path: Path) -> Iterator[pl.DataFrame]:
+    """At least one, which may be empty."""
     with _opened(path) as file:
+        if not file.num_row_groups:
+            yield pl.DataFrame(file.read())
         for number in range(file.num_row_groups):
             yield pl.DataFrame(file.read_row_group(number))
 

@@ -4,23 +4,27 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import accumulate, islice, pairwise
-from typing import Literal, NamedTuple, Protocol, get_args
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
 from coa_core.concurrency import each
 from coa_core.errors import Outage
-from coa_core.evaluation.intervals import paired_difference, wilson
 from coa_core.evaluation.journal import Journal
+from coa_core.evaluation.summary import LOST, Outcome
+from coa_core.programs.agent import Rollout
 from coa_core.progress import progress
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.usage import Usage
 from coa_core.types import Grader, Problem, Task
 
-Outcome = Literal["right", "wrong", "truncated", "malformed", "outage", "ungraded"]
-LOST = ["outage", "ungraded"]  # not the model's doing, so not in the denominator
-_BLOCKS = pl.List(pl.Struct({"tag": pl.String, "text": pl.String}))
+_OPTIONAL = {
+    "blocks": pl.List(pl.Struct({"tag": pl.String, "text": pl.String})),
+    "pieces": pl.List(pl.Struct({"text": pl.String, "trained": pl.Boolean})),
+    "fallbacks": pl.List(pl.String),
+    "reward": pl.Float64(),
+}
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,24 @@ class Attempt:
     usage: Usage = field(default_factory=Usage)
     transcript: str = ""
     blocks: Sequence[Block] = ()  # of a teacher's run
+    pieces: Sequence[tuple[str, bool]] = ()  # of an agent's: text, and whether it is trained on
+    fallbacks: Sequence[str] = ()  # of a team's: the function of each malformed reply
+    reward: float | None = None  # from its peers
 
 
 def tagged(answer: str | None) -> str | None:
     return None if answer is None else str(Block("answer", answer))
+
+
+def attempt_of(rollout: Rollout) -> Attempt:
+    answer, usage = tagged(rollout.answer), rollout.episode.usage
+    return Attempt(answer, rollout.truncated, usage, rollout.transcript, pieces=rollout.pieces)
+
+
+def outcome_of(attempt: Attempt, correct: bool) -> Outcome:
+    if correct or attempt.truncated:
+        return "right" if correct else "truncated"
+    return "malformed" if attempt.response is None else "wrong"
 
 
 Solver = Callable[[Problem], Awaitable[Attempt]]
@@ -62,7 +80,7 @@ class Examiner:
 
     async def examine(self, label: str, papers: Sequence[Paper]) -> list[pl.DataFrame]:
         """Side by side, so that no solver's last long episodes run in a nearly empty batch."""
-        rows = pl.concat([part async for part in self.parts(label, papers)])
+        rows = pl.concat([part async for part in self.parts(label, papers)] or [pl.DataFrame()])
         ends = list(accumulate((len(paper.tasks) for paper in papers), initial=0))
         return [rows[start:end] for start, end in pairwise(ends)]
 
@@ -83,6 +101,9 @@ class Examiner:
                 "response": attempt.response or "",
                 "transcript": attempt.transcript or cause or "",
                 "blocks": [block._asdict() for block in attempt.blocks],
+                "pieces": [{"text": text, "trained": own} for text, own in attempt.pieces],
+                "fallbacks": list(attempt.fallbacks),
+                "reward": attempt.reward,
                 **asdict(attempt.usage),
             }
 
@@ -90,7 +111,7 @@ class Examiner:
             rows = await each(row, chunk, self.at_once)
             for watch in watches:  # before the part is kept, or its outages would be for good
                 watch.check()
-            return pl.DataFrame(rows, schema_overrides={"blocks": _BLOCKS})
+            return pl.DataFrame(rows, schema_overrides=_OPTIONAL)
 
         with progress(label, sum(len(paper.tasks) for paper in papers)) as bar:
             for index, chunk in enumerate(chunks):
@@ -109,34 +130,8 @@ class Examiner:
         except Outage as outage:
             return Attempt(None), "outage", str(outage)
         if attempt.response is None:
-            return attempt, "truncated" if attempt.truncated else "malformed", None
+            return attempt, outcome_of(attempt, False), None
         grade = await (paper.grader or self.grader)(task, attempt.response)
         if grade.correct is None:
             return attempt, "ungraded", grade.reason
-        if grade.correct:
-            return attempt, "right", None
-        return attempt, "truncated" if attempt.truncated else "wrong", None
-
-
-def summarise(results: pl.DataFrame) -> dict[str, float]:
-    """A task that the model left unanswered stays in `n`."""
-    counts = {outcome: int((results["outcome"] == outcome).sum()) for outcome in get_args(Outcome)}
-    counted = results.filter(~pl.col("outcome").is_in(LOST))
-    total = max(len(counted), 1)
-    low, high = wilson(counts["right"], len(counted))
-    tokens = (counted["prompt_tokens"] + counted["generated_tokens"]).sum()
-    return {
-        "accuracy": counts["right"] / total,
-        "ci_low": low,
-        "ci_high": high,
-        "n": len(counted),
-        "tokens_per_task": float(tokens) / total,
-        **counts,
-    }
-
-
-def compare(first: pl.DataFrame, second: pl.DataFrame) -> dict[str, float]:
-    pairs = zip(first["outcome"], second["outcome"], strict=True)
-    return paired_difference(
-        [(a == "right", b == "right") for a, b in pairs if a not in LOST and b not in LOST]
-    )
+        return attempt, outcome_of(attempt, grade.correct), None

@@ -4,32 +4,15 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 
 import polars as pl
 
-from coa_core.evaluation.attempts import LOST, Attempt, Examiner, Paper, summarise
-from coa_core.programs.functions import FUNCTIONS, Calls, Function, read_verdict
-from coa_core.rollouts.usage import Session
+from coa_core.evaluation.attempts import Attempt, Examiner, Paper
+from coa_core.evaluation.summary import LOST, accuracy, summarise
+from coa_core.evaluation.teamwork import Caller, replied
+from coa_core.programs.functions import FUNCTIONS, Function, read_list, read_verdict
 from coa_core.types import Chat, Grade, Problem, Reply, Task, derive_seed
-
-
-@dataclass(frozen=True)
-class Caller:
-    max_tokens: int
-    temperature: float
-    seed: int
-
-    def calls(self, problem: Problem) -> Calls:
-        session = Session(derive_seed(self.seed, problem.id))
-        return Calls(problem.question, session, self.max_tokens, self.temperature)
-
-    async def alone(self, model: Chat, problem: Problem, call: object = "qa") -> Attempt:
-        calls = self.calls(problem)
-        return attempt_of(await calls.answer(model, call), calls)
-
-
-def attempt_of(reply: Reply, calls: Calls) -> Attempt:
-    return Attempt(reply.text or None, reply.truncated, calls.session.usage)
 
 
 @dataclass(frozen=True)
@@ -38,16 +21,33 @@ class Draft:
     correct: bool
 
 
+Drafts = Mapping[str, list[Draft]]  # by task. The first is the one that is revised and judged.
+
+
 @dataclass(frozen=True)
 class Bench:
     examiner: Examiner
     caller: Caller
-    helpers: Sequence[Chat]
+    helpers: Mapping[str, Chat]
     max_roles: int
 
-    async def run(self, pool: Mapping[str, Chat], tasks: Sequence[Task]) -> pl.DataFrame:
+    async def helper_answers(self, tasks: Sequence[Task]) -> pl.DataFrame:
+        """Three a task. With fewer helpers, they take turns."""
+        names = [
+            list(self.helpers)[n % len(self.helpers)] for n in range(max(3, len(self.helpers)))
+        ]
+        papers = [
+            Paper(partial(self._helped, self.helpers[name], number), tasks)
+            for number, name in enumerate(names)
+        ]
+        tables = zip(names, await self.examiner.examine("helpers", papers), strict=True)
+        return pl.concat(table.with_columns(model=pl.lit(name)) for name, table in tables)
+
+    async def run(
+        self, pool: Mapping[str, Chat], tasks: Sequence[Task], helped: pl.DataFrame
+    ) -> pl.DataFrame:
         """A row for each model, function and task."""
-        drafts = await self._drafts(tasks)
+        drafts = self._shuffled(helped)
         tasks = [task for task in tasks if task.id in drafts]
 
         async def agrees(task: Task, response: str) -> Grade:
@@ -63,71 +63,71 @@ class Bench:
             for function in FUNCTIONS
         }
         tables = await self.examiner.examine("grid", list(papers.values()))
+        truths = pl.Series([drafts[task.id][0].correct for task in tasks], dtype=pl.Boolean)
         return pl.concat(
-            table.with_columns(model=pl.lit(name), function=pl.lit(function))
+            table.with_columns(model=pl.lit(name), function=pl.lit(function), draft_right=truths)
             for (name, function), table in zip(papers, tables, strict=True)
         )
 
-    async def _drafts(self, tasks: Sequence[Task]) -> dict[str, list[Draft]]:
-        """The helpers' answers, made once, in a seeded order. The first is revised and judged."""
-        drafts: dict[str, list[Draft]] = {task.id: [] for task in tasks}
-        papers = [
-            Paper(partial(self.caller.alone, helper, call=("helper", number)), tasks)
-            for number, helper in enumerate(self.helpers, 1)
-        ]
-        for table in await self.examiner.examine("helpers", papers):
-            for id_, text, outcome in table.select("id", "response", "outcome").rows():
-                if outcome not in LOST:
-                    drafts[id_].append(Draft(text, outcome == "right"))
+    async def _helped(self, helper: Chat, number: int, problem: Problem) -> Attempt:
+        return await self.caller.alone(helper, problem, "helper", number)
+
+    def _shuffled(self, helped: pl.DataFrame) -> Drafts:
+        drafts: dict[str, list[Draft]] = {}
+        for id_, text, outcome in helped["id", "response", "outcome"].rows():
+            if outcome not in LOST:
+                drafts.setdefault(id_, []).append(Draft(text, outcome == "right"))
         return {
             id_: random.Random(derive_seed(self.caller.seed, id_)).sample(made, len(made))
             for id_, made in drafts.items()
-            if made
         }
 
     async def _attempt(
-        self, model: Chat, function: Function, drafts: Mapping[str, list[Draft]], problem: Problem
+        self, model: Chat, function: Function, drafts: Drafts, problem: Problem
     ) -> Attempt:
         calls, texts = self.caller.calls(problem), [draft.text for draft in drafts[problem.id]]
         match function:
             case "qa":
-                reply = await calls.answer(model, function)
+                reply = await calls.answer(model)
             case "revise":
-                reply = await calls.revise(model, function, texts[0])
+                reply = await calls.revise(model, texts[0])
             case "aggregation":
-                reply = await calls.aggregate(model, function, texts)
+                reply = await calls.aggregate(model, texts)
             case "evaluation":
-                reply = await calls.evaluate(model, function, texts[0])
+                reply = await calls.evaluate(model, texts[0])
             case "planning":
-                reply = await self._follow_plan(model, calls)
-        return attempt_of(reply, calls)
+                plan = await calls.plan(model, "experts to work on this in turn", self.max_roles)
+                reply = await self._follow(plan, problem)
+        return replied(reply, calls)
 
-    async def _follow_plan(self, model: Chat, calls: Calls) -> Reply:
-        """The helpers play the planned roles in turn. With no list of roles, no answer."""
-        roles = await calls.plan(model, "plan", "experts to work on this in turn", self.max_roles)
-        reply = Reply("", 0, 0, truncated=False)
-        for turn, role in enumerate(roles):
+    async def _follow(self, plan: Reply, problem: Problem) -> Reply:
+        """The helpers play the roles in turn, on a bill of their own. With no roles, no answer."""
+        calls, helpers = self.caller.calls(problem, "roles"), list(self.helpers.values())
+        reply = Reply("", 0, 0, plan.truncated)
+        for turn, role in enumerate(read_list(plan.text)[: self.max_roles]):
             before = f"\nWork so far: {reply.text}" if turn else ""
-            helper = self.helpers[turn % len(self.helpers)]
-            reply = await calls.answer(helper, ("role", turn), f"Your role: {role}{before}")
+            reply = await calls.answer(helpers[turn % len(helpers)], f"Your role: {role}{before}")
         return reply
 
 
 def cells(results: pl.DataFrame) -> pl.DataFrame:
     keys = ("model", "function", "domain")
-    groups = results.group_by(keys, maintain_order=True)
-    return pl.DataFrame(
-        [dict(zip(keys, key, strict=True)) | summarise(rows) for key, rows in groups]
-    )
+    made = [
+        dict(zip(keys, key, strict=True))
+        | summarise(rows)
+        | _balanced(rows)
+        | {"cost": rows["cost"].mean()}
+        for key, rows in results.group_by(keys, maintain_order=True)
+    ]
+    numbers = dict.fromkeys(("balanced_accuracy", "balanced_low", "balanced_high"), pl.Float64)
+    return pl.DataFrame(made, schema_overrides=numbers)
 
 
-def best_model(grid: pl.DataFrame, function: Function, domain: str | None = None) -> str:
-    """Ties go to the better at this function in all domains, then overall, then the first."""
-    in_function = pl.col("function") == function
-    in_cell = in_function & (pl.col("domain") == (domain or ""))
-    scores = grid.group_by("model", maintain_order=True).agg(
-        cell=pl.col("accuracy").filter(in_cell).sum(),
-        function=pl.col("right").filter(in_function).sum() / pl.col("n").filter(in_function).sum(),
-        overall=pl.col("right").sum() / pl.col("n").sum(),
-    )
-    return scores.sort("cell", "function", "overall", descending=True, maintain_order=True)[0, 0]
+def _balanced(rows: pl.DataFrame) -> dict[str, float | None]:
+    """The mean of the accuracies on right and on wrong drafts, where the cell has both."""
+    sides = [accuracy(rows.filter(draft_right=truth)) for truth in (True, False)]
+    known = rows["function"][0] == "evaluation" and all(side["n"] for side in sides)
+    names = {"balanced_accuracy": "accuracy", "balanced_low": "ci_low", "balanced_high": "ci_high"}
+    return {
+        name: fmean(side[key] for side in sides) if known else None for name, key in names.items()
+    }

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from coa_core.processes import rank
 from coa_core.sealed import is_whole, sealing
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ class Journal:
             log.warning("The checkpoint %s is damaged, so its rows are done again.", path)
         self.forget()
         rows = await make()
-        with sealing(path) as file:
-            rows.write_parquet(file)
+        if rank() == 0:  # all processes have the same rows
+            with sealing(path) as file:
+                rows.write_parquet(file)
         return rows

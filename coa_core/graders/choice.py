@@ -42,6 +42,12 @@ def grade_choice(task: Task, answer: str) -> Grade:
     return Grade(bool({letter, *twins} & set(task.answers)))
 
 
+def letter_of(answer: str) -> str | None:
+    """The one letter that an answer names, where the options' texts are not at hand."""
+    chosen = _chosen(answer, dict.fromkeys(string.ascii_uppercase, ""))
+    return chosen.pop() if len(chosen) == 1 else None
+
+
 def _chosen(answer: str, options: Options) -> set[str]:
     if boxes := boxed(answer):
         return set().union(*(_stated(_plain(box[:_LONGEST]), options) for box in boxes))

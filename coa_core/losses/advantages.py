@@ -1,6 +1,7 @@
 """From rewards to advantages."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -23,6 +24,18 @@ def reinforce_advantages(
         reward - kl_weight * np.cumsum(ratios[::-1], dtype=np.float64)[::-1]
         for reward, ratios in zip(rewards, log_ratios, strict=True)
     ]
+    return whitened(returns)
+
+
+def gae(reward: float, values: Array, gamma: float, lam: float) -> Array:
+    """PPO: A_t = Σ (γλ)^k δ_{t+k} over the policy's own tokens. The last one gets the reward."""
+    deltas = np.append(gamma * values[1:], reward) - values
+    sums = accumulate(deltas[::-1], lambda later, delta: delta + gamma * lam * later)
+    return np.array(list(sums))[::-1]
+
+
+def whitened(returns: Sequence[Array]) -> list[Array]:
+    """To mean 0 and deviation 1 over all tokens. Equal values give exactly 0."""
     tokens = np.concatenate(returns)
     if np.ptp(tokens) == 0:
         return [np.zeros_like(values) for values in returns]

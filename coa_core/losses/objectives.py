@@ -45,9 +45,22 @@ class ClippedLoss:
         if self.dual_clip is not None:
             loss = torch.where(advantage < 0, loss.minimum(-self.dual_clip * advantage), loss)
         logged = {"clip_share": (loss != plain).float(), "sampler_gap": (logprobs - sampled).abs()}
+        logged["kl_to_sampler"] = k3(sampled, logprobs)
         if self.correction_cap is not None:
             loss = loss * (old - sampled).exp().clamp(max=self.correction_cap)
         if self.kl_weight:
             logged["kl"] = k3(logprobs, columns["reference"])
             loss = loss + self.kl_weight * logged["kl"]
         return loss, logged
+
+
+@dataclass(frozen=True)
+class ValueLoss:
+    """PPO's critic: ½ max((V − R)², (clip(V, V_old ± c) − R)²). Columns: `return`, `old`."""
+
+    clip: float
+
+    def __call__(self, values: Tensor, columns: Mapping[str, Tensor]) -> Terms:
+        old, target = columns["old"], columns["return"]
+        clipped = old + (values - old).clamp(-self.clip, self.clip)
+        return torch.maximum((values - target) ** 2, (clipped - target) ** 2) / 2, {"value": values}

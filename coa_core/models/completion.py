@@ -20,6 +20,7 @@ class Completion:
     prompt_tokens: int
     generated_tokens: int  # the trace included
     usage_estimated: bool
+    cached_tokens: int  # as the server reports them
 
     @property
     def stopped_while_thinking(self) -> bool:
@@ -36,6 +37,7 @@ class Completion:
             usage: Any = reply.get("usage") or {}
             prompt, generated = usage.get("prompt_tokens"), usage.get("completion_tokens")
             hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ValueError("something other than a chat completion") from None
         if finish in ("error", "abort", "content_filter", "insufficient_system_resource"):
@@ -53,7 +55,8 @@ class Completion:
             prompt = _estimate("".join(message["content"] for message in messages))
             generated = _estimate(trace + content)
         answer = answer.encode(errors="replace").decode()  # half a surrogate pair is valid JSON
-        return cls(answer, out_of_tokens, thought, prompt, generated, estimated)
+        cached = min(cached, prompt) if isinstance(cached, int) else 0
+        return cls(answer, out_of_tokens, thought, prompt, generated, estimated, cached)
 
 
 def _texts(message: dict[str, Any]) -> tuple[str, str]:

@@ -1,14 +1,16 @@
 """The local models of one stage. Adapters on one base share a backend; all are closed together."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, Self
 
 from coa_core.models.engine.backend import TorchBackend
-from coa_core.models.loading import adapter_config, base_of, load_tokenizer
+from coa_core.models.loading import adapter_config, base_of, load_tokenizer, return_freed_memory
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import BackendName, Hardware, SamplerSettings
+from coa_core.rollouts.usage import fixed_length
 from coa_core.types import Message, Reply, Sample, Sampling
 
 
@@ -45,7 +47,8 @@ class LocalModel:
         prompt = self.tokens.prompt(messages)
         sample = await self.sample(prompt, settings)
         text = self.tokens.decode(sample.tokens).rpartition("</think>")[2]
-        return Reply(settings.cut(text), len(prompt), len(sample.tokens), sample.finish == "length")
+        cut_off, fixed = sample.finish == "length", fixed_length(self.tokens, messages, prompt)
+        return Reply(settings.cut(text), len(prompt), len(sample.tokens), cut_off, fixed)
 
     async def update(self, folder: Path) -> None:
         await self.backend.load(self.adapter, folder)
@@ -68,6 +71,22 @@ class Host:
         """Free every model. The host can open others afterwards."""
         while self._bases:
             await self._bases.popitem()[1].backend.close()
+
+    @property
+    def loaded(self) -> set[str]:
+        return set(self._bases)
+
+    async def unload(self, base: str) -> None:
+        await self._bases.pop(base).backend.close()
+        return_freed_memory()
+
+    @asynccontextmanager
+    async def borrowing(self) -> AsyncIterator[None]:
+        """Models that are opened inside are freed at its end."""
+        before = self.loaded
+        yield
+        for base in self.loaded - before:
+            await self.unload(base)
 
     def forget(self) -> None:
         for model in self._bases.values():

@@ -77,6 +77,8 @@ def load_model(source: str, device: torch.device, dtype: torch.dtype) -> Any:
 
 def return_freed_memory() -> None:
     """For when much has been freed for good, such as dense weights once they are packed."""
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 

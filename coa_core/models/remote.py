@@ -38,14 +38,24 @@ _BAD_FIELD = re.compile(
 
 
 class Endpoint(Service):
-    url: str  # the base, such as http://127.0.0.1:8000/v1
+    url: str
+    """The base, such as http://127.0.0.1:8000/v1."""
     model: str = Field(min_length=1)
+    """The name that the server knows."""
+    revision: str = ""
+    """Change it when the server has new weights, so that no cached reply is used."""
     concurrency: PositiveInt = 16
+    """Requests at once."""
     retries: NonNegativeInt = 5
-    timeout_s: PositiveFloat = 300.0  # for one try
-    thinking_tokens: NonNegativeInt = 0  # added to every limit; above 0 marks a reasoning model
+    """After a passing failure. Waits double and honour `Retry-After`, up to 60 s each."""
+    timeout_s: PositiveFloat = 300.0
+    """For one try, to its last byte."""
+    thinking_tokens: NonNegativeInt = 0
+    """Added to every token limit. Above 0 marks a reasoning model."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    extra_body: dict[str, JsonValue] = Field(default={})  # null removes a field from requests
+    """The name under which the limit is sent."""
+    extra_body: dict[str, JsonValue] = Field(default={})
+    """Laid over every request; `null` removes a field. It is logged, so put no key here."""
 
     @field_validator("extra_body")
     @classmethod
@@ -63,20 +73,19 @@ class _TooLong(Exception):
 
 
 class RemoteChat:
-    def __init__(self, endpoint: Endpoint, cache_dir: Path) -> None:
+    def __init__(self, endpoint: Endpoint, cache_dir: Path, key: str = "") -> None:
         self._endpoint = endpoint
         self._url = route(endpoint.url, "/chat/completions")
         self._name = f"{endpoint.model} at {endpoint.url}"
-        self._headers = {}
-        if endpoint.api_key_env:
-            self._headers["Authorization"] = f"Bearer {read_key(endpoint.api_key_env, self._name)}"
+        key = read_key(endpoint.api_key_env, self._name) if endpoint.api_key_env else key
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._cache = Cache(cache_dir / "replies", Reply, endpoint.concurrency)
         self._warnings: set[str] = set()
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         settings = replace(settings, temperature=float(settings.temperature))  # one key for 0, 0.0
         body = self._body(messages, settings)
-        key = [self._url, body, asdict(settings)]
+        key = [self._url, body, asdict(settings), *filter(None, [self._endpoint.revision])]
         try:
             return await self._cache.get(key, partial(self._ask, body, settings.stop))
         except _TooLong:
@@ -111,6 +120,7 @@ class RemoteChat:
             prompt_tokens=sum(completion.prompt_tokens for completion in tries),
             generated_tokens=sum(completion.generated_tokens for completion in tries),
             truncated=tries[-1].out_of_tokens and cut is None,
+            cached_tokens=sum(completion.cached_tokens for completion in tries),
         )
 
     async def _complete(self, body: dict[str, Any]) -> Completion:
@@ -158,6 +168,8 @@ class RemoteChat:
             # The server's words are left out: some quote a part of the key.
             if variable := self._endpoint.api_key_env:
                 advice = f"rejected the key in {variable}. Set it to a key that may use this model."
+            elif self._headers:
+                advice = "rejected the key in the model list."
             else:
                 advice = "wants a key. Name the variable that holds it in `api_key_env`."
         elif status == 402 or "insufficient_quota" in said:

@@ -15,19 +15,29 @@ def require_positive(settings: object, *names: str) -> None:
 @dataclass(frozen=True)
 class Hardware:
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` is a GPU if there is one."""
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`auto` is float32 on a CPU and bfloat16 on a GPU."""
 
 
 @dataclass(frozen=True)
 class VllmSettings:
-    urls: dict[str, tuple[str, ...]] = field(default_factory=dict)  # base model -> its replicas
+    urls: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Running replicas, by model name. A model without any gets a server of its own."""
     python: str | None = None
+    """The interpreter of a separate vLLM environment."""
     gpu_memory: float = 0.4
+    """The share of the GPU that each started server takes."""
     sleep: bool = False
+    """Gives that memory to the learner during updates."""
     max_lora_rank: int = 16
+    """Of a started server."""
     max_loras: int = 4
+    """Adapters in one of its batches."""
     startup_s: float = 900
+    """How long it may take to start."""
     args: tuple[str, ...] = ()
+    """Further arguments for it."""
 
     def __post_init__(self) -> None:
         require_positive(self, "gpu_memory", "max_lora_rank", "max_loras", "startup_s")
@@ -38,10 +48,15 @@ class VllmSettings:
 @dataclass(frozen=True)
 class SamplerSettings:
     deterministic: bool = True
+    """torch: the same batches in every run. `false` never waits for a tool."""
     context_tokens: int = 4096
+    """The longest sequence, unless the model's own limit is lower."""
     cache_tokens: int = 20000
+    """torch: the size of each model's KV cache."""
     max_batch: int = 64
+    """torch: sequences in one step. Twice as many tasks are under way at once."""
     rows_per_checkpoint: int = 512
+    """Attempts between checkpoints. The batch drains at each."""
     vllm: VllmSettings = VllmSettings()
 
     def __post_init__(self) -> None:

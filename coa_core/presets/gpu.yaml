@@ -19,13 +19,15 @@ sampler:
   max_batch: 256
   rows_per_checkpoint: 4096
   vllm: {gpu_memory: 0.4, sleep: true}
-generate: {backend: vllm}
+generate: {backend: vllm, attempts: 2}
 sft:
   batch_size: 16
   learner: {learning_rate: 2.0e-4, micro_batch_tokens: 8192, gradient_checkpointing: true}
 rl:
   backend: vllm
   steps: 50
+  warmup_steps: 3
+  validation: {every: 10}
   tasks_per_step: 32
   group_size: 8
   sampling_rounds: 4
@@ -40,7 +42,7 @@ comas:
   learner: {learning_rate: 1.0e-5, micro_batch_tokens: 8192, gradient_checkpointing: true}
 evaluate: {backend: vllm}
 xmas:
-  pool: {small: Qwen/Qwen2.5-3B-Instruct, large: Qwen/Qwen2.5-7B-Instruct}
+  pool: {small: Qwen/Qwen2.5-3B-Instruct, large: Qwen/Qwen2.5-7B-Instruct, agent: comas}
   max_tokens: 1024
 xmas_bench: {backend: vllm, items_per_cell: 60, max_roles: 3}
-xmas_design: {backend: vllm, questions: 200}
+xmas_design: {backend: vllm, questions: 200, teams: [proto, debate, agentverse, dylan]}

@@ -17,15 +17,21 @@ REPEATED = "You have made this call before. Use its result, or try something els
 
 class AgentSettings(Settings):
     max_tool_calls: PositiveInt = 8
-    max_tokens: PositiveInt = 1024  # that the model writes in one episode
+    """In one episode."""
+    max_tokens: PositiveInt = 1024
+    """That the model writes in one episode."""
 
 
 @dataclass(frozen=True)
 class Rollout:
     episode: Episode
-    transcript: str
+    pieces: list[tuple[str, bool]]  # text, and whether the model wrote it
     answer: str | None  # from the model's own last turn, so never from an observation
     truncated: bool
+
+    @property
+    def transcript(self) -> str:
+        return "".join(text for text, _ in self.pieces)
 
 
 @dataclass(frozen=True)
@@ -53,12 +59,16 @@ class Agent:
             calls.append(block)
         answer = block.text if block and block.tag == "answer" else None
         truncated = answer is None and (block is not None or sample.finish == "length")
-        transcript = codec.decode(episode.tokens[episode.prompt_length :])
-        return Rollout(episode, transcript, answer, truncated)
+        return Rollout(episode, episode.pieces(codec), answer, truncated)
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        """The agent as a member of a team: it works on the last message, and gives its answer."""
+        """The agent as a member of a team. Asked for an answer, it works with its tools; asked
+        for a plan or a verdict, it replies as a chat model."""
+        if "<answer>" not in messages[0]["content"] and len(messages) > 1:
+            episode = Episode.start(self.policy.tokens, messages)
+            sample = await episode.generate(self.policy, settings)
+            text = settings.cut(self.policy.tokens.decode(sample.tokens))
+            return episode.usage.as_reply(text, sample.finish == "length")
         rollout = await self.run(messages[-1]["content"], settings.temperature, settings.seed)
         text = "" if rollout.answer is None else str(Block("answer", rollout.answer))
-        usage = rollout.episode.usage
-        return Reply(text, usage.prompt_tokens, usage.generated_tokens, rollout.truncated)
+        return rollout.episode.usage.as_reply(text, rollout.truncated)

@@ -32,9 +32,10 @@ class Continuing:
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         gaps = {"system": "", "user": "\n\n", "assistant": " "}
-        document = "".join(gaps[message["role"]] + message["content"] for message in messages)
-        prompt = self.policy.tokens.encode(document)
+        parts = [gaps[message["role"]] + message["content"] for message in messages]
+        prompt = self.policy.tokens.encode("".join(parts))
+        fixed = len(self.policy.tokens.encode("".join(parts[:-1])))
         settings = replace(settings, stop=(*settings.stop, "\n\n"))
         sample = await self.policy.sample(prompt, settings)
         text = settings.cut(self.policy.tokens.decode(sample.tokens))
-        return Reply(text, len(prompt), len(sample.tokens), sample.finish == "length")
+        return Reply(text, len(prompt), len(sample.tokens), sample.finish == "length", fixed)

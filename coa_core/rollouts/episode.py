@@ -1,12 +1,13 @@
 """One policy's append-only context, and with it the loss mask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Protocol
 
 from coa_core.rollouts.tags import Block, escape
-from coa_core.rollouts.usage import Usage
-from coa_core.types import Message, Sample, Sampler, Sampling, Tokens
+from coa_core.rollouts.usage import Usage, fixed_length
+from coa_core.types import Message, Reply, Sample, Sampler, Sampling, Tokens
 
 
 class Policy(Sampler, Protocol):
@@ -23,16 +24,18 @@ class Episode:
     written: list[int] = field(default_factory=list)  # positions in `tokens`
     logprobs: list[float] = field(default_factory=list)  # the sampler's, one a written position
     usage: Usage = field(default_factory=Usage)
+    cached: int = 0  # the first tokens, which a prefix cache would hold
 
     @classmethod
     def start(cls, codec: Tokens, messages: Sequence[Message]) -> "Episode":
         prompt = codec.prompt(messages)
-        return cls(prompt, len(prompt))
+        return cls(prompt, len(prompt), cached=fixed_length(codec, messages, prompt))
 
     async def generate(self, policy: Policy, settings: Sampling) -> Sample:
         sample = await policy.sample(self.tokens, settings)
-        self.usage.add_call(len(self.tokens), len(sample.tokens))
+        self.usage.add(Reply("", len(self.tokens), len(sample.tokens), False, self.cached))
         self._write(sample.tokens)
+        self.cached = len(self.tokens)
         self.logprobs += sample.logprobs
         return sample
 
@@ -43,9 +46,22 @@ class Episode:
     def observe(self, codec: Tokens, output: str) -> None:
         self.read(codec, str(Block("observation", escape(output))))
 
+    def pieces(self, codec: Tokens) -> list[tuple[str, bool]]:
+        """All after the prompt, as stretches of text and whether the policy wrote them."""
+        runs = groupby(range(self.prompt_length, len(self.tokens)), set(self.written).__contains__)
+        return [(codec.decode([self.tokens[at] for at in run]), own) for own, run in runs]
+
     def _write(self, tokens: list[int]) -> None:
         self.written += range(len(self.tokens), len(self.tokens) + len(tokens))
         self.tokens += tokens
+
+    def teach(self, codec: Tokens, text: str, ends_turn: bool = True) -> None:
+        """Append text as if the policy had written it, for SFT."""
+        self._write(codec.encode(text) + [codec.end] * ends_turn)
+
+    def unmasked(self) -> "Episode":
+        """With the observations trained too: the ablation."""
+        return replace(self, written=list(range(self.prompt_length, len(self.tokens))))
 
     @classmethod
     def replay(
@@ -56,10 +72,10 @@ class Episode:
         turn = ""
         for block in blocks:
             if block.tag == "observation":
-                episode._write(codec.encode(turn))
+                episode.teach(codec, turn, ends_turn=False)
                 episode.observe(codec, block.text)
                 turn = ""
             else:
                 turn += str(Block(block.tag, escape(block.text)))
-        episode._write([*codec.encode(turn), codec.end])
+        episode.teach(codec, turn)
         return episode

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 ROLE_TAGS = ("think", "plan", "reflection", "suggested_answer", "double_check", "answer")
 TOOL_TAGS = ("wiki_search", "web_search", "crawl_page", "code")
-
-_OWN_TAG = re.compile(rf"<(?=/?(?:{'|'.join((*ROLE_TAGS, *TOOL_TAGS, 'observation'))})>)")
+TAGS = (*ROLE_TAGS, *TOOL_TAGS, "observation")
+_OPENING = re.compile(r"<([a-z][a-z0-9_]*)>")
 
 
 class Block(NamedTuple):
@@ -18,9 +18,36 @@ class Block(NamedTuple):
         return f"<{self.tag}>{self.text}</{self.tag}>"
 
 
-def escape(text: str) -> str:
+def escape(text: str, tags: Collection[str] = TAGS) -> str:
     """Make outside text unable to open or close a block."""
-    return _OWN_TAG.sub("&lt;", text)
+    return re.sub(rf"<(?=/?(?:{'|'.join(tags)})>)", "&lt;", text) if tags else text
+
+
+def read_blocks(text: str) -> list[Block]:
+    """The closed blocks of a transcript, in order. Text between them is left out."""
+    blocks, at = [], 0
+    unclosed: set[str] = set()  # so that many opening tags cost one search
+    while opened := _OPENING.search(text, at):
+        tag, at = opened[1], opened.end()
+        if tag in unclosed or (end := text.find(f"</{tag}>", at)) < 0:
+            unclosed.add(tag)
+        else:
+            blocks.append(Block(tag, text[at:end].strip()))
+            at = end
+    return blocks
+
+
+def is_well_formed(written: str, tools: Collection[str]) -> bool:
+    """Of a model's own text: known blocks and nothing else, a plan first and one answer last."""
+    blocks = read_blocks(written)
+    tags = [block.tag for block in blocks if block.tag != "think"]
+    return (
+        "".join(written.split()) == "".join("".join(map(str, blocks)).split())
+        and set(tags) <= {*ROLE_TAGS, *tools}
+        and tags[:1] == ["plan"]
+        and tags.count("answer") == 1
+        and blocks[-1].tag == "answer"
+    )
 
 
 def last_block(text: str, tags: Collection[str]) -> Block | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from coa_core.rollouts.tags import Block
+from coa_core.rollouts.tags import TAGS, Block, escape
 from coa_core.types import Tool
 
 
@@ -23,4 +23,5 @@ class Toolbox:
 
     async def call(self, call: Block) -> str:
         output = await self._tools[call.tag](call.text)
+        output = escape(output, self._tools.keys() - TAGS)  # an episode escapes the built-in ones
         return output if len(output) <= self._max_chars else f"{output[: self._max_chars]} […]"

@@ -6,8 +6,13 @@ from coa_core.settings import Settings
 
 
 class SandboxSettings(Settings):
-    timeout_s: float = Field(default=6.0, gt=0)  # waiting for a free core is not counted
-    memory_mb: int = Field(default=1024, ge=64)  # address space of each process
-    max_processes: int = Field(default=16, ge=1)  # threads count too
-    max_output_bytes: int = Field(default=4 * 2**20, ge=1)  # stdout and stderr together
-    require_isolation: bool = False  # refuse to run without bubblewrap
+    timeout_s: float = Field(default=6.0, gt=0)
+    """Of one program. Waiting for a free core is not counted."""
+    memory_mb: int = Field(default=1024, ge=64)
+    """The address space of each process."""
+    max_processes: int = Field(default=16, ge=1)
+    """Threads count too."""
+    max_output_bytes: int = Field(default=4 * 2**20, ge=1)
+    """Standard output and error together."""
+    require_isolation: bool = False
+    """Refuses to run code without bubblewrap."""

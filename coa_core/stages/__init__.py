@@ -4,6 +4,6 @@ Imports of torch wait inside `run`, so that all params are checked before any mo
 """
 
 STAGES = (
-    *("prepare", "generate", "filter", "sft", "rl", "comas"),
+    *("prepare", "generate", "filter", "sft", "rl", "comas", "comas_audit"),
     *("evaluate", "xmas_bench", "xmas_design", "report"),
 )

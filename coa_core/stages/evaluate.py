@@ -1,31 +1,44 @@
 """The base model, the teacher and every checkpoint on the test split."""
 
-from dataclasses import replace
-from functools import partial
 from itertools import pairwise
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import polars as pl
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.attempts import Attempt, Paper, compare, summarise, tagged
-from coa_core.programs.agent import Agent, AgentSettings
+from coa_core.evaluation.attempts import Paper
+from coa_core.evaluation.summary import accuracy_by, compare, summarise
+from coa_core.programs.agent import AgentSettings
 from coa_core.stages.shared import paths
-from coa_core.stages.shared.checkpoints import Checkpoint, read_checkpoints
+from coa_core.stages.shared.agents import examine_checkpoints, open_agent
+from coa_core.stages.shared.checkpoints import Checkpoint, chosen_agent, read_checkpoints
+from coa_core.stages.shared.extras import Scaling, Ways
 from coa_core.stages.shared.params import GradedParams, ModelName, Sampled
 from coa_core.stages.shared.teacher import Teacher, TeacherParams
 from coa_core.stages.shared.tracking import Run
-from coa_core.types import Problem, derive_seed
+
+Model = Literal["base", "teacher", "sft", "rl", "comas"]
 
 
 class Evaluate(Sampled):
+    models: tuple[Model, ...] = get_args(Model)
+    """Those that are scored."""
+    split: Literal["test", "dev"] = "test"
+    """Use dev while you tune."""
     temperature: NonNegativeFloat = 0.0
+    """Of the checkpoints. 0 is greedy."""
+    max_tool_calls: PositiveInt | None = None
+    """In place of `agent.max_tool_calls`."""
+    scaling: Scaling | None = None
+    """Adds pass@k, majority vote and best-of-N."""
+    ways: Ways | None = None
+    """Adds the four tests of the CoMAS paper."""
 
 
 class Params(GradedParams):
     student: ModelName
+    """The model that is trained: a Hugging Face name or a folder."""
     teacher: TeacherParams
     agent: AgentSettings
     evaluate: Evaluate
@@ -34,60 +47,63 @@ class Params(GradedParams):
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.stages.shared.graded import open_graded
 
-    test, backend = load_tasks(paths.split("test")), params.evaluate.backend
-    async with open_graded(params, backend, tracker.saved) as (runtime, examiner):
-        teacher = await Teacher.open(params.teacher, runtime, params.seed)
-        results = {"teacher": (await examiner.examine("teacher", [Paper(teacher, test)]))[0]}
+    settings, seed = params.evaluate, params.seed
+    tasks = load_tasks(paths.split(settings.split))
+    turns = settings.max_tool_calls or params.agent.max_tool_calls
+    limits = params.agent.model_copy(update={"max_tool_calls": turns})
+    agent_number, chosen = chosen_agent()
+    every = {"base": Checkpoint(params.student, distilled=False)}
+    every |= {stage: read_checkpoints(stage)[0] for stage in ("sft", "rl")} | {"comas": chosen}
+    checkpoints: dict[str, Checkpoint] = {
+        name: each for name, each in every.items() if name in settings.models
+    }
 
-    chosen = {"base": Checkpoint(params.student, distilled=False)}
-    chosen |= {stage: read_checkpoints(stage)[0] for stage in ("sft", "rl")}
-    agents = read_checkpoints("comas")
-    on_dev = [0.0]
-    if len(agents) > 1:
-        tables = await _examine(
-            params, {f"agent{n}": a for n, a in enumerate(agents)}, "dev", tracker.saved
+    results: dict[str, pl.DataFrame] = {}
+    extras: dict[str, dict[str, Any]] = {name: {} for name in get_args(Model)}
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
+        if "teacher" in settings.models:
+            async with runtime.host.borrowing():
+                teacher = await Teacher.open(params.teacher, runtime, seed)
+                (results["teacher"],) = await examiner.examine("teacher", [Paper(teacher, tasks)])
+        results |= await examine_checkpoints(
+            runtime, examiner, checkpoints, limits, tasks, settings.temperature, seed
         )
-        on_dev = [summarise(table)["accuracy"] for table in tables.values()]
-    best = on_dev.index(max(on_dev))
-    chosen["comas"] = agents[best]
-    results |= await _examine(params, chosen, "test", tracker.saved)
+        for name, checkpoint in checkpoints.items():
+            if (scaling := settings.scaling) and name in scaling.models:
+                async with runtime.host.borrowing():
+                    agent = await open_agent(runtime, checkpoint, limits)
+                    judge = await runtime.chat(scaling.selector or params.teacher.model)
+                    extras[name]["scaling"] = await scaling.measure(
+                        name, agent, judge, examiner, tasks, seed
+                    )
+            if (ways := settings.ways) and name in ways.models:
+                async with runtime.host.borrowing():
+                    agent = await open_agent(runtime, checkpoint, limits)
+                    extras[name]["ways"] = await ways.measure(name, agent, examiner, tasks, seed)
 
-    order = ("base", "teacher", "sft", "rl", "comas")
-    tracker.table("episodes", pl.concat(results[n].with_columns(model=pl.lit(n)) for n in order))
-    metrics: dict[str, dict[str, Any]] = {name: summarise(results[name]) for name in order}
+    results = {name: results[name] for name in get_args(Model) if name in results}
+    named = [table.with_columns(model=pl.lit(name)) for name, table in results.items()]
+    tracker.table("episodes", pl.concat(named) if named else pl.DataFrame({"model": []}))
     for name, table in results.items():
         tracker.trace(name, table)
-        domains = table.group_by("domain", maintain_order=True)
-        metrics[name]["by_domain"] = {key[0]: summarise(rows)["accuracy"] for key, rows in domains}
-    for before, after in pairwise(chosen):
-        metrics[after]["over_previous"] = compare(results[after], results[before])
-    metrics["comas"]["agent"] = best
-    return metrics
+    extras["comas"]["agent"] = agent_number
+    for before, after in pairwise(checkpoints):
+        extras[after]["over_previous"] = compare(results[after], results[before])
+    return {name: _scores(name, results) | extras[name] for name in results}
 
 
-async def _examine(
-    params: Params, checkpoints: dict[str, Checkpoint], split: str, saved: Path
-) -> dict[str, pl.DataFrame]:
-    """Adapters on one base run in one batch. Weights that were handed on unchanged run once."""
-    from coa_core.models.loading import base_of
-    from coa_core.stages.shared.graded import open_graded
-
-    async def solve(agent: Agent, problem: Problem) -> Attempt:
-        seed = derive_seed(params.seed, "evaluate", problem.id)
-        done = await agent.run(problem.question, params.evaluate.temperature, seed)
-        return Attempt(tagged(done.answer), done.truncated, done.episode.usage, done.transcript)
-
-    tasks, tables = load_tasks(paths.split(split)), dict[Checkpoint, pl.DataFrame]()
-    weights = {name: replace(checkpoint, note="") for name, checkpoint in checkpoints.items()}
-    for base in dict.fromkeys(base_of(each.source) for each in weights.values()):
-        group = [each for each in dict.fromkeys(weights.values()) if base_of(each.source) == base]
-        async with open_graded(params, params.evaluate.backend, saved) as (runtime, examiner):
-            papers = []
-            for each in group:
-                policy = await runtime.host.open(each.source)
-                agent = Agent(policy, runtime.tools, params.agent, each.distilled)
-                papers.append(Paper(partial(solve, agent), tasks))
-            label = ", ".join(name for name, each in weights.items() if each in group)
-            found = await examiner.examine(f"{label} on {split}", papers)
-        tables |= zip(group, found, strict=True)
-    return {name: tables[each] for name, each in weights.items()}
+def _scores(name: str, results: dict[str, pl.DataFrame]) -> dict[str, Any]:
+    table = results[name]
+    scores = summarise(table) | {
+        "by_domain": {key: each["accuracy"] for key, each in accuracy_by(table, "domain").items()},
+        "by_difficulty": accuracy_by(table, "domain", "difficulty"),
+    }
+    if name != "teacher" and "teacher" in results:
+        theirs = summarise(results["teacher"])
+        shares = {
+            key.replace("_per_task", "_share"): scores[key] / value
+            for key, value in theirs.items()
+            if key.endswith("_per_task") and value
+        }
+        scores["over_teacher"] = compare(table, results["teacher"]) | shares
+    return scores

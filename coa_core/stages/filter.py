@@ -1,62 +1,129 @@
 """Trajectories to kept rows with weights, and dropped rows with reasons."""
 
+import json
 import logging
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
 from typing import Any
 
 import polars as pl
 
-from coa_core.data.tables import TableWriter, read_parts
-from coa_core.data.trajectories import FILTERS, FilterSettings, apply_filters
+from coa_core.concurrency import each
+from coa_core.data.tables import TableWriter, read_parts, read_table
+from coa_core.data.trajectories import FILTERS, FilterSettings, apply_filters, dropping
 from coa_core.errors import UserError
+from coa_core.models.settings import Hardware, SamplerSettings
+from coa_core.programs.agent_prompts import agent_messages
+from coa_core.programs.compliance import follows_instructions
+from coa_core.rollouts.tags import Block, escape
 from coa_core.settings import Settings
 from coa_core.stages.shared import paths
+from coa_core.stages.shared.params import ChatModel, Sampled
 from coa_core.stages.shared.tracking import Run
+from coa_core.types import Chat, derive_seed
 
 log = logging.getLogger(__name__)
 
+_GOOD = pl.col("filter").is_null()
 _ADVICE = {
     "complexity": "lower filter.min_interactions",
-    "quality": "use a stronger teacher.model, or raise data.splits.sft",
+    "quality": "use a stronger teacher.model, or raise data.splits.sft or generate.attempts",
     "reflection": "raise filter.keep_unreflective",
 }
 
 
+class Filter(FilterSettings, Sampled):
+    instruction_checker: ChatModel | None = None
+    """A model that drops runs which ignore their task's instructions."""
+
+
 class Params(Settings):
     seed: int
-    filter: FilterSettings
+    hardware: Hardware
+    sampler: SamplerSettings
+    filter: Filter
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
+    source, checker = paths.table("generate", "trajectories"), None
     kept_path, dropped_path = (paths.table("filter", name) for name in ("kept", "dropped"))
-    losses, upweighted = Counter[tuple[str, str]](), 0
-    with TableWriter(kept_path) as kept, TableWriter(dropped_path) as dropped:
-        for runs in read_parts(paths.table("generate", "trajectories")):
-            judged, good = (
-                apply_filters(runs, params.filter, params.seed),
-                pl.col("filter").is_null(),
-            )
-            kept.add(judged.filter(good).drop("filter", "reason"))
-            dropped.add(judged.filter(~good).drop("weight"))
-            losses.update(judged.filter(~good)["filter", "reason"].rows())
-            upweighted += len(judged.filter(good, pl.col("weight") > 1))
+    seen, unreadable = set[tuple[str, int]](), 0
+    async with AsyncExitStack() as stack:
+        if params.filter.instruction_checker:
+            from coa_core.stages.shared.runtime import open_chat
+
+            model, backend = params.filter.instruction_checker, params.filter.backend
+            opened = open_chat(model, backend, params.hardware, params.sampler)
+            checker = await stack.enter_async_context(opened)
+        kept, dropped = (stack.enter_context(TableWriter(p)) for p in (kept_path, dropped_path))
+        chats = stack.enter_context(kept_path.with_suffix(".jsonl").open("w", encoding="utf-8"))
+        for runs in read_parts(source):
+            judged = apply_filters(runs, params.filter, params.seed)
+            judged = dropping(judged, list(_repeats(runs, seen)), "same as an earlier attempt")
+            if checker:
+                verdicts = await _checked(checker, judged, 2 * params.sampler.max_batch)
+                judged = dropping(judged, [v is False for v in verdicts], "ignored instructions")
+                unreadable += verdicts.count(None)
+            kept.add(judged.filter(_GOOD).drop("filter", "reason"))
+            dropped.add(judged.filter(~_GOOD).drop("weight"))
+            chats.writelines(map(_chat_line, judged.filter(_GOOD).iter_rows(named=True)))
     tracker.attach(kept_path)
     tracker.attach(dropped_path)
-    if not kept.rows:
-        message = f"None of the {dropped.rows} trajectories survived the filters:" + "".join(
-            f"\n  {name} took {count} ({reason}): {_ADVICE[name]}"
-            for (name, reason), count in losses.items()
-        )
-        if not params.filter.allow_empty:
-            raise UserError(
-                f"{message}\nOr set filter.allow_empty: true, to go on with the untrained student."
-            )
-        log.warning("%s\nThe run goes on with the untrained student.", message)
-    return {
-        "trajectories": kept.rows + dropped.rows,
-        "dropped": {
-            name: sum(n for key, n in losses.items() if key[0] == name) for name in FILTERS
-        },
-        "kept": kept.rows,
-        "upweighted": upweighted,
+    good = read_table(kept_path, "domain", "weight")
+    lost = read_table(dropped_path, "domain", "filter", "reason")
+    if good.is_empty():
+        _explain_nothing_kept(lost, params.filter.allow_empty)
+    domains = sorted({*good["domain"], *lost["domain"]})
+    return _funnel(good, lost) | {
+        "reasons": dict(sorted(Counter(lost["reason"]).items())),
+        "by_domain": {d: _funnel(good.filter(domain=d), lost.filter(domain=d)) for d in domains},
+        "unreadable_checks": unreadable,
     }
+
+
+def _repeats(runs: pl.DataFrame, seen: set[tuple[str, int]]) -> Iterator[bool]:
+    for id_, blocks in runs["id", "blocks"].iter_rows():
+        yield (key := (id_, derive_seed(blocks))) in seen
+        seen.add(key)
+
+
+async def _checked(checker: Chat, judged: pl.DataFrame, at_once: int) -> list[bool | None]:
+    async def check(row: dict[str, Any]) -> bool | None:
+        if row["filter"]:
+            return True
+        own = (Block(**block) for block in row["blocks"] if block["tag"] != "observation")
+        return await follows_instructions(checker, row["question"], "".join(map(str, own)))
+
+    return await each(check, judged.to_dicts(), at_once)
+
+
+def _chat_line(row: dict[str, Any]) -> str:
+    text = "".join(str(Block(block["tag"], escape(block["text"]))) for block in row["blocks"])
+    messages = agent_messages(row["question"], row["tools"], shown=None)
+    messages.append({"role": "assistant", "content": text})
+    record = {key: row[key] for key in ("id", "domain", "weight")} | {"messages": messages}
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def _funnel(kept: pl.DataFrame, dropped: pl.DataFrame) -> dict[str, Any]:
+    return {
+        "trajectories": len(kept) + len(dropped),
+        "dropped": {name: len(dropped.filter(filter=name)) for name in FILTERS},
+        "kept": len(kept),
+        "upweighted": len(kept.filter(pl.col("weight") > 1)),
+    }
+
+
+def _explain_nothing_kept(dropped: pl.DataFrame, allowed: bool) -> None:
+    if dropped.is_empty():  # generate is switched off
+        return
+    message = f"None of the {len(dropped)} trajectories survived the filters:" + "".join(
+        f"\n  {name} took {count} ({reason}): {_ADVICE[name]}"
+        for (name, reason), count in Counter(dropped["filter", "reason"].rows()).items()
+    )
+    if not allowed:
+        raise UserError(
+            f"{message}\nOr set filter.allow_empty: true, to go on with the untrained student."
+        )
+    log.warning("%s\nThe run goes on with the untrained student.", message)

@@ -1,22 +1,26 @@
 """Tasks to disjoint splits, and passages to a search index."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Self
 
 import polars as pl
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from coa_core.data.files.corpus import read_passages
+from coa_core.data.files.logs import read_trajectories
 from coa_core.data.files.sources import FileSource, HubSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.options import shuffle_options
-from coa_core.data.splits import Duplicate, deal
+from coa_core.data.splits import Duplicate, deal, wording
 from coa_core.data.stored_tasks import write_problems, write_tasks
+from coa_core.data.tables import TableWriter
+from coa_core.data.trajectories import SCHEMA, imported_row
 from coa_core.data.world import build_world
 from coa_core.errors import UserError
+from coa_core.sealed import digest_of
 from coa_core.settings import Settings
 from coa_core.stages.shared import paths
 from coa_core.stages.shared.tracking import Run
@@ -29,20 +33,31 @@ log = logging.getLogger(__name__)
 class Splits(Settings):
     # Test comes first, so that it stays the same when the other sizes change.
     test: PositiveInt
+    """Tasks for the final scores. With your own files, each size is an upper limit."""
     dev: PositiveInt
-    sft: PositiveInt
-    rl: PositiveInt
-    comas: PositiveInt
+    """Tasks for validation, the audit and the X-MAS grid."""
+    sft: NonNegativeInt
+    """Tasks for the teacher."""
+    rl: NonNegativeInt
+    """Tasks for RL."""
+    comas: NonNegativeInt
+    """Questions for CoMAS."""
 
 
 class Data(Settings):
     splits: Splits
     files: dict[str, FileSource] = Field(default={})
+    """Your files. With no tasks here or in `hub`, the built-in world serves."""
     hub: dict[str, HubSource] = Field(default={})
+    """Hugging Face data sets."""
 
     @property
     def sources(self) -> dict[str, FileSource | HubSource]:
         return {**self.files, **self.hub}
+
+    @property
+    def task_sources(self) -> dict[str, FileSource | HubSource]:
+        return {name: each for name, each in self.sources.items() if each.use != "trajectories"}
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -50,7 +65,7 @@ class Data(Settings):
             raise ValueError(f"{sorted(twice)} is in both files and hub; rename one")
         if odd := [name for name in self.sources if not name.replace("-", "_").isidentifier()]:
             raise ValueError(f"name sources with letters, digits, - and _, unlike {odd[0]!r}")
-        if self.sources and all(source.use != "train" for source in self.sources.values()):
+        if self.task_sources and all(each.use != "train" for each in self.task_sources.values()):
             raise ValueError("no source has `use: train`; add one, or remove all for the world")
         return self
 
@@ -61,7 +76,7 @@ class Params(Settings):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    sizes, sources = params.data.splits.model_dump(), params.data.sources
+    sizes, sources = params.data.splits.model_dump(), params.data.task_sources
     duplicates: list[Duplicate] = []
     passages: Iterable[Passage]
     if sources:
@@ -72,7 +87,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         splits, passages = build_world(params.seed, sizes)
 
     for name, tasks in splits.items():
-        (write_problems if name == "comas" else write_tasks)(tasks, paths.split(name))
+        write_tasks(tasks, paths.split("comas_gold" if name == "comas" else name))
+    write_problems(splits["comas"], paths.split("comas"), digest_of(paths.split("comas_gold")))
+    imported = _import(params.data, [*splits["test"], *splits["dev"]], duplicates)
     schema = dict.fromkeys(Duplicate._fields, pl.String)
     tracker.table("duplicates", pl.DataFrame(duplicates, schema=schema, orient="row"))
     if duplicates:
@@ -81,6 +98,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     return {
         "tasks": {name: len(tasks) for name, tasks in splits.items()},
         "duplicates": len(duplicates),
+        "imported": imported,
         "passages": _index(passages),
     }
 
@@ -94,6 +112,28 @@ def _tasks(params: Params, use: str) -> list[Task]:
             named = replace(task, id=f"{name}/{task.id}")
             tasks.append(shuffle_options(named, derive_seed(params.seed, named.id)))
     return tasks
+
+
+def _import(data: Data, held_out: list[Task], duplicates: list[Duplicate]) -> int:
+    """A trajectory on a test or dev question is left out, and added to `duplicates`."""
+    taken = {wording(task): task.id for task in held_out}
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for name, source in data.sources.items():
+            for problem, blocks in (
+                read_trajectories(source) if source.use == "trajectories" else ()
+            ):
+                id_ = f"{name}/{problem.id}"
+                if same := taken.get(wording(problem)):
+                    duplicates.append(Duplicate(id_, same, problem.question))
+                else:
+                    yield imported_row(replace(problem, id=id_), blocks)
+
+    stream = rows()
+    with TableWriter(paths.table("prepare", "imported"), SCHEMA) as table:
+        while part := list(islice(stream, 1024)):
+            table.add(pl.DataFrame(part, schema=SCHEMA))
+    return table.rows
 
 
 def _index(passages: Iterable[Passage]) -> int:

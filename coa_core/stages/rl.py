@@ -1,27 +1,74 @@
 """Improves the student on verifiable rewards, with live tools."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import polars as pl
+from pydantic import PositiveInt, field_validator, model_validator
 
 from coa_core.data.stored_tasks import load_tasks
+from coa_core.errors import Outage, UserError
+from coa_core.evaluation.attempts import Examiner, attempt_of, outcome_of
+from coa_core.plugins import check_import_path
+from coa_core.processes import rank
 from coa_core.programs.agent import Agent, AgentSettings
 from coa_core.rollouts.outages import OutageWatch
+from coa_core.sealed import sealing
+from coa_core.settings import Settings
 from coa_core.stages.shared import paths
 from coa_core.stages.shared.checkpoints import read_checkpoints, write_checkpoints
-from coa_core.stages.shared.params import GradedParams, Sampled
+from coa_core.stages.shared.params import GradedParams, ModelName, Sampled
+from coa_core.stages.shared.selection import Selection, from_memory, select
 from coa_core.stages.shared.tracking import Run
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.settings import DapoSettings
-from coa_core.types import derive_seed
+from coa_core.training.rewards import BUILT_IN, Player, Rewarded
+from coa_core.training.settings import RlSettings
+from coa_core.types import Task, derive_seed
+
+if TYPE_CHECKING:
+    from coa_core.stages.shared.runtime import Runtime
+
+_TOTALS = ("updates", "episodes", "informative_groups", "tokens", "computed_tokens")
 
 
-class Rl(DapoSettings, Sampled):
+class Checks(Settings):
+    every: PositiveInt
+    """Steps between checks."""
+    tasks: PositiveInt | None = None
+    """The first so many of dev. By default all."""
+
+
+class Rl(RlSettings, Sampled):
     enabled: bool = True
+    """`false` hands the input model on."""
+    reward: str = "correct"
+    """`correct`, `f1`, `judge`, `correct_format`, or `module:function`."""
+    selection: Selection = Selection()
+    validation: Checks | None = None
+    """Checks on dev, and hands on the best checkpoint."""
     learner: LearnerSettings
+    """How weights are updated."""
+
+    @field_validator("reward")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in BUILT_IN and ":" not in name:
+            raise ValueError(f"use one of {', '.join(BUILT_IN)}, or an import path module:name")
+        return name if name in BUILT_IN else check_import_path(name)
 
 
 class Params(GradedParams):
+    student: ModelName
     agent: AgentSettings
     rl: Rl
+
+    @model_validator(mode="after")
+    def _has_its_judge(self) -> Self:
+        if self.rl.reward == "judge" and self.judge is None:
+            raise ValueError("rl.reward is judge, and there is none; name a model in `judge`")
+        return self
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
@@ -32,32 +79,96 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
     from coa_core.stages.shared.course import course
     from coa_core.stages.shared.graded import open_graded
+    from coa_core.training.estimators import Critic
     from coa_core.training.learner.learner import Learner
-    from coa_core.training.rl import Dapo
+    from coa_core.training.rl import Reinforcement
     from coa_core.training.trainee import Trainee
+    from coa_core.training.validation import Validation
 
-    tasks, folder = load_tasks(paths.split("rl")), paths.ARTIFACTS / "rl" / "model"
-    outages = OutageWatch(params.max_outage_share)
+    folder, outages = paths.ARTIFACTS / "rl" / "model", OutageWatch(params.max_outage_share)
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
         seed = derive_seed(params.seed, "rl")
-        learner = Learner.load(start.source, settings.learner, params.hardware, seed)
-        trainee = await Trainee.start(
-            learner, runtime.host, folder, settings.temperature, settings.kl_weight > 0
+        learners, critic = (
+            [Learner.load(start.source, settings.learner, params.hardware, seed)],
+            None,
         )
+        if settings.advantage == "gae":
+            own = replace(settings.learner, learning_rate=settings.critic.learning_rate)
+            learners.append(Learner.load(start.source, own, params.hardware, seed, True, learners))
+            critic = Critic(learners[1], settings.critic)
+        trainee = await Trainee.start(learners[0], runtime.host, folder, settings)
         agent = Agent(trainee.policy, runtime.tools, params.agent, start.distilled)
-        dapo = Dapo(trainee, agent, examiner.grader, outages, settings)
-        with course(tracker, [learner], settings.steps, "reward") as record:
+        play = Player(agent, examiner.grader, settings.reward, settings.overlong_penalty)
+        tasks = await _selected(params, runtime, examiner, play, tracker)
+        loop = Reinforcement(trainee, play, outages, settings, critic, partial(_keep, tracker))
+        with course(tracker, learners, settings.steps, "reward") as record:
             if tracker.curve:
                 await trainee.publish()
-            async for metrics in dapo.train(tasks, params.seed, tracker.curve):
+            steps, checked = loop.train(tasks, params.seed, tracker.curve), {}
+            if checks := settings.validation:
+                dev, kept = load_tasks(paths.split("dev"))[: checks.tasks], tracker.saved / "best"
+                validation = Validation(trainee, play, dev, params.max_outage_share, kept)
+                steps = validation.along(steps, checks.every, tracker.curve)
+            async for metrics in steps:
                 record(metrics)
+        if checks:
+            checked = validation.restore_best(tracker.curve)
     outages.check()
+    if shown := sorted(tracker.saved.glob("shown/*.parquet")):
+        tracker.table("episodes", pl.concat(pl.read_parquet(p, glob=False) for p in shown))
     result = start.trained(folder)
     if not tracker.total("updates"):
         result = result.handed_on("every group had equal rewards, so there was nothing to learn")
+    elif checked.get("best_step") == 0:
+        result = result.handed_on("every checkpoint was worse on dev than the one it started from")
     write_checkpoints(tracker, [result])
-    totals = ("updates", "episodes", "informative_groups", "tokens", "computed_tokens")
-    return {name: tracker.total(name) for name in totals} | {
+    return {name: tracker.total(name) for name in _TOTALS} | {
+        "tasks": len(tasks),
         "mean_reward": tracker.total("reward") / settings.steps,
         "outages": outages.lost,
+        **checked,
     }
+
+
+def _keep(tracker: Run, step: int, group: Sequence[Rewarded]) -> None:
+    """For the report's viewer. A step that is done again writes the same file."""
+    rows = [
+        asdict(each.problem)
+        | {
+            "step": step,
+            "reward": each.reward,
+            "outcome": outcome_of(attempt_of(each.rollout), each.correct),
+        }
+        | {
+            "pieces": [
+                {"text": text, "trained": own} for text, own in each.rollout.pieces or [("", True)]
+            ]
+        }
+        for each in group
+    ]
+    if rows and rank() == 0:
+        with sealing(tracker.saved / "shown" / f"{step:08}.parquet") as file:
+            pl.DataFrame(rows).write_parquet(file)
+
+
+async def _selected(
+    params: Params, runtime: "Runtime", examiner: Examiner, play: Player, tracker: Run
+) -> list[Task]:
+    async def with_policy(task: Task, seed: int) -> bool | Outage:
+        result = await play(task, params.rl.temperature, seed)
+        return result if isinstance(result, Outage) else result.correct
+
+    tasks, tables = load_tasks(paths.split("rl")), []
+    if not tasks:
+        raise UserError("rl has no tasks. Raise data.splits.rl, or set rl.enabled to false.")
+    if bare := params.rl.selection.without_tools:
+        model = await runtime.chat(bare.model or params.student)
+        try_ = partial(from_memory, model, examiner.grader, bare.max_tokens)
+        tasks, table = await select("without_tools", bare, try_, tasks, examiner, params.seed)
+        tables.append(table)
+    if band := params.rl.selection.with_policy:
+        tasks, table = await select("with_policy", band, with_policy, tasks, examiner, params.seed)
+        tables.append(table)
+    if tables:
+        tracker.table("selection", pl.concat(tables))
+    return tasks

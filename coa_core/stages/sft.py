@@ -1,7 +1,8 @@
 """Distils the kept trajectories into the student."""
 
 import logging
-from typing import Any
+import random
+from typing import Annotated, Any
 
 import polars as pl
 from pydantic import Field, PositiveInt
@@ -10,6 +11,7 @@ from coa_core.data.tables import read_table
 from coa_core.errors import UserError
 from coa_core.models.settings import Hardware
 from coa_core.programs.agent_prompts import agent_messages
+from coa_core.programs.review import lessons
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.tags import Block
 from coa_core.settings import Settings
@@ -24,10 +26,21 @@ log = logging.getLogger(__name__)
 
 class Sft(Settings):
     enabled: bool = True
+    """A training stage that is off hands its input model on."""
     epochs: PositiveInt
+    """Passes over the kept runs."""
     batch_size: PositiveInt
+    """Runs in one update."""
     max_tokens: PositiveInt = 4096
+    """A longer run is dropped and counted."""
+    mask_observations: bool = True
+    """`false` trains on tool output too."""
+    teach_judge: bool = False
+    """Teaches CoMAS's evaluator and scorer, from the teacher's graded runs."""
+    judge_runs: Annotated[int, Field(ge=2)] | None = None
+    """The most runs that they are taught from, half of them wrong."""
     learner: LearnerSettings
+    """How weights are updated."""
 
 
 class Params(Settings):
@@ -51,8 +64,14 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
     seed = derive_seed(params.seed, "sft")
     learner = Learner.load(params.student, settings.learner, params.hardware, seed)
-    episodes, too_long = episodes_of(kept, Renderer(learner.tokenizer), settings.max_tokens)
-    batches = sft_batches(episodes, settings.epochs, settings.batch_size, seed)
+    codec = Renderer(learner.tokenizer)
+    episodes, too_long = episodes_of(kept, codec, settings.max_tokens)
+    if not settings.mask_observations:
+        episodes = [episode.unmasked() for episode in episodes]
+    judging = judge_lessons(kept, codec, settings, seed) if settings.teach_judge else []
+    batches = sft_batches(
+        [*([each] for each in episodes), *judging], settings.epochs, settings.batch_size, seed
+    )
     with course(tracker, [learner], len(batches), "loss") as record:
         for metrics in train_sft(learner, batches, len(tracker.curve)):
             record(metrics)
@@ -62,6 +81,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     return {
         "updates": len(batches),
         "rows": len(episodes),
+        "judge_runs": len(judging),
         "too_long": too_long,
         "mean_loss": tracker.total("loss") / len(batches),
         "tokens": tracker.total("tokens"),
@@ -84,3 +104,23 @@ def episodes_of(kept: pl.DataFrame, codec: Tokens, max_tokens: int) -> tuple[lis
     if too_long:
         log.warning("%d trajectories are longer than sft.max_tokens, and are left out.", too_long)
     return episodes, too_long
+
+
+def judge_lessons(
+    kept: pl.DataFrame, codec: Tokens, settings: Sft, seed: int
+) -> list[list[Episode]]:
+    """CoMAS's evaluator and scorer, from as many of the teacher's right runs as wrong ones."""
+    dropped = read_table(paths.table("filter", "dropped"))
+    dropped = dropped.filter(pl.col("reason") != "same as an earlier attempt")
+    right, wrong = kept.filter(outcome="right"), dropped.filter(outcome="wrong")
+    half = min(len(right), len(wrong), (settings.judge_runs or 2 * len(right)) // 2)
+    if not half:
+        log.warning("The judge is not taught: that needs both right and wrong runs of the teacher.")
+    chance, made = random.Random(derive_seed(seed, "judge")), []
+    for runs, is_right in ((right, True), (wrong, False)):
+        for number, (question, blocks) in enumerate(
+            chance.sample(runs["question", "blocks"].rows(), half)
+        ):
+            steps = [Block(**block) for block in blocks]
+            made.append(lessons(codec, question, steps, is_right, misled=number % 2 == 1))
+    return [each for each in made if max(len(e.tokens) for e in each) <= settings.max_tokens]

@@ -6,17 +6,21 @@ from typing import Any
 from pydantic import PositiveInt
 
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.attempts import summarise
 from coa_core.evaluation.grid import Bench, cells
+from coa_core.evaluation.summary import accuracy
 from coa_core.stages.shared import paths
 from coa_core.stages.shared.params import Sampled
-from coa_core.stages.shared.pool import PoolParams, open_pool
+from coa_core.stages.shared.pool import PoolParams
 from coa_core.stages.shared.tracking import Run
 
 
 class XmasBench(Sampled):
+    enabled: bool = True
+    """`false` skips both X-MAS stages."""
     items_per_cell: PositiveInt
+    """The most dev tasks of each domain."""
     max_roles: PositiveInt = 3
+    """That a planner may list."""
 
 
 class Params(PoolParams):
@@ -24,20 +28,28 @@ class Params(PoolParams):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    from coa_core.stages.shared.graded import open_graded
-
     settings, taken, tasks = params.xmas_bench, Counter[str](), []
+    if not settings.enabled:
+        (paths.ARTIFACTS / "xmas_bench" / "off").touch()  # DVC would not restore an empty folder
+        return {}
+
+    from coa_core.stages.shared.graded import open_graded
+    from coa_core.stages.shared.members import open_members
+
     for task in load_tasks(paths.split("dev")):
         taken[task.domain] += 1
         if taken[task.domain] <= settings.items_per_cell:
             tasks.append(task)
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
-        pool = await open_pool(params, runtime, params.xmas.pool)
-        helpers = [pool[name] for name in params.xmas.helpers]
-        results = await Bench(examiner, params.caller, helpers, settings.max_roles).run(pool, tasks)
+        pool = await open_members(params, runtime, params.xmas.members)
+        helpers = {name: pool[name] for name in params.xmas.helpers or list(pool)[:3]}
+        bench = Bench(examiner, params.caller, helpers, settings.max_roles)
+        helped = await bench.helper_answers(tasks)
+        results = await bench.run(pool, tasks, helped)
+    tracker.table("helpers", helped)
     tracker.table("answers", results)
     tracker.table("grid", cells(results))
     metrics: dict[str, dict[str, float]] = {name: {} for name in pool}
     for (model, function), rows in results.group_by("model", "function", maintain_order=True):
-        metrics[model][function] = summarise(rows)["accuracy"]
+        metrics[model][function] = accuracy(rows)["accuracy"]
     return metrics

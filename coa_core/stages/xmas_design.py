@@ -1,59 +1,165 @@
-"""X-MAS-Proto, with roles assigned from the dev grid, against the best single model on test."""
+"""Teams with roles assigned from the dev grid, against single-model rivals on test."""
 
-from functools import partial
-from typing import Any
+from typing import Annotated, Any, Self
 
 import polars as pl
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.data.tables import read_table
-from coa_core.evaluation.attempts import Attempt, Paper, Solver, compare, summarise
-from coa_core.evaluation.grid import attempt_of, best_model
-from coa_core.programs.functions import FUNCTIONS
-from coa_core.programs.proto import proto
+from coa_core.errors import UserError
+from coa_core.evaluation.assignment import ALL, Roles, assign, ranking
+from coa_core.evaluation.contest import Contest, Lineup, judged, scores
+from coa_core.plugins import ImportPath
+from coa_core.programs.functions import FUNCTIONS, Function
+from coa_core.programs.teams import TEAMS
+from coa_core.settings import Settings
 from coa_core.stages.shared import paths
 from coa_core.stages.shared.params import Sampled
-from coa_core.stages.shared.pool import PoolParams, open_pool
+from coa_core.stages.shared.pool import Pool, PoolParams
+from coa_core.stages.shared.saved_team import SavedTeam, program_of
 from coa_core.stages.shared.tracking import Run
-from coa_core.types import Problem
+
+_FOLDER = paths.ARTIFACTS / "xmas_design"
+
+
+class CustomTeam(Settings):
+    path: ImportPath
+    """`module:function`, an async function of a `Team`."""
+    options: dict[str, JsonValue] = {}
+    """Keyword arguments for it."""
+    calls: dict[Function, NonNegativeInt] = {}
+    """The most calls of each function, for `max_cost`. By default 1."""
 
 
 class XmasDesign(Sampled):
     questions: PositiveInt
+    """The first so many of test."""
+    teams: tuple[str, ...] = ("proto",)
+    """Of proto, debate, agentverse, dylan, consistency and dialogue."""
+    custom: dict[Annotated[str, Field(pattern=r"^\w+$")], CustomTeam] = {}
+    """Your own teams, by name."""
+    roles: dict[str, dict[Function, str]] = {}
+    """Models for functions, by domain or under `all`. The grid gives the rest."""
+    max_cost: PositiveFloat | None = None
+    """Of a question, in tokens or by `xmas.prices`, as estimated from the grid."""
+    max_votes: PositiveInt = 64
+    """The most samples in the majority vote that a team is compared with."""
+    pool_sizes: bool = False
+    """Also runs the first team with the best 2, 4, 8, … models."""
     approaches: PositiveInt = 4
+    """That proto plans and solves."""
     cycles: NonNegativeInt = 3
+    """Of proto's evaluating and revising."""
+
+    @model_validator(mode="after")
+    def _known_teams(self) -> Self:
+        known = [name for name in TEAMS if name != "single"]
+        if unknown := [name for name in self.teams if name not in known]:
+            raise ValueError(
+                f"teams has {unknown[0]!r}; choose from {', '.join(known)}, or use `custom`"
+            )
+        if taken := self.custom.keys() & TEAMS.keys():
+            raise ValueError(f"custom has {sorted(taken)}, a built-in team's name; rename it")
+        if not self.teams and not self.custom:
+            raise ValueError("there is no team; name one in teams or custom")
+        return self
+
+    def design(self, name: str) -> tuple[str, dict[str, JsonValue], dict[Function, int]]:
+        """The program, its options, and the most calls that it makes of each function."""
+        if own := self.custom.get(name):
+            return own.path, own.options, dict.fromkeys(FUNCTIONS, 1) | own.calls
+        calls = dict(TEAMS[name].calls)
+        if name != "proto":
+            return name, {}, calls
+        calls |= {"qa": self.approaches, "evaluation": self.cycles, "revise": self.cycles}
+        return name, {"approaches": self.approaches, "cycles": self.cycles}, calls
 
 
 class Params(PoolParams):
     xmas_design: XmasDesign
 
+    @model_validator(mode="after")
+    def _roles_are_members(self) -> Self:
+        named = {name for roles in self.xmas_design.roles.values() for name in roles.values()}
+        if strangers := named - self.xmas.members.keys():
+            choices = list(self.xmas.members)
+            raise ValueError(f"xmas_design.roles names {sorted(strangers)}; choose from {choices}")
+        return self
+
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
+    if (paths.ARTIFACTS / "xmas_bench" / "off").exists():
+        (_FOLDER / "off").touch()
+        return {}
+
     from coa_core.stages.shared.graded import open_graded
+    from coa_core.stages.shared.members import open_members
 
     settings, grid = params.xmas_design, read_table(paths.table("xmas_bench", "grid"))
-    tasks = load_tasks(paths.split("test"))[: settings.questions]
-    single = best_model(grid, "qa")
-    domains = dict.fromkeys(task.domain for task in tasks)
-    roles = {domain: {f: best_model(grid, f, domain) for f in FUNCTIONS} for domain in domains}
-    needed = [single, *(name for team in roles.values() for name in team.values())]
+    tasks, ranked = load_tasks(paths.split("test"))[: settings.questions], ranking(grid)
+    domains = list(dict.fromkeys([ALL, *grid["domain"], *(task.domain for task in tasks)]))
+    if unknown := settings.roles.keys() - set(domains):
+        raise UserError(f"xmas_design.roles has the domain {sorted(unknown)}; use {domains}.")
+    names = [*dict.fromkeys(settings.teams), *settings.custom]
+    saved = {name: _team(params, name, _roles(settings, name, grid, domains)) for name in names}
+    mixed = [Lineup(program_of(team.program, team.options), team.roles) for team in saved.values()]
+    sizes = [2**n for n in range(1, (len(ranked) - 1).bit_length())] if settings.pool_sizes else []
+    smaller = [grid.filter(pl.col("model").is_in(ranked[:size])) for size in sizes]
+    free = settings.model_copy(update={"roles": {}, "max_cost": None})
+    grown = [Lineup(mixed[0].program, _roles(free, names[0], part, domains)) for part in smaller]
+    lineups = [*mixed, *(each.all_played_by(ranked[0]) for each in mixed), *grown]
 
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
-        pool = await open_pool(params, runtime, needed)
+        needed = {m for each in lineups for roles in each.roles.values() for m in roles.values()}
+        members = await open_members(params, runtime, sorted(needed))
+        contest = Contest(examiner, params.caller, members, tasks)
+        played = iter(await contest.play(lineups))
+        teams, uniform = ({name: next(played) for name in names} for _ in range(2))
+        alone, votes = await contest.vote(ranked[0], list(teams.values()), settings.max_votes)
 
-        async def team(problem: Problem) -> Attempt:
-            calls = params.caller.calls(problem)
-            members = {function: pool[name] for function, name in roles[problem.domain].items()}
-            merged = await proto(calls, members, settings.approaches, settings.cycles)
-            return attempt_of(merged, calls)
-
-        solvers: list[Solver] = [team, partial(params.caller.alone, pool[single])]
-        mixed, alone = await examiner.examine("teams", [Paper(s, tasks) for s in solvers])
-
-    tables = {"proto": mixed, "single": alone}
+    tables, metrics = {"single": alone}, dict[str, Any]()
+    for name, (count, voting) in zip(names, votes, strict=True):
+        rivals = {"one_model": uniform[name], "single": alone, "voting": voting}
+        metrics[name] = judged(teams[name], rivals) | {"roles": saved[name].roles, "votes": count}
+        tables |= {name: teams[name], f"{name}/one_model": uniform[name], f"{name}/voting": voting}
+        saved[name].write(_FOLDER / "teams" / f"{name}.json")
+    if settings.pool_sizes:
+        by_size = {
+            1: uniform[names[0]],
+            **dict(zip(sizes, played, strict=True)),
+            len(ranked): teams[names[0]],
+        }
+        metrics[names[0]]["by_pool_size"] = {str(n): scores(table) for n, table in by_size.items()}
     tracker.table("answers", pl.concat(t.with_columns(team=pl.lit(n)) for n, t in tables.items()))
+
+    winners = [name for name in names if metrics[name]["wins"]]
+    winner = max(winners, key=lambda name: metrics[name]["accuracy"], default="single")
+    saved["single"] = _team(params, "single", {ALL: {"qa": ranked[0]}})
+    saved[winner].write(_FOLDER / "team.json")
+    metrics["single"] = scores(alone) | {"model": ranked[0]}
+    return {name: each | {"saved": name == winner} for name, each in metrics.items()}
+
+
+def _roles(
+    settings: XmasDesign, team: str, grid: pl.DataFrame, domains: list[str]
+) -> dict[str, Roles]:
+    calls, given = settings.design(team)[2], settings.roles
     return {
-        "proto": summarise(mixed) | {"over_single": compare(mixed, alone), "roles": roles},
-        "single": summarise(alone) | {"model": single},
+        domain: assign(
+            grid, calls, domain, given.get(ALL, {}) | given.get(domain, {}), settings.max_cost
+        )
+        for domain in domains
     }
+
+
+def _team(params: Params, name: str, roles: dict[str, Roles]) -> SavedTeam:
+    program, options, _ = params.xmas_design.design(name)
+    used, xmas = {model for each in roles.values() for model in each.values()}, params.xmas
+    pool = Pool(
+        pool={key: model for key, model in xmas.pool.items() if key in used},
+        model_list=xmas.model_list if used - xmas.pool.keys() else None,
+        max_tokens=xmas.max_tokens,
+        temperature=xmas.temperature,
+    )
+    return SavedTeam(program=program, options=options, roles=roles, xmas=pool)

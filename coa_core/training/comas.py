@@ -1,48 +1,28 @@
 """CoMAS: every agent learns from its own turns in shared discussions, by REINFORCE++."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from statistics import fmean
-
-import numpy as np
+from statistics import fmean, pstdev
 
 from coa_core.errors import Outage
-from coa_core.losses.advantages import reinforce_advantages
 from coa_core.losses.objectives import ClippedLoss
-from coa_core.losses.rewards import PeerRewards, peer_rewards
 from coa_core.programs.discussion import Discussion, Round
-from coa_core.rollouts.episode import Episode
+from coa_core.programs.peer_rewards import Rewarder, Topic, Turn
 from coa_core.rollouts.outages import OutageWatch
-from coa_core.training.learner.packing import Row
+from coa_core.training.estimators import against_batch
 from coa_core.training.order import endless
 from coa_core.training.ranks import shared_out
 from coa_core.training.settings import CoevolutionSettings
-from coa_core.training.trainee import Experience, Trainee
+from coa_core.training.trainee import Trainee
 from coa_core.types import Problem, derive_seed
-
-
-@dataclass(frozen=True)
-class Turn:
-    agent: int
-    role: str
-    episode: Episode
-    reward: float
-
-
-def rewarded_turns(round_: Round) -> Iterator[Turn]:
-    """The solution counts once, with the mean of what its reviews give it."""
-    rewards = [peer_rewards(review.score) for review in round_.reviews]
-    yield Turn(round_.solver, "solver", round_.solution.episode, fmean(r.solver for r in rewards))
-    for review, reward in zip(round_.reviews, rewards, strict=True):
-        yield Turn(review.evaluator, "evaluator", review.evaluation, reward.evaluator)
-        yield Turn(review.scorer, "scorer", review.scoring, reward.scorer)
 
 
 @dataclass(frozen=True)
 class Coevolution:
     trainees: Sequence[Trainee]
     discussion: Discussion
+    reward: Rewarder
     outages: OutageWatch
     settings: CoevolutionSettings
 
@@ -53,49 +33,76 @@ class Coevolution:
         each_step = self.settings.questions_per_step
         queue = islice(endless(problems, derive_seed(seed, "comas")), len(done) * each_step, None)
         self.outages.resume(done)
-        for _ in range(len(done), self.settings.steps):
-            topics = [
-                (problem.question, derive_seed(visit, number))
-                for problem, visit in islice(queue, each_step)
-                for number in range(self.settings.discussions)
-            ]
-            held: list[list[Round]] = self.outages.survivors(
-                await shared_out(self._discuss, topics)
-            )
-            rounds = [round_ for rounds in held for round_ in rounds]
-            turns = [turn for round_ in rounds for turn in rewarded_turns(round_)]
-            metrics = _summary(rounds, turns) | self.outages.counts
+        for step in range(len(done), self.settings.steps):
+            topics = await self._hold(list(islice(queue, each_step)))
+            turns = await self.reward(topics, derive_seed(seed, "rewards", step))
+            metrics = _scores(topics) | _rewards([t for each in turns for t in each])
             for agent, trainee in enumerate(self.trainees):
-                own = [turn for turn in turns if turn.agent == agent and turn.episode.written]
-                logged = await (self._improve(trainee, own) if own else trainee.stay())
+                own = [
+                    [t for t in each if t.agent == agent and t.episode.written] for each in turns
+                ]
+                logged = await self._improve(trainee, own, step)
                 metrics |= {f"agent{agent}/{name}": value for name, value in logged.items()}
-            yield metrics
+            yield metrics | self.outages.counts
 
-    async def _discuss(self, topic: tuple[str, int]) -> list[Round] | Outage:
-        try:
-            return await self.discussion.run(*topic)
-        except Outage as outage:
-            return Outage(str(outage))  # a plain one, which can be sent to other processes
+    async def _hold(self, visits: Sequence[tuple[Problem, int]]) -> list[Topic]:
+        async def discuss(topic: tuple[str, int]) -> list[Round] | Outage:
+            try:
+                return await self.discussion.run(*topic)
+            except Outage as outage:
+                return Outage(str(outage))  # a plain one, which can be sent to other processes
 
-    async def _improve(self, trainee: Trainee, turns: Sequence[Turn]) -> dict[str, float]:
-        settings, episodes = self.settings, [turn.episode for turn in turns]
-        anchors = [episode.logprobs for episode in episodes]  # with β = 0 there is no reference
-        if trainee.reference:
-            await trainee.policy.backend.sleep()
-            rows = [Row(episode.tokens, episode.written) for episode in episodes]
-            anchors = trainee.reference.logprobs(rows, settings.temperature)
-        log_ratios = [np.subtract(e.logprobs, a) for e, a in zip(episodes, anchors, strict=True)]
-        advantages = reinforce_advantages([t.reward for t in turns], log_ratios, settings.kl_weight)
-        batch = [Experience(e, a.tolist()) for e, a in zip(episodes, advantages, strict=True)]
+        count = self.settings.discussions
+        asked = [(p.question, derive_seed(visit, n)) for p, visit in visits for n in range(count)]
+        results = iter(await shared_out(discuss, asked))
+        topics = []
+        for problem, _ in visits:
+            held: list[list[Round]] = self.outages.survivors(list(islice(results, count)))
+            topics.append((problem, [round_ for rounds in held for round_ in rounds]))
+        return topics
+
+    async def _improve(
+        self, trainee: Trainee, by_topic: Sequence[Sequence[Turn]], step: int
+    ) -> dict[str, float]:
+        settings, turns = self.settings, [turn for topic in by_topic for turn in topic]
+        if not turns:
+            return await trainee.stay()
+        peers = [
+            {"agent": (), "role": turn.role, "question": (turn.role, number)}[settings.normalise_by]
+            for number, topic in enumerate(by_topic)
+            for turn in topic
+        ]
+        batch, logged = await against_batch(trainee, [(t.episode, t.reward) for t in turns], peers)
         loss = ClippedLoss(settings.clip, settings.clip, correction_cap=settings.correction_cap)
-        return await trainee.improve([batch], loss, mean_over="sequences")
+        return _rewards(turns) | logged | await trainee.improve([batch], loss, "sequences", step)
 
 
-def _summary(rounds: Sequence[Round], turns: Sequence[Turn]) -> dict[str, float]:
-    if not rounds:
-        return {}
-    scores = [review.score for round_ in rounds for review in round_.reviews]
-    return {
-        f"reward/{role}": fmean(turn.reward for turn in turns if turn.role == role)
-        for role in PeerRewards._fields
-    } | {f"score/{s or 'unreadable'}": scores.count(s) / len(scores) for s in (1, 2, 3, None)}
+def _rewards(turns: Sequence[Turn]) -> dict[str, float]:
+    roles = dict.fromkeys(turn.role for turn in turns)
+    return {f"reward/{role}": fmean(t.reward for t in turns if t.role == role) for role in roles}
+
+
+def _scores(topics: Sequence[Topic]) -> dict[str, float]:
+    rounds = [round_ for _, held in topics for round_ in held]
+    reviews = [review for round_ in rounds for review in round_.reviews]
+    metrics: dict[str, float] = {"solutions": len(rounds), "reviews": len(reviews)}
+    if scores := [review.scoring.score for review in reviews if review.scoring]:
+        metrics |= {
+            f"score/{s or 'unreadable'}": scores.count(s) / len(scores) for s in (1, 2, 3, None)
+        }
+        metrics["score/spread"] = pstdev([score for score in scores if score] or [0])
+    return metrics
+
+
+def collapse(curve: Sequence[Mapping[str, float]]) -> str | None:
+    """What has gone wrong with the last three steps' reviews, once there are enough to tell."""
+    recent = [point for point in curve[-3:] if point.get("reviews")]
+    if sum(point["reviews"] for point in recent) < 20:
+        return None
+    unreadable = fmean(point.get("score/unreadable", 0) for point in recent)
+    if unreadable >= 0.5:
+        return "most scores are unreadable"
+    approval = fmean(point["reward/solver"] for point in recent) / (1 - unreadable)
+    if approval >= 0.97:
+        return "nearly every solution is approved"
+    return "nearly every solution is rejected" if approval <= 0.03 else None

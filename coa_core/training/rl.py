@@ -1,40 +1,37 @@
-"""Agentic RL with DAPO: groups of live-tool episodes, rewarded on their answers."""
+"""Agentic RL: groups of live-tool episodes, rewarded on their answers, in one clipped loss.
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+DAPO, GRPO, REINFORCE++ and PPO are settings of it.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
 
 from coa_core.concurrency import gather
 from coa_core.errors import Outage
-from coa_core.losses.advantages import group_advantages
 from coa_core.losses.objectives import ClippedLoss
-from coa_core.losses.rewards import overlong_penalty
-from coa_core.programs.agent import Agent, Rollout
-from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.outages import OutageWatch
-from coa_core.rollouts.tags import Block
+from coa_core.training.estimators import Critic, Scored, against_batch, against_group
 from coa_core.training.order import endless
 from coa_core.training.ranks import shared_out
-from coa_core.training.settings import DapoSettings
+from coa_core.training.rewards import Rewarded
+from coa_core.training.settings import RlSettings
 from coa_core.training.trainee import Experience, Trainee
-from coa_core.types import Grader, Task, derive_seed
+from coa_core.types import Task, derive_seed
+
+Play = Callable[[Task, float, int], Awaitable[Rewarded | Outage]]  # at a temperature and seed
+Group = list[Rewarded]
 
 
 @dataclass(frozen=True)
-class Rewarded:
-    rollout: Rollout
-    correct: bool
-    reward: float
-
-
-@dataclass(frozen=True)
-class Dapo:
+class Reinforcement:
     trainee: Trainee
-    agent: Agent
-    grader: Grader
+    play: Play
     outages: OutageWatch
-    settings: DapoSettings
+    settings: RlSettings
+    critic: Critic | None = None
+    witness: Callable[[int, Group], None] = lambda step, group: None  # is shown one group a step
 
     async def train(
         self, tasks: Sequence[Task], seed: int, done: Sequence[Mapping[str, float]] = ()
@@ -43,77 +40,81 @@ class Dapo:
         drawn = int(sum(step["groups"] for step in done))
         queue = islice(endless(tasks, derive_seed(seed, "rl")), drawn, None)
         self.outages.resume(done)
-        for _ in range(len(done), self.settings.steps):
-            useful, sampled = await self._fill_batch(queue)
-            groups = [[(e.rollout.episode, e.reward) for e in group] for group in useful]
-            metrics = await dapo_update(self.trainee, groups, self.settings)
+        for step in range(len(done), self.settings.steps):
+            batch, sampled = await self._fill_batch(queue)
+            self.witness(step + 1, (batch or sampled)[0])
+            groups = [[(e.rollout.episode, e.reward) for e in group] for group in batch]
+            metrics = await update(self.trainee, groups, self.settings, step, self.critic)
             metrics |= _summary([episode for group in sampled for episode in group])
-            counts = {"groups": len(sampled), "informative_groups": len(useful)}
+            counts = {"groups": len(sampled), "informative_groups": sum(map(_differs, sampled))}
             yield metrics | counts | self.outages.counts
 
     async def _fill_batch(
         self, queue: Iterator[tuple[Task, int]]
-    ) -> tuple[list[list[Rewarded]], list[list[Rewarded]]]:
+    ) -> tuple[list[Group], list[Group]]:
         """Dynamic sampling: a group with equal rewards teaches nothing, and is replaced."""
-        useful: list[list[Rewarded]] = []
-        sampled: list[list[Rewarded]] = []
+        batch: list[Group] = []
+        sampled: list[Group] = []
         for _ in range(self.settings.sampling_rounds):
-            wanted = list(islice(queue, self.settings.tasks_per_step - len(useful)))
+            wanted = list(islice(queue, self.settings.tasks_per_step - len(batch)))
             for results in await shared_out(self._group, wanted):
-                sampled.append(self.outages.survivors(results))
-                if len({episode.reward for episode in sampled[-1]}) > 1:
-                    useful.append(sampled[-1])
-        return useful, sampled
+                sampled.append(group := self.outages.survivors(results))
+                if _differs(group) if self.settings.drop_uniform else group:
+                    batch.append(group)
+        return batch, sampled
 
     async def _group(self, visit: tuple[Task, int]) -> list[Rewarded | Outage]:
         task, seed = visit
         seeds = [derive_seed(seed, sample) for sample in range(self.settings.group_size)]
-        return await gather(self._episode(task, each) for each in seeds)
-
-    async def _episode(self, task: Task, seed: int) -> Rewarded | Outage:
-        """An outage must reach neither the loss nor the baseline."""
-        correct = False
-        try:
-            rollout = await self.agent.run(task.question, self.settings.temperature, seed)
-            if rollout.answer is not None:
-                grade = await self.grader(task, str(Block("answer", rollout.answer)))
-                if grade.correct is None:
-                    raise Outage(grade.reason)
-                correct = grade.correct
-        except Outage as outage:
-            return Outage(str(outage))  # a plain one, which can be sent to other processes
-        penalty = overlong_penalty(len(rollout.episode.written), self.agent.settings.max_tokens)
-        return Rewarded(rollout, correct, correct + penalty * self.settings.overlong_penalty)
+        return await gather(self.play(task, self.settings.temperature, each) for each in seeds)
 
 
-async def dapo_update(
-    trainee: Trainee, groups: Sequence[Sequence[tuple[Episode, float]]], settings: DapoSettings
+async def update(
+    trainee: Trainee,
+    groups: Sequence[Sequence[Scored]],
+    settings: RlSettings,
+    step: int = 0,
+    critic: Critic | None = None,
 ) -> dict[str, float]:
     """Mini-batches hold whole groups, whose episodes share the most tokens."""
+    groups = [[each for each in group if each[0].written] for group in groups]
+    if not (scored := [each for group in groups for each in group]):
+        return await trainee.stay()
+    kl_in_loss = settings.kl_weight
+    if critic:
+        await trainee.policy.backend.sleep()
+        experiences, logged = critic.estimate(scored, settings.mini_batches)
+    elif settings.advantage == "reinforce":
+        (experiences, logged), kl_in_loss = await against_batch(trainee, scored), 0.0
+    else:
+        experiences, logged = against_group(groups)
     batches: list[list[Experience]] = [[] for _ in range(settings.mini_batches)]
+    stream = iter(experiences)
     for number, group in enumerate(groups):
-        advantages = group_advantages([reward for _, reward in group])
-        batches[number % len(batches)] += [
-            Experience(episode, [advantage] * len(episode.written))
-            for (episode, _), advantage in zip(group, advantages, strict=True)
-        ]
+        batches[number % len(batches)] += islice(stream, len(group))
     loss = ClippedLoss(
         settings.clip_low,
         settings.clip_high,
         settings.dual_clip,
-        settings.kl_weight,
+        kl_in_loss,
         settings.correction_cap,
     )
-    return await trainee.improve(batches, loss, mean_over="tokens")
+    return logged | await trainee.improve(batches, loss, settings.mean_over, step)
+
+
+def _differs(group: Sequence[Rewarded]) -> bool:
+    return len({episode.reward for episode in group}) > 1
 
 
 def _summary(sampled: Sequence[Rewarded]) -> dict[str, float]:
     if not sampled:
         return {"episodes": 0}
+    logprobs = [logprob for e in sampled for logprob in e.rollout.episode.logprobs]
     return {
         "episodes": len(sampled),
         "reward": fmean(e.reward for e in sampled),
         "accuracy": fmean(e.correct for e in sampled),
+        "entropy": -fmean(logprobs or [0]),  # unbiased, since tokens are drawn from the policy
         "truncated_share": fmean(e.rollout.truncated for e in sampled),
         "length": fmean(len(e.rollout.episode.written) for e in sampled),
         "tool_calls": fmean(e.rollout.episode.usage.tool_calls for e in sampled),

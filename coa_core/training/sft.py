@@ -12,12 +12,16 @@ from coa_core.types import derive_seed
 
 
 def sft_batches(
-    episodes: Sequence[Episode], epochs: int, batch_size: int, seed: int
+    lessons: Sequence[Sequence[Episode]], epochs: int, batch_size: int, seed: int
 ) -> list[list[Episode]]:
+    """The episodes of a lesson share most of their tokens, so they stay together."""
     batches = []
     for epoch in range(epochs):
-        order = random.Random(derive_seed(seed, "sft", epoch)).sample(episodes, len(episodes))
-        batches += [order[at : at + batch_size] for at in range(0, len(order), batch_size)]
+        order = random.Random(derive_seed(seed, "sft", epoch)).sample(lessons, len(lessons))
+        batches += [
+            [episode for lesson in order[at : at + batch_size] for episode in lesson]
+            for at in range(0, len(order), batch_size)
+        ]
     return batches
 
 

@@ -1,10 +1,11 @@
 """A policy under reinforcement learning: a learner, and a sampler kept on its newest weights."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Literal, Self
+from typing import Self
 
 from coa_core.losses.objectives import ClippedLoss
 from coa_core.models.host import Host, LocalModel
@@ -12,6 +13,7 @@ from coa_core.rollouts.episode import Episode
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import Row
 from coa_core.training.ranks import everyone
+from coa_core.training.settings import MeanOver, PolicySettings
 
 _TOTALS = ("tokens", "computed_tokens")
 
@@ -21,10 +23,17 @@ class Experience:
     episode: Episode
     advantages: Sequence[float]  # one a written token
 
-    @property
-    def row(self) -> Row:
+    def row(self, weight: float, skip_certain: float | None) -> Row:
+        """A token sampled with probability p has a gradient in proportion to 1 − p."""
+        limit = math.log(skip_certain) if skip_certain else math.inf
+        kept = [at for at, logprob in enumerate(self.episode.logprobs) if logprob <= limit]
         columns = {"advantage": self.advantages, "sampled": self.episode.logprobs}
-        return Row(self.episode.tokens, self.episode.written, columns=columns)
+        return Row(
+            self.episode.tokens,
+            [self.episode.written[at] for at in kept],
+            weight,
+            {name: [values[at] for at in kept] for name, values in columns.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -32,27 +41,34 @@ class Trainee:
     learner: Learner
     policy: LocalModel
     folder: Path  # always holds the newest weights
-    temperature: float
+    settings: PolicySettings
     reference: Learner | None  # the weights it started from, if a KL term needs them
 
     @classmethod
     async def start(
-        cls, learner: Learner, host: Host, folder: Path, temperature: float, with_reference: bool
+        cls,
+        learner: Learner,
+        host: Host,
+        folder: Path,
+        settings: PolicySettings,
+        reference: Learner | None = None,
     ) -> Self:
+        """Give the `reference` of a trainee that started from the same weights, to share it."""
         learner.save(folder)
-        reference = learner.fork() if with_reference else None
-        return cls(learner, await host.open_trained(folder), folder, temperature, reference)
+        reference = reference or (learner.fork() if settings.kl_weight else None)
+        return cls(learner, await host.open_trained(folder), folder, settings, reference)
 
     async def improve(
         self,
         batches: Sequence[Sequence[Experience]],
         loss: ClippedLoss,
-        mean_over: Literal["tokens", "sequences"],
+        mean_over: MeanOver,
+        step: int = 0,
     ) -> dict[str, float]:
         """One update a batch; then the sampler gets the new weights."""
         if self.policy.backend.exact:
             loss = replace(loss, correction_cap=None)
-        updates = [rows for batch in batches if (rows := _weighted(batch, mean_over, loss))]
+        updates = [rows for batch in batches if (rows := self._weighted(batch, mean_over, loss))]
         if not updates:
             return await self.stay()
         await self.policy.backend.sleep()
@@ -60,7 +76,8 @@ class Trainee:
             updates = [self._with("reference", self.reference, rows) for rows in updates]
         if loss.correction_cap:  # the first update's own pass is still on the old weights
             updates[1:] = [self._with("old", self.learner, rows) for rows in updates[1:]]
-        logs = [self.learner.update(rows, loss, self.temperature) for rows in updates]
+        heat, rate = self.settings.temperature, self.settings.rate(step)
+        logs = [self.learner.update(rows, loss, heat, rate) for rows in updates]
         await self.publish()
         merged = {k: (sum if k in _TOTALS else fmean)([log[k] for log in logs]) for k in logs[0]}
         return merged | {"updates": len(logs), "sampler_gap": logs[0]["sampler_gap"]}
@@ -75,17 +92,31 @@ class Trainee:
         await self.policy.update(self.folder)
         everyone(None)  # no process samples from a shared replica that another is still updating
 
+    async def anchors(self, episodes: Sequence[Episode]) -> list[list[float]]:
+        """The reference's log-probabilities of the written tokens; with none, the sampler's."""
+        if not self.reference:
+            return [episode.logprobs for episode in episodes]
+        await self.policy.backend.sleep()
+        rows = [Row(episode.tokens, episode.written) for episode in episodes]
+        return self.reference.logprobs(rows, self.settings.temperature)
+
     def _with(self, column: str, learner: Learner, rows: list[Row]) -> list[Row]:
-        pairs = zip(rows, learner.logprobs(rows, self.temperature), strict=True)
+        pairs = zip(rows, learner.logprobs(rows, self.settings.temperature), strict=True)
         return [replace(row, columns={**row.columns, column: values}) for row, values in pairs]
 
-
-def _weighted(batch: Sequence[Experience], mean_over: str, loss: ClippedLoss) -> list[Row]:
-    """Rows that can have no gradient count in the mean, and are never computed."""
-    rows = [experience.row for experience in batch if experience.episode.written]
-    tokens = sum(len(row.trained) for row in rows)
-    return [
-        replace(row, weight=1 / (tokens if mean_over == "tokens" else len(rows) * len(row.trained)))
-        for row in rows
-        if loss.kl_weight or any(row.columns["advantage"])
-    ]
+    def _weighted(
+        self, batch: Sequence[Experience], mean_over: MeanOver, loss: ClippedLoss
+    ) -> list[Row]:
+        """Tokens that can have no gradient count in the mean, and are never computed."""
+        batch = [experience for experience in batch if experience.advantages]
+        tokens = sum(len(experience.advantages) for experience in batch)
+        rows = (
+            each.row(
+                1 / (tokens if mean_over == "tokens" else len(batch) * len(each.advantages)),
+                self.settings.skip_certain,
+            )
+            for each in batch
+        )
+        return [
+            row for row in rows if row.trained and (loss.kl_weight or any(row.columns["advantage"]))
+        ]

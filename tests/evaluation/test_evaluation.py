@@ -1,11 +1,18 @@
+from itertools import combinations
+from statistics import fmean
+
+import polars as pl
 import pytest
 
 from coa_core.errors import Outage
-from coa_core.evaluation.attempts import Attempt, Examiner, Paper, summarise
-from coa_core.evaluation.grid import Bench, Caller, best_model, cells
+from coa_core.evaluation.attempts import Attempt, Examiner, Paper
+from coa_core.evaluation.audit import audit
 from coa_core.evaluation.intervals import paired_difference, wilson
 from coa_core.evaluation.journal import Journal
-from coa_core.rollouts.usage import Usage
+from coa_core.evaluation.scaling import graded, pass_at, picked, unbiased_pass_at, voted
+from coa_core.evaluation.summary import summarise
+from coa_core.programs.functions import Calls
+from coa_core.rollouts.usage import Session, Usage
 from coa_core.types import Grade, Task
 from tests.tiny import ScriptedChat
 
@@ -33,7 +40,7 @@ def test_paired_interval():
     assert tied["ci_low"] < 0 < tied["ci_high"]
 
 
-async def test_e4_unanswered_tasks_stay_in_the_denominator_and_outages_leave_it(tmp_path):
+async def test_e4_e7_unanswered_tasks_stay_in_the_denominator_and_outages_leave_it(tmp_path):
     cost = Usage(prompt_tokens=7, generated_tokens=3)
     attempts = [
         Attempt(text, cut, cost)
@@ -56,24 +63,45 @@ async def test_e4_unanswered_tasks_stay_in_the_denominator_and_outages_leave_it(
     assert not list(tmp_path.glob("b*"))  # so the next run tries them again
 
 
-async def test_the_bench_finds_planted_skills(tmp_path):
-    def skilled(domain, cue, reply):
-        return ScriptedChat(lambda text: reply if domain in text and cue in text else "no")
+def test_pass_at_k_is_the_mean_over_all_subsets():
+    samples = [True, True, False, False, False, False, False]
+    for k in (1, 3, 6):
+        assert unbiased_pass_at(k, 2, 7) == pytest.approx(fmean(map(any, combinations(samples, k))))
 
-    pool = {
-        "nobody": ScriptedChat("no"),
-        "mathematician": skilled("math", "", "yes"),
-        "merger": skilled("", "Candidate", "yes"),
-        "critic": skilled("", "Proposed: no", "Incorrect."),
-        "planner": skilled("", "numbered list", "1. oracle"),
-    }
-    helper = skilled("", "Your role: oracle", "yes")
-    tasks = [Task(f"{d}{n}", d, ("yes",), "text", d) for d in ("math", "code") for n in range(2)]
-    bench = Bench(examiner(tmp_path, 0), Caller(10, 0.5, 0), [helper], max_roles=2)
-    grid = cells(await bench.run(pool, tasks))
-    assert (len(grid), set(grid["n"])) == (5 * 5 * 2, {2})
-    assert best_model(grid, "qa", "math") == best_model(grid, "revise", "math") == "mathematician"
-    assert best_model(grid, "aggregation", "code") == "merger"
-    assert best_model(grid, "evaluation", "code") == "critic"
-    assert best_model(grid, "planning", "math") == "planner"
-    assert len(helper.requests) == 4 + 4  # drafts are made once; one planner gave a plan
+
+async def sampled(folder, *by_task):
+    def paper(number):
+        async def solver(problem):
+            text = by_task[int(problem.id)][number]
+            return Attempt(text, usage=Usage(prompt_tokens=10), pieces=[(f"so {text}", True)])
+
+        return Paper(solver, [Task(str(n), "q", ("x",), "text", "d") for n in range(len(by_task))])
+
+    return await examiner(folder, 1).examine("s", list(map(paper, range(len(by_task[0])))))
+
+
+async def test_a_vote_costs_all_its_samples_and_lost_or_silent_ones_have_no_say(tmp_path):
+    samples = await sampled(tmp_path, ["y", "x", "x"], [None, None, "x"], ["?", "?", "y"], "???")
+    assert list(voted(samples)["outcome"]) == ["right", "right", "wrong", "ungraded"]
+    assert summarise(voted(samples))["tokens_per_task"] == 30
+    assert pass_at(1, samples) == pytest.approx((2 / 3 + 1 / 3 + 0) / 3)
+    assert pass_at(3, samples) == 1
+
+
+@pytest.mark.parametrize(("pick", "response", "fallbacks"), [("2", "x", 0), ("7 or so", "y", 1)])
+async def test_the_selector_sees_each_distinct_answer_once(tmp_path, pick, response, fallbacks):
+    (rows,), selector = graded(await sampled(tmp_path, ["y", "y", None, "x"])), ScriptedChat(pick)
+    attempt = await picked(selector, Calls("q", Session(0), 8, 0), rows)
+    assert (attempt.response, len(attempt.fallbacks)) == (response, fallbacks)
+    assert "Candidate 1: so y\nCandidate 2: so x\nDo not" in selector.requests[0]
+
+
+def test_the_audit_against_counts_made_by_hand():
+    rows = {"reward": [1, 1, 0.5, 0, 1, 0], "outcome": ["right"] * 4 + ["wrong", "malformed"]}
+    found = audit(pl.DataFrame(rows, strict=False))
+    assert [found[k] for k in ("base_rate", "precision", "recall")] == pytest.approx(
+        [4 / 6, 2 / 3, 0.5]
+    )
+    assert found["auroc_low"] < found["auroc"] == (1.5 + 1.5 + 1 + 0.5) / 8 < found["auroc_high"]
+    alike = audit(pl.DataFrame({"reward": [0.0, 0.0], "outcome": ["right"] * 2}))
+    assert (alike["auroc"], alike["precision"]) == (None, None)

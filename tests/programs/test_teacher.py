@@ -2,19 +2,22 @@ from typing import get_args
 
 import pytest
 
-from coa_core.programs.plans import read_plan
 from coa_core.programs.prompting import Continuing, Prompt
-from coa_core.programs.teacher import Role, TeacherRun, TeacherSettings
+from coa_core.programs.teacher.plans import read_plan
+from coa_core.programs.teacher.run import TeacherRun
+from coa_core.programs.teacher.settings import Role, TeacherSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.types import Problem, Sampling
 from tests.tiny import FakeTool, ScriptedChat, ScriptedPolicy
 
 
-async def solve(kind="text", tools=("wiki_search", "code"), **replies):
+async def solve(kind="text", tools=("wiki_search", "code"), output=None, settings=(), **replies):
     replies = {"reflector": ["Done"], "verifier": ["4"], "searcher": [str]} | replies
     models = {role: ScriptedChat(*replies.get(role, ["?"])) for role in get_args(Role)}
-    toolbox = Toolbox(FakeTool(tag, lambda text: f"about {text}") for tag in tools)
-    run = TeacherRun(Problem("1", "Q?", kind, "any"), models, toolbox, TeacherSettings(), 0)
+    toolbox = Toolbox(FakeTool(tag, output or (lambda text: f"about {text}")) for tag in tools)
+    run = TeacherRun(
+        Problem("1", "Q?", kind, "any"), models, toolbox, TeacherSettings(**dict(settings)), 0
+    )
     await run.solve()
     return run, models
 
@@ -56,9 +59,66 @@ async def test_the_web_is_searched_and_a_found_page_opened():
     assert tags(run).startswith("plan web_search observation think crawl_page observation think")
 
 
-async def test_unreadable_plans_end_without_an_answer():
-    run, _ = await solve(planner=["I would rather not."])
-    assert (tags(run), run.answer) == ("plan plan", None)
+@pytest.mark.parametrize(("kind", "tool"), [("text", "wiki_search"), ("math", "code")])
+async def test_an_unreadable_plan_gives_way_to_one_step_on_the_whole_task(kind, tool):
+    run, _ = await solve(kind, planner=["I would rather not."])
+    assert tags(run).startswith(f"plan {tool} observation")
+
+
+async def test_the_new_plan_is_told_what_went_wrong():
+    _, models = await solve(
+        planner=["1. search: a"], reader=["Result: Ola"], reflector=["Done? No. Failed", "Done"]
+    )
+    first, second = models["planner"].requests
+    assert "Ola" not in first and "Result: Ola" in second and "No. Failed" in second
+
+
+@pytest.mark.parametrize(("repairs", "answer"), [(2, "7"), (1, "NameError: b")])
+async def test_code_is_repaired_after_an_error_a_bounded_number_of_times(repairs, answer):
+    run, models = await solve(
+        "math",
+        output=lambda code: "7" if "c" in code else f"NameError: {code[6]}",
+        settings={"max_repairs": repairs},
+        planner=["1. code: Go."],
+        coder=["a", "b", "c"],
+    )
+    assert (tags(run).count("code"), run.answer) == (repairs + 1, answer)
+    assert "Code:\na\nOutput: NameError: a" in models["coder"].requests[1]
+
+
+async def test_a_name_that_a_small_reader_invents_ends_the_plan_and_is_pointed_out():
+    run, models = await solve(
+        settings={"style": "completion", "max_plans": 1},
+        planner=["Where is X? X is the home of Y. Y is Yara."],
+        reader=["Perth"],
+    )
+    assert tags(run).count("wiki_search") == 1
+    assert "Perth (not in the text)" in models["reflector"].requests[0]
+
+
+async def test_encyclopaedia_web_code_and_a_users_tool_serve_one_run():
+    run, models = await solve(
+        tools=("wiki_search", "web_search", "code", "clock"),
+        planner=["1. search: a\n2. web: b\n3. clock: c\n4. code: d\n5. oracle: e"],
+    )
+    used = [block.tag for block in run.blocks if block.tag not in ("observation", "think")]
+    assert used[:6] == ["plan", "wiki_search", "web_search", "clock", "code", "reflection"]
+    assert "clock (a tool)" in models["planner"].requests[0]
+
+
+async def test_a_program_keeps_its_last_print_and_is_run_on_its_sample_input():
+    code = "def f(n):\n    return n\nprint(f(input()))"
+    run, _ = await solve(
+        "code", planner=["1. code: Go."], coder=[f"```py\n{code}\n```\n```sh\n5\n```"]
+    )
+    assert run.blocks[1].text.endswith("```sh\n5\n```")
+    assert run.answer == f"```py\n{code}\n```"
+
+
+def test_params_replace_a_prompts_form_and_examples_and_braces_in_values_stay_text():
+    change = {"form": "{{{goal}}}", "examples": [{"goal": "a", "reply": "b"}]}
+    template = TeacherSettings(prompts={"searcher": change}).templates["searcher"]
+    assert [m["content"] for m in template.messages(goal="{x}")[1:]] == ["{a}", "b", "{{x}}"]
 
 
 @pytest.mark.parametrize(
@@ -68,6 +128,7 @@ async def test_unreadable_plans_end_without_an_answer():
         ("Who wrote X? X is St. Rin.", ["Who wrote St. Rin?"]),
         ("Where is X? X is the home of Y. Y is Yara.", ["the home of Yara", "Where is #1?"]),
         ("Who wrote Rin?", ["Who wrote Rin?"]),
+        ("Who wrote X? X is the mayor of Y.", []),
     ],
 )
 def test_both_notations_of_a_plan(plan, goals):

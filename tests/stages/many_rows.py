@@ -17,7 +17,7 @@ from coa_core.types import Grade, Task
 from tests.tiny_pipeline import run_here
 
 
-async def teacher(problem):
+async def teacher(problem, attempt):
     tags = ("plan", "think", "reflection", "suggested_answer", "answer")
     return Attempt("a", blocks=[Block(tag, os.urandom(2000).hex()) for tag in tags])
 

@@ -21,9 +21,7 @@ def test_the_graph_has_every_stage():
 def test_a_stages_deps_are_what_it_imports(stage):
     files, deps = imported_by(stage), sources(stage)
     missing = [str(file) for file in files if not any(map(file.is_relative_to, deps))]
-    unused = [
-        d for d in deps if d.suffix != ".html" and not any(f.is_relative_to(d) for f in files)
-    ]
+    unused = [dep for dep in deps if not any(file.is_relative_to(dep) for file in files)]
     assert (missing, unused) == ([], [])
     assert all((ROOT / dep).exists() for dep in deps)
 

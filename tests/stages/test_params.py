@@ -7,7 +7,13 @@ from coa_core.commands.check import read_params
 from coa_core.errors import UserError
 from coa_core.stages import STAGES
 from tests.graph import ROOT
+from tests.params_page import params_page
 from tests.workspace import edit
+
+PRESETS = [
+    *("quickstart", "smoke", "study", "gpu", "xmas"),
+    *("paper-mhqa", "paper-web", "paper-code", "paper-comas", "paper-xmas"),
+]
 
 
 @pytest.fixture
@@ -26,7 +32,19 @@ def test_the_checkouts_params_serve_every_stage(params):
         ("rl.group_sise", 4, "rl.group_sise: unknown key; did you mean group_size?"),
         ("sft.learner.lora", 4, "sft.learner.lora: unknown key; did you mean lora_rank?"),
         ("rl.top_p", 0.9, "rl.top_p: unknown key; remove it, or use one of"),  # case O4
-        ("rl.group_size", 1, "rl.group_size: it should be greater than or equal to 2, not 1"),
+        ("rl.group_size", 1, "rl: a group of one has nothing to compare with"),
+        ("rl.steps", 0, "rl.steps: it should be greater than 0, not 0"),
+        ("rl.reward", "em", "rl.reward: use one of correct, f1, judge, correct_format"),
+        ("rl.reward", "judge", "rl.reward is judge, and there is none"),
+        ("tools.custom", {"plan": {"path": "a:b"}}, "'plan' cannot be a tag"),
+        ("tools.custom", {"t": {"path": "a.py"}}, "tools.custom.t.path: write an import path"),
+        ("teacher.prompts", {"writer": {}}, "prompts has 'writer'; choose from planner"),
+        ("teacher.prompts", {"reader": {"form": "{txt}"}}, "prompts.reader: its form has {txt}"),
+        ("teacher.prompts", {"reader": {"examples": [{"text": "a"}]}}, "example 1 has no `goal`"),
+        ("comas.agents", [{"modle": "rl"}], "comas.agents.0.modle: unknown key"),
+        ("xmas.prices", {"small": {"input": 1, "output": 1}}, "prices lacks ['agent', 'large']"),
+        ("xmas_design.teams", ["swarm"], "teams has 'swarm'; choose from proto, debate"),
+        ("xmas_design.roles", {"all": {"qa": "huge"}}, "xmas_design.roles names ['huge']"),
         ("rl.learner.learning_rate", -1, "rl.learner: learning_rate must be above 0"),
         ("comas.backend", "tgi", "comas.backend: it should be 'torch' or 'vllm'"),
         ("xmas_design", {}, "xmas_design.questions: this key is missing"),
@@ -59,11 +77,21 @@ def test_broken_yaml_names_the_line_and_quotes_nothing(params, text):
     assert "sk-secret" not in str(error.value)
 
 
-@pytest.mark.parametrize("preset", ["quickstart", "smoke", "gpu"])
+@pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_is_valid_and_keeps_the_comments(preset, tmp_path, monkeypatch):
     monkeypatch.setattr(init, "_init_dvc", lambda folder: None)
     init.init(tmp_path, preset)
+    monkeypatch.chdir(tmp_path)
     params = read_params(tmp_path / "params.yaml")
-    assert params["rl"].sandbox.require_isolation == (preset == "gpu")
+    assert params["rl"].sandbox.require_isolation == preset.startswith(("gpu", "paper"))
     assert "# drives the whole run" in (tmp_path / "params.yaml").read_text()
     assert "coa_core/" not in (tmp_path / "dvc.yaml").read_text()
+
+
+def test_no_preset_goes_untested():
+    assert {path.stem for path in (ROOT / "coa_core" / "presets").iterdir()} == set(PRESETS)
+
+
+def test_the_page_of_params_is_current_and_describes_every_key():
+    assert (ROOT / "docs" / "params.md").read_text() == params_page()
+    assert "|  |\n" not in params_page()

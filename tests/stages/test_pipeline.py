@@ -12,7 +12,7 @@ from coa_core.stages import STAGES
 from tests.workspace import commit, edit, metrics, processes_in, repro, run, runs_in
 
 pytestmark = pytest.mark.slow
-AFTER_RL = {"rl", "comas", "evaluate", "xmas_bench", "xmas_design", "report"}
+AFTER_RL = {"rl", "comas", "comas_audit", "evaluate", "xmas_bench", "xmas_design", "report"}
 
 
 def new_workspace(folder):

@@ -1,22 +1,33 @@
+import copy
 from statistics import fmean
 
 import pytest
+import torch
 
 from coa_core.concurrency import gather
 from coa_core.errors import Outage
-from coa_core.losses.objectives import ClippedLoss
+from coa_core.losses.objectives import ClippedLoss, cross_entropy
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, SamplerSettings
-from coa_core.programs.agent import Agent, AgentSettings, Rollout
-from coa_core.programs.discussion import Discussion, DiscussionSettings, Review, Round
+from coa_core.programs.agent import Agent, AgentSettings
+from coa_core.programs.discussion import Discussion, DiscussionSettings
+from coa_core.programs.peer_rewards import by_peers
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.training.comas import Coevolution, rewarded_turns
+from coa_core.training.comas import Coevolution, collapse
+from coa_core.training.estimators import Critic
 from coa_core.training.learner.learner import Learner
+from coa_core.training.learner.packing import Row
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.rl import Dapo, dapo_update
-from coa_core.training.settings import CoevolutionSettings, DapoSettings
+from coa_core.training.rewards import Player
+from coa_core.training.rl import Reinforcement, update
+from coa_core.training.settings import (
+    CoevolutionSettings,
+    CriticSettings,
+    PolicySettings,
+    RlSettings,
+)
 from coa_core.training.sft import sft_batches, train_sft
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Grade, Problem, Sampling, Task
@@ -30,9 +41,12 @@ TASKS = [Task(str(n), f"q{n}", ("yes",), "text", "lookup") for n in range(3)]
 async def start(tiny, tmp_path):
     async with Host("torch", FLOAT32, SamplerSettings()) as host:
 
-        async def trainee(source=None, temperature=1.0, reference=False, rank=16):
+        async def trainee(source=None, temperature=1.0, reference=False, rank=16, **more):
             learner = Learner.load(source or tiny(), LearnerSettings(0.004, rank), FLOAT32, 0)
-            return await Trainee.start(learner, host, tmp_path / "policy", temperature, reference)
+            settings = PolicySettings(
+                steps=1, temperature=temperature, kl_weight=0.01 * reference, **more
+            )
+            return await Trainee.start(learner, host, tmp_path / "policy", settings)
 
         yield trainee
 
@@ -40,7 +54,9 @@ async def start(tiny, tmp_path):
 async def sampled(trainee, count, seed=0, length=4):
     async def one(number):
         episode = Episode([2, 3, 4], 3)
-        await episode.generate(trainee.policy, Sampling(length, trainee.temperature, (), number))
+        await episode.generate(
+            trainee.policy, Sampling(length, trainee.settings.temperature, (), number)
+        )
         return episode
 
     return await gather(one(seed * count + number) for number in range(count))
@@ -49,27 +65,78 @@ async def sampled(trainee, count, seed=0, length=4):
 class Recorder:
     """Stands in for a trainee, and keeps what it is asked to learn."""
 
-    reference = None
+    reference, settings = None, PolicySettings(steps=1)
 
     def __init__(self):
         self.learnt = []
 
-    async def improve(self, batches, loss, mean_over):
+    async def improve(self, batches, loss, mean_over, step):
         self.learnt += [experience for batch in batches for experience in batch]
         return {}
 
+    async def stay(self):
+        return {}
 
-@pytest.mark.parametrize("rank", [16, None])
-async def test_reward_rises_and_sampler_and_learner_keep_agreeing(start, rank):
-    trainee, rewards = await start(rank=rank), []
+    async def anchors(self, episodes):
+        return [episode.logprobs for episode in episodes]
+
+
+ALGORITHMS = {
+    "dapo": {},
+    "grpo": {"mean_over": "sequences", "clip_high": 0.2, "dual_clip": None, "kl_weight": 0.01},
+    "reinforce++": {"advantage": "reinforce", "kl_weight": 0.01},
+    "ppo": {"advantage": "gae", "kl_weight": 0.01, "mini_batches": 2},
+}
+
+
+@pytest.mark.parametrize(("name", "rank"), [("dapo", 16), *((name, None) for name in ALGORITHMS)])
+async def test_reward_rises_and_sampler_and_learner_keep_agreeing(start, tiny, name, rank):
+    settings, critic = RlSettings(steps=1, tasks_per_step=1, **ALGORITHMS[name]), None
+    trainee, rewards = await start(rank=rank, reference=settings.kl_weight > 0), []
+    if name == "ppo":
+        values = Learner.load(tiny(), LearnerSettings(0.004, rank), FLOAT32, 0, critic=True)
+        critic = Critic(values, settings.critic)
     for step in range(30):
         episodes = await sampled(trainee, 32, step, length=2)
         group = [(episode, float(episode.tokens[3] < 70)) for episode in episodes]
-        logged = await dapo_update(trainee, [group], DapoSettings(steps=1, tasks_per_step=1))
+        logged = await update(trainee, [group[:16], group[16:]], settings, step, critic)
         rewards.append(sum(reward for _, reward in group) / 32)
         assert logged.get("sampler_gap", 0) < 1e-4
     # Under LoRA the random head is frozen, and allows a reward of about 0.6 at most.
     assert fmean(rewards[-5:]) > fmean(rewards[:5]) + (0.2 if rank else 0.5)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_the_critic_learns_the_value_of_the_state_before_each_token(tiny, architecture):
+    values = Learner.load(tiny(architecture), LearnerSettings(0.01), FLOAT32, 0, critic=True)
+    good, bad = (Episode([2, first, 7, 8, 9], 1, [1, 4]) for first in (5, 6))
+    for _ in range(60):
+        Critic(values, CriticSettings()).estimate([(good, 1.0), (bad, 0.0)], 1)
+    found = values.logprobs([Row(e.tokens, e.written) for e in (good, bad)], 1.0)
+    assert found == [pytest.approx(each, abs=0.12) for each in ([0.5, 1], [0.5, 0])]
+
+
+async def test_tokens_that_were_all_but_certain_are_not_computed(start):
+    trainee = await start(skip_certain=0.99)
+    episode = Episode([2, 3, 4, 5, 6, 7], 2, [2, 3, 4, 5], [-1e-4, -2.0, -1e-3, -1e-5])
+    logged = await trainee.improve(
+        [[Experience(episode, [1.0] * 4)]], ClippedLoss(0.2, 0.2), "tokens"
+    )
+    assert logged["computed_tokens"] == 3
+
+
+async def test_updating_one_agent_leaves_the_others_bit_identical_over_one_base(tiny):
+    first = Learner.load(tiny(), LearnerSettings(0.01), FLOAT32, 0)
+    others = [first.fork(), Learner.load(tiny(), LearnerSettings(0.02), FLOAT32, 1, beside=[first])]
+    rows = [Row([2, 3, 4, 5], [2, 3])]
+    before = [(copy.deepcopy(each.model.state_dict()), each.logprobs(rows, 1.0)) for each in others]
+    first.update(rows, cross_entropy)
+    assert first.logprobs(rows, 1.0) != before[0][1]
+    for other, (weights, logprobs) in zip(others, before, strict=True):
+        assert all(torch.equal(weights[name], w) for name, w in other.model.state_dict().items())
+        assert other.logprobs(rows, 1.0) == logprobs
+        pairs = zip(first.model.parameters(), other.model.parameters(), strict=True)
+        assert all(a.data_ptr() == b.data_ptr() for a, b in pairs if not a.requires_grad)
 
 
 async def test_o4_unchanged_weights_have_ratio_one_at_any_temperature(start):
@@ -83,7 +150,7 @@ async def test_o4_unchanged_weights_have_ratio_one_at_any_temperature(start):
 async def test_o5_rl_from_an_sft_adapter_starts_at_kl_zero(start, tiny, tmp_path):
     student = Learner.load(tiny(), LearnerSettings(0.02), FLOAT32, 0)
     lesson = Episode([2, 3, 4, 9, 9, 9], 3, [3, 4, 5])
-    losses = [step["loss"] for step in train_sft(student, sft_batches([lesson], 5, 1, 0))]
+    losses = [step["loss"] for step in train_sft(student, sft_batches([[lesson]], 5, 1, 0))]
     assert losses[-1] < losses[0] - 1
     student.save(tmp_path / "sft")
 
@@ -107,8 +174,9 @@ async def test_zero_advantages_count_in_the_mean_and_are_not_computed(start, mea
 async def run_dapo(script, grader, tools=(), max_outages=1.0, **settings):
     recorder, outages = Recorder(), OutageWatch(max_outages)
     agent = Agent(ScriptedPolicy(script), Toolbox(tools), AgentSettings(), True)
-    settings = DapoSettings(**{"steps": 1, "tasks_per_step": 2, "group_size": 4} | settings)
-    (logged,) = [m async for m in Dapo(recorder, agent, grader, outages, settings).train(TASKS, 0)]
+    settings = RlSettings(**{"steps": 1, "tasks_per_step": 2, "group_size": 4} | settings)
+    loop = Reinforcement(recorder, Player(agent, grader, "correct", True), outages, settings)
+    (logged,) = [metrics async for metrics in loop.train(TASKS, 0)]
     return logged, recorder.learnt, outages
 
 
@@ -159,19 +227,8 @@ async def test_e4_too_many_outages_stop_training():
         await run_dapo(lambda *_: "<answer>a</answer>", judge, max_outages=0.1)
 
 
-def test_o2_a_solution_with_several_reviews_counts_once_with_their_mean():
-    blank = Episode([1], 1)
-    reviews = [Review(1, blank, "", 0, blank, score) for score in (3, 2, None)]
-    turns = list(rewarded_turns(Round(0, Rollout(blank, "", None, False), reviews)))
-    assert [(t.agent, t.role, t.reward) for t in turns] == [
-        (0, "solver", 0.5),
-        *[(1, "evaluator", 0), (0, "scorer", 0)],
-        *[(1, "evaluator", 0.5), (0, "scorer", 0)],
-        *[(1, "evaluator", 0), (0, "scorer", -1)],
-    ]
-
-
-async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_baseline():
+@pytest.mark.parametrize("normalise_by", ["agent", "role"])
+async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_baseline(normalise_by):
     def member(name):
         def script(context, settings):
             if context.endswith("<score>"):
@@ -182,8 +239,10 @@ async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_bas
 
     agents, recorders = [member("A"), member("B")], [Recorder(), Recorder()]
     discussion = Discussion(agents, DiscussionSettings(rounds=4), 1.0)
-    settings = CoevolutionSettings(steps=1, questions_per_step=2, discussions=2)
-    loop = Coevolution(recorders, discussion, OutageWatch(0), settings)
+    settings = CoevolutionSettings(
+        steps=1, questions_per_step=2, discussions=2, normalise_by=normalise_by
+    )
+    loop = Coevolution(recorders, discussion, by_peers, OutageWatch(0), settings)
     (logged,) = [m async for m in loop.train([Problem("1", "q", "text", "lookup")], 0)]
     assert (logged["reward/solver"], logged["score/3"]) == (1, 1)
     assert sum(len(recorder.learnt) for recorder in recorders) == 2 * 2 * 4 * 3
@@ -192,3 +251,19 @@ async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_bas
             written = [each.episode.tokens[at] for at in each.episode.written]
             assert name in agents[0].policy.tokens.decode(written)
         assert sum(sum(each.advantages) for each in recorder.learnt) == pytest.approx(0, abs=1e-6)
+        # Every solver got 1 and every critic 0, which is a difference only across roles.
+        assert any(each.advantages[0] for each in recorder.learnt) == (normalise_by == "agent")
+
+
+@pytest.mark.parametrize(
+    ("point", "fault"),
+    [
+        ({"reward/solver": 0.6}, None),
+        ({"reward/solver": 1, "reviews": 3}, None),
+        ({"reward/solver": 0.8, "score/unreadable": 0.2}, "nearly every solution is approved"),
+        ({"reward/solver": 0.01}, "nearly every solution is rejected"),
+        ({"reward/solver": 0, "score/unreadable": 1}, "most scores are unreadable"),
+    ],
+)
+def test_collapse_is_named_once_there_are_enough_reviews(point, fault):
+    assert collapse([{"reviews": 99, "reward/solver": 0.5}] + [{"reviews": 8} | point] * 3) == fault

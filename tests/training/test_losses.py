@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from coa_core.losses.advantages import group_advantages, reinforce_advantages
-from coa_core.losses.objectives import ClippedLoss, k3
+from coa_core.losses.advantages import gae, group_advantages, reinforce_advantages
+from coa_core.losses.objectives import ClippedLoss, ValueLoss, k3
 from coa_core.losses.rewards import overlong_penalty, peer_rewards
 
 
@@ -74,3 +74,16 @@ def test_overlong_penalty():
 def test_peer_rewards_are_the_papers_table():
     table = {3: (1, 0, 0), 2: (0.5, 0.5, 0), 1: (0, 1, 0), None: (0, 0, -1)}
     assert {score: peer_rewards(score) for score in table} == table
+
+
+def test_gae_against_a_sum_made_by_hand():
+    values = np.array([0.2, 0.5, 0.9])
+    assert gae(1.0, values, 1, 1) == pytest.approx(1 - values)
+    assert gae(1.0, values, 0.9, 0.5) == pytest.approx([0.25 + 0.45 * 0.355, 0.31 + 0.045, 0.1])
+
+
+def test_a_value_that_has_moved_past_the_clip_gets_no_further_push():
+    values = torch.tensor([0.3, 0.8], requires_grad=True)
+    loss, _ = ValueLoss(0.5)(values, {"old": torch.zeros(2), "return": torch.ones(2)})
+    loss.sum().backward()
+    assert values.grad.tolist() == pytest.approx([-0.7, 0])

@@ -18,6 +18,10 @@ from coa_core.data.files.tables import delimited_rows, table_records
 from coa_core.errors import UserError
 
 _Record = tuple[str, dict[str, Any]]
+_MARKS = {
+    "corpus": ("id", "title", "text"),
+    "trajectories": ("messages", "instruction", "input", "output"),
+}
 _UNREADABLE = {
     b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull`",
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as xlsx or CSV",
@@ -37,7 +41,7 @@ def read_rows(source: Source) -> Iterator[Row]:
 
 def known_names(source: Source) -> set[str]:
     """The names that mark a header, or a record."""
-    fields = ("id", "title", "text") if source.use == "corpus" else ("id", "question", "answer")
+    fields = _MARKS.get(source.use, ("id", "question", "answer"))
     names = {name for field in fields for name in NAMES.get(field, (field,))}
     for name in source.columns.values():
         names |= {plain_name(name), plain_name(name.split(".")[0])}
@@ -46,7 +50,7 @@ def known_names(source: Source) -> set[str]:
 
 def _file_rows(source: FileSource) -> Iterator[Row]:
     path, known = source.path, known_names(source)
-    max_bytes = None if source.use == "corpus" else limits.TASK_FILE_BYTES
+    max_bytes = None if source.use in _MARKS else limits.TASK_FILE_BYTES
     with open_bytes(path, max_bytes) as stream:
         head = stream.read(32)
     for mark, cause in _UNREADABLE.items():

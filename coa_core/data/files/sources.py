@@ -1,9 +1,9 @@
 """Where tasks and passages come from, as `data.files` and `data.hub` describe it."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import PositiveInt, field_validator
+from pydantic import Field, PositiveInt, field_validator
 
 from coa_core.settings import Settings
 from coa_core.types import Kind
@@ -22,21 +22,33 @@ Column = Literal[
     "title",
     "text",
 ]
+Tag = Annotated[str, Field(pattern="^[a-z][a-z0-9_]*$")]
 
 
 class _Source(Settings):
-    use: Literal["train", "test", "corpus"]
-    columns: dict[Column, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    use: Literal["train", "test", "corpus", "trajectories"]
+    """What the source is for."""
+    columns: dict[Column, str] = {}
+    """Your names for its fields. A dot reaches into a nested one."""
     kind: Kind | None = None
+    """How all its tasks are graded. By default each row decides."""
     domain: str | None = None
-    limit: PositiveInt | None = None  # the first so many tasks or documents
-    skip_broken: bool = False  # log a row that makes no task, and go on
+    """The domain of all its tasks."""
+    limit: PositiveInt | None = None
+    """Reads only the first so many rows or documents."""
+    skip_broken: bool = False
+    """Logs a row that cannot be used, and goes on."""
+    tools: dict[str, Tag] = {}
+    """For trajectories: the tag that each function name of the log becomes."""
 
 
 class FileSource(_Source):
     path: Path
+    """A file, or for a corpus also a folder."""
     encoding: str | None = None
+    """Where it is not UTF-8, UTF-16 or Windows-1252."""
     sheet: str | None = None
+    """Of a workbook that has several."""
 
     @field_validator("encoding")
     @classmethod
@@ -52,10 +64,14 @@ class FileSource(_Source):
 
 
 class HubSource(_Source):
-    dataset: str  # a name on the Hugging Face Hub, or a local folder
+    dataset: str
+    """A name on the Hub, or a local folder."""
     revision: str | None = None
+    """A commit hash, since DVC sees only these settings."""
     subset: str | None = None
-    split: str | None = None  # by default "test" for `use: test`, else "train"
+    """The data set's configuration."""
+    split: str | None = None
+    """By default `test` for `use: test`, else `train`."""
 
     def __str__(self) -> str:
         return self.dataset

@@ -37,17 +37,20 @@ def plain_row(row: Row) -> Row:
 
 
 def _question(row: Row) -> str:
-    """The user's text without the instructions of the agent that it was written for."""
     prompt = unpack(row.own("prompt"))
     if isinstance(prompt, list):
         asked = [
             m.get("content") for m in prompt if isinstance(m, dict) and m.get("role") == "user"
         ]
         prompt = asked[-1] if asked else None
-    text = row.as_text(prompt, "question")
+    return bare_question(row.as_text(prompt, "question"))
+
+
+def bare_question(text: str) -> str:
+    """Without the instructions of the agent that it was written for."""
     # Instructions show the answer tag, and may hold worked examples with markers of their own.
     for tag in reversed(list(re.finditer("</?answer>", text))):
         if marker := _MARKER.search(text, tag.end()):
             text = text[marker.end() :]
             break
-    return _AFTER.sub("", _BEFORE.sub("", text))
+    return _AFTER.sub("", _BEFORE.sub("", text)).strip()

@@ -131,8 +131,7 @@ class TorchBackend:
     @torch.inference_mode()
     def _step(self) -> Exception | None:
         try:
-            ready, logits = self._runner.forward(self._running)
-            for request, (token, logprob) in zip(ready, _pick(ready, logits), strict=True):
+            for request, token, logprob in _pick(*self._runner.forward(self._running)):
                 request.tokens.append(token)
                 request.logprobs.append(logprob)
         except Exception as error:  # raised in the callers, which would otherwise wait for ever
@@ -158,15 +157,19 @@ class TorchBackend:
         return finish or ("length" if full else None)
 
 
-def _pick(requests: list[Request], logits: Tensor) -> list[tuple[int, float]]:
+def _pick(sets: list[list[Request]], logits: Tensor) -> list[tuple[Request, int, float]]:
     """Inverts each distribution at the request's own random number, whatever else is batched."""
-    if not requests:
+    if not sets:
         return []
-    heat = torch.tensor([[float(r.settings.temperature)] for r in requests], device=logits.device)
-    logprobs = logits.float().div_(heat.where(heat > 0, 1)).log_softmax(-1)
-    tokens = logprobs.max(-1, keepdim=True).indices
+    logits, width = logits.float(), max(map(len, sets))
+    heat = logits.new_tensor([[float(first.settings.temperature)] for first, *_ in sets])
+    logprobs = logits.div_(heat.where(heat > 0, 1)).log_softmax(-1)
+    tokens = logprobs.max(-1, keepdim=True).indices.expand(-1, width)
     if heat.any():
         mass = logprobs.exp().cumsum_(-1)
-        draws = mass.new_tensor([[1 - request.random.random()] for request in requests])
-        tokens = torch.searchsorted(mass, draws * mass[:, -1:]).where(heat > 0, tokens)
-    return list(zip(tokens[:, 0].tolist(), logprobs.gather(1, tokens)[:, 0].tolist(), strict=True))
+        draws = [[1 - r.random.random() for r in set_] + [0] * (width - len(set_)) for set_ in sets]
+        tokens = torch.searchsorted(mass, mass.new_tensor(draws) * mass[:, -1:]).where(
+            heat > 0, tokens
+        )
+    rows = zip(sets, tokens.tolist(), logprobs.gather(1, tokens).tolist(), strict=True)
+    return [picked for row in rows for picked in zip(*row, strict=False)]

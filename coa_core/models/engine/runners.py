@@ -43,8 +43,9 @@ class TreeRunner:
     def release(self, request: Request) -> None:
         self._cache.release(request)
 
-    def forward(self, running: list[Request]) -> tuple[list[Request], Tensor]:
-        """The requests that have reached their last token, and their logits [requests, vocab]."""
+    def forward(self, running: list[Request]) -> tuple[list[list[Request]], Tensor]:
+        """The requests that have reached their last token, in sets that draw from one
+        distribution, and the logits [sets, vocab]."""
         rows: dict[int, int] = {}  # slot -> row of this batch
         tokens: list[int] = []
         positions: list[int] = []
@@ -73,10 +74,14 @@ class TreeRunner:
         tiling = plan_tiles(branches, self._config, like)
         columns = torch.tensor([tokens, positions, list(rows)], device=like.device)
         hidden = self._decoder(columns[0], columns[1], columns[2], tiling, spans)
-        ready = [request for request in running if len(request.slots) == len(request.tokens)]
+        ready: dict[tuple[int, float], list[Request]] = {}
+        for request in running:
+            if len(request.slots) == len(request.tokens):
+                key = rows[request.slots[-1]], request.settings.temperature
+                ready.setdefault(key, []).append(request)
         if not ready:
             return [], hidden[:0]
-        return ready, self._decoder.head(hidden[[rows[r.slots[-1]] for r in ready]])
+        return list(ready.values()), self._decoder.head(hidden[[row for row, _ in ready]])
 
 
 def _adapter(request: Request) -> str:
@@ -105,8 +110,8 @@ class PlainRunner:
     def release(self, request: Request) -> None:
         self._caches.pop(request, None)
 
-    def forward(self, running: list[Request]) -> tuple[list[Request], Tensor]:
-        return list(running), torch.stack([self._logits(request) for request in running])
+    def forward(self, running: list[Request]) -> tuple[list[list[Request]], Tensor]:
+        return [[each] for each in running], torch.stack([self._logits(each) for each in running])
 
     def _logits(self, request: Request) -> Tensor:
         extra: dict[str, Any] = {}

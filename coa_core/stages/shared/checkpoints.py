@@ -12,6 +12,7 @@ from coa_core.stages.shared.paths import ARTIFACTS
 from coa_core.stages.shared.tracking import Run
 
 _FORMAT = 1
+OWN = ("sft", "rl", "comas")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,20 @@ def write_checkpoints(run: Run, checkpoints: list[Checkpoint]) -> None:
             run.post("model", name=name, tags={"dvc.path": each.source, "sha256": each.digest})
     record = {"format": _FORMAT, "models": [asdict(checkpoint) for checkpoint in checkpoints]}
     (ARTIFACTS / run.stage / "models.json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def checkpoint_named(stage: str) -> Checkpoint:
+    return chosen_agent()[1] if stage == "comas" else read_checkpoints(stage)[0]
+
+
+def chosen_agent() -> tuple[int, Checkpoint]:
+    """The CoMAS agent that did best on dev, and its number."""
+    agents = read_checkpoints("comas")
+    audited = len(agents) > 1 and (ARTIFACTS / "comas_audit" / "models.json").is_file()
+    chosen = read_checkpoints("comas_audit")[0] if audited else agents[0]
+    if chosen not in agents:
+        raise UserError("The CoMAS agents have changed. Run `dvc repro comas_audit` first.")
+    return agents.index(chosen), chosen
 
 
 def read_checkpoints(stage: str) -> list[Checkpoint]:

@@ -24,10 +24,12 @@ ChatModel = Annotated[
 
 class Sampled(Settings):
     backend: BackendName = "torch"
+    """The sampler of local models."""
 
 
 class Tools(ToolSettings):
     summariser: ChatModel | None = None
+    """A model that summarises crawled pages."""
 
 
 class RuntimeParams(Settings):
@@ -37,7 +39,9 @@ class RuntimeParams(Settings):
     tools: Tools
     sandbox: SandboxSettings
     max_outage_share: Annotated[float, Field(ge=0, le=1)]
+    """A stage stops if tools or the judge fail on more of its episodes."""
 
 
 class GradedParams(RuntimeParams):
     judge: ChatModel | None
+    """The model that grades tasks of kind `judged`."""

@@ -1,33 +1,59 @@
-"""The X-MAS pool as the bench and the design both use it."""
+"""The X-MAS pool as the bench, the design and a saved team all use it."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Self
+from functools import cached_property
+from pathlib import Path
+from typing import Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
-from coa_core.evaluation.grid import Caller
-from coa_core.programs.agent import Agent, AgentSettings
+from coa_core.evaluation.teamwork import Caller
+from coa_core.models.model_list import Listed, read_model_list
+from coa_core.models.remote import Endpoint
+from coa_core.programs.agent import AgentSettings
 from coa_core.settings import Settings
-from coa_core.stages.shared.checkpoints import read_checkpoints
 from coa_core.stages.shared.params import ChatModel, GradedParams
-from coa_core.types import Chat, derive_seed
+from coa_core.types import derive_seed
 
-if TYPE_CHECKING:
-    from coa_core.stages.shared.runtime import Runtime
 
-_OWN = ("sft", "rl", "comas")  # this pipeline's checkpoints, which come with their tools
+class Price(Settings):
+    input: NonNegativeFloat
+    """Of a million prompt tokens."""
+    output: NonNegativeFloat
+    """Of a million generated tokens."""
 
 
 class Pool(Settings):
-    pool: Annotated[dict[str, ChatModel], Field(min_length=1)]
-    helpers: Annotated[tuple[str, ...], Field(min_length=1)]
+    pool: dict[str, ChatModel] = {}
+    """Names, folders, endpoints, or sft, rl and comas with their tools."""
+    model_list: Path | None = None
+    """More members, in the X-MAS authors' format. DVC needs this file to exist."""
+    helpers: tuple[str, ...] = ()
+    """Their answers are revised, merged and judged. By default the first three members."""
+    prices: dict[str, Price] = {}
+    """For every member, or none. Without them cost is counted in tokens."""
+    resident: PositiveInt = 2
+    """Local base models in memory at once."""
     max_tokens: PositiveInt = 1024
+    """Of a chat model's reply."""
     temperature: NonNegativeFloat = 0.5
+    """Of all calls but planning and ranking, which are greedy."""
+
+    @cached_property
+    def members(self) -> dict[str, str | Endpoint | list[Listed]]:
+        listed = read_model_list(self.model_list) if self.model_list else {}
+        if twice := sorted(listed.keys() & self.pool.keys()):
+            raise ValueError(f"{twice[0]!r} is in both pool and model_list; rename one")
+        return {**self.pool, **listed}
 
     @model_validator(mode="after")
-    def _helpers_are_members(self) -> Self:
-        if strangers := set(self.helpers) - set(self.pool):
-            raise ValueError(f"helpers names {sorted(strangers)}; choose from {list(self.pool)}")
+    def _names_are_members(self) -> Self:
+        if not (names := list(self.members)):
+            raise ValueError("the pool is empty; name a model in pool, or a file in model_list")
+        for key, named in (("helpers", self.helpers), ("prices", self.prices)):
+            if strangers := set(named) - set(names):
+                raise ValueError(f"{key} names {sorted(strangers)}; choose from {names}")
+        if self.prices and (unpriced := set(names) - set(self.prices)):
+            raise ValueError(f"prices lacks {sorted(unpriced)}; price every member, or none")
         return self
 
 
@@ -38,18 +64,3 @@ class PoolParams(GradedParams):
     @property
     def caller(self) -> Caller:
         return Caller(self.xmas.max_tokens, self.xmas.temperature, derive_seed(self.seed, "xmas"))
-
-
-async def open_pool(
-    params: PoolParams, runtime: "Runtime", names: Iterable[str]
-) -> dict[str, Chat]:
-    members: dict[str, Chat] = {}
-    for name in dict.fromkeys(names):
-        model = params.xmas.pool[name]
-        if isinstance(model, str) and model in _OWN:
-            checkpoint = read_checkpoints(model)[0]
-            policy = await runtime.host.open(checkpoint.source)
-            members[name] = Agent(policy, runtime.tools, params.agent, checkpoint.distilled)
-        else:
-            members[name] = await runtime.chat(model)
-    return members

@@ -5,11 +5,12 @@ from contextlib import asynccontextmanager
 
 from coa_core.models.host import Host
 from coa_core.models.remote import Endpoint, RemoteChat
-from coa_core.models.settings import BackendName
+from coa_core.models.settings import BackendName, Hardware, SamplerSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.sandbox.runner import Sandbox
 from coa_core.stages.shared import paths
 from coa_core.stages.shared.params import RuntimeParams
+from coa_core.tools.custom import CustomTool
 from coa_core.tools.python import PythonTool
 from coa_core.tools.retrieve import RetrieveSearch
 from coa_core.tools.search import LocalSearch
@@ -35,9 +36,9 @@ class Runtime:
     async def open_tools(self) -> None:
         settings = self._settings
         tools: list[Tool] = []
-        if url := settings.retrieve_url:
+        if settings.wiki and (url := settings.retrieve_url):
             tools.append(RetrieveSearch(url, settings.top_k, settings.retrieve_timeout_s))
-        elif (paths.INDEX / "meta.json").is_file():
+        elif settings.wiki and (paths.INDEX / "meta.json").is_file():
             tools.append(LocalSearch(paths.INDEX, settings.top_k))
         if settings.web:
             from coa_core.tools.web.crawl import CrawlPage
@@ -48,6 +49,7 @@ class Runtime:
             tools.append(CrawlPage(settings.web, paths.CACHE, summariser))
         if settings.python:
             tools.append(PythonTool(self.sandbox))
+        tools += (CustomTool(tag, each) for tag, each in settings.custom.items())
         self.tools = Toolbox(tools, settings.max_observation_chars)
 
 
@@ -57,3 +59,12 @@ async def open_runtime(params: RuntimeParams, backend: BackendName) -> AsyncIter
         runtime = Runtime(params, host)
         await runtime.open_tools()
         yield runtime
+
+
+@asynccontextmanager
+async def open_chat(
+    model: str | Endpoint, backend: BackendName, hardware: Hardware, sampler: SamplerSettings
+) -> AsyncIterator[Chat]:
+    """One model, without tools."""
+    async with Host(backend, hardware, sampler) as host:
+        yield await host.open(model) if isinstance(model, str) else RemoteChat(model, paths.CACHE)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Self, get_args
 
 from coa_core.evaluation.attempts import Attempt, tagged
 from coa_core.programs.prompting import Continuing
-from coa_core.programs.teacher import Role, TeacherRun, TeacherSettings
+from coa_core.programs.teacher.run import TeacherRun
+from coa_core.programs.teacher.settings import Role, TeacherSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.stages.shared.params import ChatModel
 from coa_core.types import Chat, Problem, derive_seed
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 
 class TeacherParams(TeacherSettings):
     model: ChatModel
-    roles: dict[Role, ChatModel] = {}  # noqa: RUF012
+    """Plays every role that `roles` leaves out."""
+    roles: dict[Role, ChatModel] = {}
+    """Models for planner, searcher, coder, reader, reflector or verifier."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,9 @@ class Teacher:
                 models[role] = await runtime.chat(model)
         return cls(models, runtime.tools, params, seed)
 
-    async def __call__(self, problem: Problem) -> Attempt:
-        seed = derive_seed(self.seed, "teacher", problem.id)
-        run = TeacherRun(problem, self.models, self.tools, self.settings, seed)
+    async def __call__(self, problem: Problem, attempt: int = 0) -> Attempt:
+        seed = derive_seed(self.seed, "teacher", problem.id, attempt)
+        run = TeacherRun(problem, self.models, self.tools, self.settings, seed, attempt > 0)
         await run.solve()
         transcript = "".join(map(str, run.blocks))
         return Attempt(tagged(run.answer), False, run.session.usage, transcript, run.blocks)

@@ -22,8 +22,11 @@ class RunSettings(Settings):
     """Nothing here changes a result, so no stage reruns for it."""
 
     checkpoint_seconds: NonNegativeFloat = 120
+    """Between the checkpoints that training resumes from."""
     traces: NonNegativeInt = 10
+    """Episodes of each model that MLflow gets as traces."""
     node_launcher: tuple[str, ...] = ("srun", "--ntasks-per-node=1", "--kill-on-bad-exit")
+    """Starts a command once on each node."""
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -49,6 +52,7 @@ class Run:
         self.saved = saved  # where this very computation keeps what it resumes from
         self.id = uuid.uuid4().hex
         self.curve: list[dict[str, float]] = []
+        self.origins: Mapping[str, Any] = {}  # of the earlier stages' results, for the report
 
     def post(self, kind: str, **fields: Any) -> None:
         if rank() == 0:
@@ -67,9 +71,9 @@ class Run:
         return sum(point.get(name, 0) for point in self.curve)
 
     def table(self, name: str, table: pl.DataFrame) -> None:
-        path = paths.table(self.stage, name)
-        write_table(table, path)
-        self.attach(path)
+        if rank() == 0:
+            write_table(table, path := paths.table(self.stage, name))
+            self.attach(path)
 
     def attach(self, path: Path) -> None:
         self.post("artifact", file=path)

@@ -21,16 +21,27 @@ class WebSettings(Service):
     """For Serper, `url` and `api_key_env` default to its public service and SERPER_API_KEY."""
 
     provider: Literal["serper", "searxng"] = "serper"
+    """The search service."""
     url: str | None = None
+    """Its address. SearXNG needs one."""
     results: int = Field(default=5, ge=1, le=100)
-    max_urls: PositiveInt = 5  # in one `crawl_page` call
-    page_chars: PositiveInt = 8000  # of a page's text, for the model or the summariser
+    """For each query."""
+    max_urls: PositiveInt = 5
+    """In one `crawl_page` call."""
+    page_chars: PositiveInt = 8000
+    """Of a page's text, for the model or the summariser."""
     summary_tokens: PositiveInt = 400
-    timeout_s: PositiveFloat = 20.0  # for one try, redirects included
-    max_bytes: PositiveInt = 3_000_000  # of one reply, after decompression
+    """The length of a page's summary."""
+    timeout_s: PositiveFloat = 20.0
+    """For one try, from DNS look-up to last byte, redirects included."""
+    max_bytes: PositiveInt = 3_000_000
+    """Of one reply, after decompression. A larger one is refused."""
     retries: NonNegativeInt = 3
-    concurrency: PositiveInt = 8  # for each of the two tools
-    allow_hosts: tuple[str, ...] = ()  # `host` or `host:port`, exempt from the address guard
+    """After a lost connection, a time-out, or HTTP 408, 425, 429 or 5xx but 501."""
+    concurrency: PositiveInt = 8
+    """Requests at once, for each of the two tools."""
+    allow_hosts: tuple[str, ...] = ()
+    """`host` or `host:port`, exempt from the address guard."""
 
     @field_validator("allow_hosts")
     @classmethod

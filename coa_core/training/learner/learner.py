@@ -41,7 +41,12 @@ class Learner:
     """Under torchrun every process is given the whole batch, and computes a share of its packs."""
 
     def __init__(
-        self, model: Any, tokenizer: Any, settings: LearnerSettings, hardware: Hardware
+        self,
+        model: Any,
+        tokenizer: Any,
+        settings: LearnerSettings,
+        hardware: Hardware,
+        critic: bool = False,
     ) -> None:
         self.model, self.tokenizer = model, tokenizer
         self._settings, self._hardware = settings, hardware
@@ -54,26 +59,38 @@ class Learner:
         self.shard = rank() if self._sharded else 0  # which part of the weights is here
         plain = why_no_tree(model.config)
         self._pack = pack_plainly if plain else pack_trees
-        self._scorer: Any = (PlainScorer if plain else TreeScorer)(model).train()
+        head = weights.value_head(model) if critic else None
+        self._scorer: Any = (PlainScorer if plain else TreeScorer)(model, head).train()
         if settings.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
         if self._sharded:
             sharding.shard(self._scorer, world())
         else:
             self._scorer = self._accelerator.prepare(self._scorer)
-        self._trainable = [p for p in model.parameters() if p.requires_grad]
+        self._trainable = [p for p in self._scorer.parameters() if p.requires_grad]
         self._optimizer = torch.optim.AdamW(
             self._trainable, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
 
     @classmethod
-    def load(cls, source: str, settings: LearnerSettings, hardware: Hardware, seed: int) -> Self:
+    def load(
+        cls,
+        source: str,
+        settings: LearnerSettings,
+        hardware: Hardware,
+        seed: int,
+        critic: bool = False,
+        beside: Sequence["Learner"] = (),
+    ) -> Self:
+        """A critic scores each trained token with a value, in place of its log-probability.
+        An adapter shares its frozen weights with any learner `beside` it that has the same."""
         model = weights.load_trainable(source, settings.lora_rank, hardware, seed)
         if not _shards(settings):
             speed_up(model)
+            weights.share_frozen(model, [other.model for other in beside])
         if reason := why_no_tree(model.config):
             log.warning("%s is trained in padded batches, not prefix trees: %s.", source, reason)
-        learner = cls(model, load_tokenizer(base_of(source)), settings, hardware)
+        learner = cls(model, load_tokenizer(base_of(source)), settings, hardware, critic)
         learner._reload = partial(cls.load, source, settings, hardware, seed)
         return_freed_memory()
         return learner

@@ -1,4 +1,5 @@
-"""The log-probabilities of a pack's trained tokens, row after row."""
+"""A number for each of a pack's trained tokens, row after row: its log-probability, or with a
+value head the value of the state before it."""
 
 from functools import cache
 from typing import Any
@@ -18,9 +19,9 @@ CHUNK_LOGITS = 1 << 25  # 128 MB of float32 at a time, whatever the vocabulary a
 
 
 class TreeScorer(nn.Module):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, value_head: nn.Linear | None = None) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.value_head = model, value_head
         use_tree_attention(model)
 
     def forward(self, pack: Pack, temperature: float) -> Tensor:
@@ -34,10 +35,11 @@ class TreeScorer(nn.Module):
         ).last_hidden_state[0]
         pairs = zip(pack.rows, pack.branches, strict=True)
         nodes = np.concatenate([branch.path[np.array(row.trained) - 1] for row, branch in pairs])
+        before = torch.from_numpy(nodes).to(device)
+        if self.value_head:
+            return self.value_head(hidden[before].float())[:, 0].float()
         head = self.model.get_output_embeddings()
-        return target_logprobs(
-            head, hidden, torch.from_numpy(nodes).to(device), _targets(pack, device), temperature
-        )
+        return target_logprobs(head, hidden, before, _targets(pack, device), temperature)
 
     def _tiled(self, pack: Pack) -> Attend:
         tiles = plan_tiles(pack.branches, self.model.config, self.model.lm_head.weight)
@@ -120,9 +122,9 @@ def target_logprobs(
 class PlainScorer(nn.Module):
     """Any causal model, on a right-padded batch through its own forward pass."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, value_head: nn.Linear | None = None) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.value_head = model, value_head
 
     def forward(self, pack: Pack, temperature: float) -> Tensor:
         device = self.model.device
@@ -130,13 +132,13 @@ class PlainScorer(nn.Module):
         mask = pad_sequence([torch.ones_like(tokens) for tokens in inputs], batch_first=True)
         positions = torch.tensor([p - 1 for row in pack.rows for p in row.trained], device=device)
         rows = [index for index, row in enumerate(pack.rows) for _ in row.trained]
+        ids = pad_sequence(inputs, batch_first=True).to(device)
+        batch = {"input_ids": ids, "attention_mask": mask.to(device), "use_cache": False}
+        if self.value_head:
+            hidden = self.model.get_decoder()(**batch).last_hidden_state
+            return self.value_head(hidden[rows, positions].float())[:, 0].float()
         kept, column_of = positions.unique(return_inverse=True)
-        logits = self.model(
-            input_ids=pad_sequence(inputs, batch_first=True).to(device),
-            attention_mask=mask.to(device),
-            use_cache=False,
-            logits_to_keep=kept,
-        ).logits[rows, column_of]
+        logits = self.model(**batch, logits_to_keep=kept).logits[rows, column_of]
         logprobs = (logits.float() / temperature).log_softmax(-1)
         return logprobs.gather(1, _targets(pack, device)[:, None])[:, 0]
 

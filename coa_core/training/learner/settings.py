@@ -9,14 +9,23 @@ from coa_core.models.settings import require_positive
 @dataclass(frozen=True)
 class LearnerSettings:
     learning_rate: float
-    lora_rank: int | None = 16  # None trains all weights
+    """AdamW's. SFT warms it up and decays it."""
+    lora_rank: int | None = 16
+    """`null` trains all weights."""
     weight_decay: float = 0.0
+    """AdamW's."""
     max_grad_norm: float = 1.0
+    """A longer gradient is scaled down to it."""
     micro_batch_tokens: int = 512
+    """Bounds memory, and does not change the update."""
     gradient_checkpointing: bool = False
-    processes: int = 1  # on each node
+    """Less memory, for a second forward pass."""
+    processes: int = 1
+    """On each node, one a GPU."""
     nodes: int = 1
+    """Started by `run.node_launcher`."""
     strategy: Literal["ddp", "fsdp2"] = "ddp"
+    """`fsdp2` shards weights and optimiser."""
 
     def __post_init__(self) -> None:
         require_positive(self, "learning_rate", "max_grad_norm", "micro_batch_tokens")

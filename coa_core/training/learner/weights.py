@@ -1,6 +1,7 @@
 """Trainable models: loading one, copying one cheaply, saving one."""
 
 import copy
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,31 @@ def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed:
     return model
 
 
+def value_head(model: Any) -> nn.Linear:
+    """It takes the place of the model's own head, and starts at 0."""
+    unused = model.get_output_embeddings().weight
+    if unused is not model.get_input_embeddings().weight:
+        unused.requires_grad_(False)
+    head = nn.Linear(unused.shape[1], 1, device=unused.device)
+    for weight in head.parameters():
+        nn.init.zeros_(weight)
+    return head
+
+
 def fork(model: Any) -> Any:
     """A model with trainable weights of its own, over the same copy of the frozen ones."""
     return copy.deepcopy(model, {id(p): p for p in model.parameters() if not p.requires_grad})
+
+
+def share_frozen(model: Any, others: Sequence[Any]) -> None:
+    for other in others:
+        adapters = isinstance(model, PeftModel) and isinstance(other, PeftModel)
+        if adapters and other.config.name_or_path == model.config.name_or_path:
+            theirs = {n: p for n, p in other.named_parameters() if not p.requires_grad}
+            for name, weight in model.named_parameters():
+                if not weight.requires_grad and name in theirs:
+                    weight.data = theirs[name].data
+            return
 
 
 def save(model: Any, tokenizer: Any, folder: Path, state: dict[str, Tensor] | None) -> None:

@@ -1,52 +1,10 @@
-"""What each of the teacher's agents is told. A request ends in a cue, for small models' sake."""
+"""For small models, which follow terse examples. A request ends in a cue."""
 
-from coa_core.programs.prompting import Prompt
+from coa_core.programs.templates import Template
 
-
-def _prompt(instruction: str, form: str, *examples: tuple[str, ...]) -> Prompt:
-    """An example is the values for `form`, then the reply."""
-    return Prompt(instruction, tuple((form.format(*e[:-1]), e[-1]) for e in examples), form)
-
-
-_AGENTS = {
-    "search": "search (looks up one fact)",
-    "open": "open (reads a web page that a search has found)",
-    "code": "code (runs Python)",
-    "think": "think (concludes from earlier results)",
-}
-_SEARCH_PLANS = (
-    (
-        "Where did the director of Jaws study?",
-        "1. search: Who directed Jaws?\n2. search: Where did #1 study?",
-    ),
-    (
-        "Which is older, Ajax or Celtic?",
-        "1. search: When was Ajax founded?\n2. search: When was Celtic founded?\n"
-        "3. think: Which is older, Ajax (#1) or Celtic (#2)?",
-    ),
-)
-_CODE_PLANS = (
-    ("A bus takes 48 people. How many fit in 17 buses?", "1. code: Compute it."),
-    ("Write a Python function flip(s) that reverses s.", "1. code: Write it."),
-    (
-        "Pens cost 3 dollars. Sam buys 12 and a 9 dollar bag. What is the bill?",
-        "1. code: Compute it.",
-    ),
-)
-
-
-def planner(agents: list[str], factual: bool) -> Prompt:
-    return _prompt(
-        "Break the task into the fewest numbered steps, one a line. Do not solve it. A step starts "
-        f"with its agent: {', '.join(_AGENTS[agent] for agent in agents)}. #1 is step 1's result.",
-        "Task: {}\nPlan:",
-        *(_SEARCH_PLANS if factual else _CODE_PLANS),
-    )
-
-
-CHAIN_PLANNER = _prompt(
+_PLANNER = Template.of(
     "Rewrite each question with a letter for every link, down to the name.",
-    "Question: {}\nRewritten:",
+    "Question: {question}\nRewritten:",
     (
         "In which city was the director of Jaws born?",
         "In which city was X born? X is the director of Y. Y is Jaws.",
@@ -77,23 +35,23 @@ CHAIN_PLANNER = _prompt(
     ),
 )
 
-SEARCHER = _prompt(
+_SEARCHER = Template.of(
     "Write a search query: the name that the question is about.",
-    "Question: {}\nQuery:",
+    "Question: {goal}\nQuery:",
     ("In which city was Ada Lovelace buried?", "Ada Lovelace"),
     ("the translator of The Name of the Rose", "The Name of the Rose"),
     ("Which sea borders North Jutland?", "North Jutland"),
     ("the city where Ford Motors is based", "Ford Motors"),
 )
 
-BROWSER = _prompt(
+_BROWSER = Template.of(
     "Reply with the one URL in the text that is most likely to answer the question.",
-    "Text: {}\nQuestion: {}\nURL:",
+    "Text: {text}\nQuestion: {goal}\nURL:",
 )
 
-READER = _prompt(
+_READER = Template.of(
     "Answer from the text, with the name or value alone.",
-    "Text: {}\nQuestion: {}\nAnswer:",
+    "Text: {text}\nQuestion: {goal}\nAnswer:",
     (
         "Nokia Bell has its plant in Espoo and was set up by Rita Moss.\n"
         "Nokia Tyres was founded by Paolo Pompei and has its plant in Dayton.",
@@ -126,9 +84,9 @@ READER = _prompt(
     ),
 )
 
-CALCULATOR = _prompt(
+_CALCULATOR = Template.of(
     "Write Python that prints the answer. Reply with the code alone.",
-    "Problem: {}\nPython:",
+    "Problem: {question}\nPython:",
     ("A bus takes 48 people. How many people fit in 17 buses?", "print(48 * 17)"),
     (
         "Sam buys 12 pens at 35 cents each and pays 90 cents for a bag. What is the total?",
@@ -152,9 +110,9 @@ CALCULATOR = _prompt(
     ),
 )
 
-PROGRAMMER = _prompt(
+_PROGRAMMER = Template.of(
     "Write the Python code, then try it once with print. Reply with the code alone.",
-    "Task: {}\nPython:",
+    "Task: {question}\nPython:",
     (
         "Write a Python function half(n) that returns n divided by 2, minus 1.",
         "def half(n):\n    return n / 2 - 1\nprint(half(8))",
@@ -169,10 +127,10 @@ PROGRAMMER = _prompt(
     ),
 )
 
-REFLECTOR = _prompt(
+_REFLECTOR = Template.of(
     "Review each piece of work. It is Done, or Failed if a result is missing, an error, or at odds "
     "with another.",
-    "{}\nStatus:",
+    "{notes}\nStatus:",
     ("Who is the coach of Ajax?\nResult: Ben Vos", "Done"),
     ("print(9150 * 275)\nResult: 2516250", "Done"),
     ("print(48 * n)\nResult: NameError: name 'n' is not defined", "Failed"),
@@ -181,15 +139,15 @@ REFLECTOR = _prompt(
         "Where is Bayer Works based?\nResult: North Elberfeld",
         "Done",
     ),
-    ("Who designed Wembley?\nResult: not mentioned", "Failed"),
+    ("Who designed Wembley?\nResult: Perth (not in the text)", "Failed"),
     ("def half(n):\n    return n / 2\nprint(half(8))\nResult: 4.0", "Done"),
     ("Which lake is near Orillia?\nResult: Simcoe", "Done"),
 )
 
-VERIFIER = _prompt(
+_VERIFIER = Template.of(
     "Score how well the evidence supports the answer, from 1 (not at all) to 4 (fully). "
     "Reply with the digit alone.",
-    "Evidence: {}\nTask: {}\nAnswer: {}\nScore (1-4):",
+    "Evidence: {evidence}\nTask: {question}\nAnswer: {answer}\nScore (1-4):",
     ("Ajax is coached by Ben Vos.", "Who coaches Ajax?", "Ben Vos", "4"),
     ("Wembley is in London.", "Who designed Wembley?", "unknown", "1"),
     ("print(950 - 275)\nResult: 675", "What is 950 less 275?", "675", "4"),
@@ -201,3 +159,57 @@ VERIFIER = _prompt(
         "4",
     ),
 )
+
+_CODE_PLANNER = Template.of(
+    "Break the task into the fewest numbered steps, one a line. Do not solve it. A step starts "
+    "with its agent. #1 is step 1's result.",
+    "Task: {question}\nPlan:",
+    ("A bus takes 48 people. How many fit in 17 buses?", "1. code: Compute it."),
+    ("Write a Python function flip(s) that reverses s.", "1. code: Write it."),
+    (
+        "Pens cost 3 dollars. Sam buys 12 and a 9 dollar bag. What is the bill?",
+        "1. code: Compute it.",
+    ),
+)
+
+_REPAIRER = Template.of(
+    "Mend the code, so that it runs and does the task. Reply with the code alone.",
+    "Task: {question}\nPython: {code}\nError: {error}\nMended:",
+    (
+        "A bus takes 48 people. How many people fit in 17 buses?",
+        "print(48 * n)",
+        "NameError: name 'n' is not defined",
+        "print(48 * 17)",
+    ),
+    (
+        "Write a Python function top(xs) that returns the largest number in xs.",
+        "def top(xs):\n    return max(xs)\nprint(top(4))",
+        "TypeError: 'int' object is not iterable",
+        "def top(xs):\n    return max(xs)\nprint(top([4, 9]))",
+    ),
+    (
+        "Ann has 1,400 dollars and spends 250. How much is left?",
+        "print(1400 dollars - 250)",
+        "SyntaxError: invalid syntax",
+        "print(1400 - 250)",
+    ),
+)
+
+_OPERATOR = Template.of(
+    "Write the input for the tool, and nothing else.", "Tool: {tool}\nQuestion: {goal}\nInput:"
+)
+
+PROMPTS = {
+    "planner": _PLANNER,
+    "code_planner": _CODE_PLANNER,
+    "searcher": _SEARCHER,
+    "browser": _BROWSER,
+    "operator": _OPERATOR,
+    "reader": _READER,
+    "thinker": _READER,
+    "calculator": _CALCULATOR,
+    "programmer": _PROGRAMMER,
+    "repairer": _REPAIRER,
+    "reflector": _REFLECTOR,
+    "verifier": _VERIFIER,
+}

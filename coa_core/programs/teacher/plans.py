@@ -15,8 +15,32 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_NUMBERED = re.compile(r"^\W*\d+\W+(search|open|code|think)\W*?:[\s*]*(\S.*)$", re.I | re.M)
+from coa_core.rollouts.toolbox import Toolbox
+
+_NUMBERED = re.compile(r"^\W*\d+\W+([a-z]\w*)\W*?:[\s*]*(\S.*)$", re.I | re.M)
 _DEFINITION = re.compile(r"(?<=[.?]) ([V-Z]) is ")
+_BUILT_IN = {
+    "wiki_search": ("search", "looks up one fact in an encyclopaedia"),
+    "web_search": ("web", "searches the web for one fact"),
+    "crawl_page": ("open", "reads a web page that a search has found"),
+    "code": ("code", "runs Python"),
+}
+
+
+class Worker(NamedTuple):
+    tag: str  # of its tool
+    duty: str
+
+
+def agents_of(tools: Toolbox) -> dict[str, Worker]:
+    """By the names that plans use. A user's tool goes by its tag."""
+    agents = {}
+    for tool in tools:
+        name, duty = _BUILT_IN.get(tool.tag, (tool.tag, tool.description))
+        agents[name] = Worker(tool.tag, duty)
+    if "web" in agents and "search" not in agents:
+        agents["search"] = agents.pop("web")
+    return agents | {"think": Worker("", "concludes from earlier results")}
 
 
 class Step(NamedTuple):
@@ -37,6 +61,8 @@ def read_plan(text: str) -> list[Step]:
     goals, letters = [part.rstrip(".") for part in parts[::2]], parts[1::2]
     if not letters:
         return [Step("search", goals[0])]
+    if re.search(r"\b[V-Z]\Z", goals[-1]):  # the chain never reaches a name
+        return []
     steps: list[Step] = []
     known = goals.pop()
     for goal, letter in zip(reversed(goals), reversed(letters), strict=True):

@@ -1,0 +1,72 @@
+"""`coa ask`: one question, streamed to the terminal, or a file of them as JSON Lines."""
+
+import asyncio
+import json
+import re
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from coa_core.data.files.questions import read_questions
+from coa_core.errors import Outage, UserError
+from coa_core.progress import progress
+from coa_core.types import Problem
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # which could drive the terminal
+_AT_ONCE = 64
+
+
+def ask(question: str, model: str | None, options: dict[str, Any]) -> None:
+    """The work goes to standard error, and the answer alone to standard output."""
+    from coa_core.commands.assistant import open_assistant
+
+    def show(text: str, by_model: bool) -> None:
+        text = re.sub(r"(?<=>)(?=<\w)", "\n", _plain(text))
+        dimmed = f"\x1b[2m{text}\x1b[0m" if sys.stderr.isatty() else text
+        print(text if by_model else f"\n{dimmed}\n", end="", file=sys.stderr, flush=True)
+
+    async def run() -> str | None:
+        async with open_assistant(model) as assistant:
+            return (await assistant.ask(question, on_text=show, **options)).text
+
+    answer = asyncio.run(run())
+    print(file=sys.stderr)
+    if answer is None:
+        sys.exit("coa: the model gave no answer.")
+    print(_plain(answer))
+
+
+def ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
+    """In file order. A question that fails gets a line with `error`, and the rest go on."""
+    problems = read_questions(path)
+
+    from coa_core.commands.assistant import Assistant, open_assistant
+
+    async def line(assistant: Assistant, problem: Problem) -> dict[str, Any]:
+        asked = {"id": problem.id, "question": problem.question}
+        given: dict[str, Any] = {"domain": problem.domain, "kind": problem.kind} | options
+        try:
+            found = asdict(await assistant.ask(problem.question, **given))
+        except (Outage, UserError) as error:
+            return asked | {"answer": None, "error": str(error)}
+        return asked | {"answer": found.pop("text")} | found
+
+    async def run() -> int:
+        failed = 0
+        async with open_assistant(model) as assistant:
+            with progress("ask", len(problems)) as bar:
+                for start in range(0, len(problems), _AT_ONCE):
+                    part = problems[start : start + _AT_ONCE]
+                    for record in await asyncio.gather(*(line(assistant, each) for each in part)):
+                        print(json.dumps(record), flush=True)
+                        failed += "error" in record
+                    bar.update(len(part))
+        return failed
+
+    if failed := asyncio.run(run()):
+        raise Outage(f"{failed} of {len(problems)} questions failed. Their lines have `error`.")
+
+
+def _plain(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text)

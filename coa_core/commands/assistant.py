@@ -1,0 +1,180 @@
+"""A checkpoint or a saved team that answers new questions, with the workspace's tools."""
+
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from coa_core.commands.check import read_params
+from coa_core.errors import UserError
+from coa_core.evaluation.assignment import ALL
+from coa_core.evaluation.attempts import Attempt, attempt_of
+from coa_core.evaluation.teamwork import Caller
+from coa_core.graders.answers import final_answer
+from coa_core.models.host import LocalModel
+from coa_core.programs.agent import Agent, AgentSettings
+from coa_core.programs.streaming import Listener, Streaming
+from coa_core.rollouts.toolbox import Toolbox
+from coa_core.stages.shared import paths
+from coa_core.stages.shared.checkpoints import OWN, Checkpoint, checkpoint_named, read_checkpoints
+from coa_core.stages.shared.members import open_members
+from coa_core.stages.shared.runtime import open_runtime
+from coa_core.stages.shared.saved_team import SavedTeam, program_of
+from coa_core.types import Chat, Kind, Message, Problem, Reply, Sampling, derive_seed
+
+AGENT_FILE = "coa_agent.json"  # in an exported folder
+BEST_TEAM = paths.ARTIFACTS / "xmas_design" / "team.json"
+TOO_LONG = "The question does not fit the context. Shorten it, or raise sampler.context_tokens."
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str | None  # None if the model gave no answer
+    transcript: str
+    truncated: bool
+    prompt_tokens: int
+    generated_tokens: int
+    tool_calls: int
+
+
+@dataclass(frozen=True)
+class Query:
+    question: str
+    listener: Listener
+    temperature: float | None
+    seed: int
+    max_tokens: int | None
+    domain: str
+    kind: Kind
+
+
+class _Solver(Protocol):
+    async def __call__(self, query: Query) -> Attempt: ...
+
+
+class Assistant:
+    def __init__(self, solver: _Solver, context_tokens: int) -> None:
+        self._solver, self._most_chars = solver, 16 * context_tokens
+
+    async def ask(
+        self,
+        question: str,
+        *,
+        on_text: Listener | None = None,
+        temperature: float | None = None,
+        seed: int = 0,
+        max_tokens: int | None = None,
+        domain: str = ALL,
+        kind: Kind = "text",
+    ) -> Answer:
+        """`on_text(text, by_model)` hears the work as it is done. An agent is greedy by default,
+        and a team as it was tested. `domain` picks a team's roles, and `kind` how it counts votes.
+        """
+        if not question.strip():
+            raise UserError("The question is empty.")
+        if len(question) > self._most_chars:
+            raise UserError(TOO_LONG)
+        heard: list[str] = []
+
+        def listener(text: str, by_model: bool) -> None:
+            heard.append(text)
+            if on_text and text:
+                on_text(text, by_model)
+
+        done = await self._solver(
+            Query(question, listener, temperature, seed, max_tokens, domain, kind)
+        )
+        text, usage = final_answer(done.response or ""), done.usage
+        counts = (usage.prompt_tokens, usage.generated_tokens, usage.tool_calls)
+        return Answer(text, "".join(heard), done.truncated, *counts)
+
+
+@dataclass(frozen=True)
+class _Alone:
+    model: LocalModel
+    tools: Toolbox
+    limits: AgentSettings
+    distilled: bool
+
+    async def __call__(self, query: Query) -> Attempt:
+        most = min(query.max_tokens or self.limits.max_tokens, self.limits.max_tokens)
+        limits = self.limits.model_copy(update={"max_tokens": most})
+        agent = Agent(Streaming(self.model, query.listener), self.tools, limits, self.distilled)
+        rollout = await agent.run(query.question, query.temperature or 0.0, query.seed)
+        if not rollout.episode.written:
+            raise UserError(TOO_LONG)
+        return attempt_of(rollout)
+
+
+@dataclass(frozen=True)
+class _Heard:
+    model: Chat
+    label: str
+    listener: Listener
+
+    async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
+        reply = await self.model.reply(messages, settings)
+        self.listener(f"[{self.label}] {reply.text.strip()}\n", True)
+        return reply
+
+
+@dataclass(frozen=True)
+class _Together:
+    team: SavedTeam
+    members: Mapping[str, Chat]
+
+    async def __call__(self, query: Query) -> Attempt:
+        xmas, roles = self.team.xmas, self.team.roles.get(query.domain, self.team.roles[ALL])
+        heat = xmas.temperature if query.temperature is None else query.temperature
+        caller = Caller(min(query.max_tokens or xmas.max_tokens, xmas.max_tokens), heat, query.seed)
+        heard = {
+            f: _Heard(self.members[name], f"{f}: {name}", query.listener)
+            for f, name in roles.items()
+        }
+        problem = Problem(
+            str(derive_seed(query.question)), query.question, query.kind, query.domain
+        )
+        return await caller.together(
+            program_of(self.team.program, self.team.options), heard, problem
+        )
+
+
+def find_checkpoint(model: str | None, student: str) -> Checkpoint:
+    """By default the last one that this workspace has trained."""
+    made = [stage for stage in OWN if (paths.ARTIFACTS / stage / "models.json").is_file()]
+    if model is None and not made:
+        raise UserError("Nothing is trained here yet. Run `dvc repro`, or name a model.")
+    if (model := model or made[-1]) in OWN:
+        return checkpoint_named(model)
+    for checkpoint in (each for stage in made for each in read_checkpoints(stage)):
+        if Path(checkpoint.source).resolve() == Path(model).resolve():
+            return checkpoint
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return Checkpoint(model, bool(json.loads(Path(model, AGENT_FILE).read_text())["distilled"]))
+    return Checkpoint(student if model == "base" else model, distilled=False)
+
+
+@asynccontextmanager
+async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assistant]:
+    """In the workspace that is the current folder. `model` is base, sft, rl or comas; a model's
+    folder or Hugging Face name; `team` for the one that X-MAS saved; or a team's .json file."""
+    everything: dict[str, Any] = read_params()
+    name = None if model is None else str(BEST_TEAM if model == "team" else model)
+    team = SavedTeam.read(Path(name)) if name and name.endswith(".json") else None
+    params = everything["xmas_design" if team else "evaluate"]
+    backend = (params.xmas_design if team else params.evaluate).backend
+    free = replace(params.sampler, deterministic=False)  # so that the event loop stays free
+    params = params.model_copy(update={"sampler": free} | ({"xmas": team.xmas} if team else {}))
+    checkpoint = None if team else find_checkpoint(name, params.student)
+    async with open_runtime(params, backend) as runtime:
+        solver: _Solver
+        if team:
+            solver = _Together(
+                team, await open_members(params, runtime, sorted(team.names), live=True)
+            )
+        elif checkpoint:
+            opened = await runtime.host.open(checkpoint.source)
+            solver = _Alone(opened, runtime.tools, params.agent, checkpoint.distilled)
+        yield Assistant(solver, free.context_tokens)

@@ -1,0 +1,69 @@
+"""What `coa serve` reads of a request. A field that it could not honour is refused."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, PositiveInt, model_validator
+
+from coa_core.types import Kind
+
+
+class _Text(BaseModel):
+    type: Literal["text"]
+    text: str
+
+
+class _Message(BaseModel):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[_Text]
+
+    @property
+    def text(self) -> str:
+        return (
+            self.content
+            if isinstance(self.content, str)
+            else "\n".join(p.text for p in self.content)
+        )
+
+
+class _StreamOptions(BaseModel):
+    include_usage: bool = False
+
+
+class ChatRequest(BaseModel, extra="allow"):
+    messages: list[_Message] = Field(min_length=1)
+    stream: bool | None = False
+    stream_options: _StreamOptions | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
+    seed: int | None = None
+    max_tokens: PositiveInt | None = None
+    max_completion_tokens: PositiveInt | None = None
+    n: Literal[1] | None = 1
+    domain: str | None = None  # these two are ours, for teams
+    kind: Kind | None = None
+
+    @model_validator(mode="after")
+    def _can_be_served(self) -> Self:
+        if self.messages[-1].role != "user":
+            raise ValueError("the last message must be the user's")
+        extra = self.model_extra or {}
+        for name in ("tools", "functions", "stop", "logprobs", "logit_bias"):
+            if extra.get(name):
+                raise ValueError(
+                    f"`{name}` is not supported: the agent runs its own tools and stops"
+                )
+        if extra.get("response_format") not in (None, {"type": "text"}):
+            raise ValueError("`response_format` is not supported")
+        return self
+
+    @property
+    def question(self) -> str:
+        """The agent works in one turn, so earlier messages come before the question as text."""
+        *earlier, last = self.messages
+        return "".join(f"{each.role.capitalize()}: {each.text}\n\n" for each in earlier) + last.text
+
+    @property
+    def options(self) -> dict[str, Any]:
+        given = self.model_dump(
+            include={"temperature", "seed", "domain", "kind"}, exclude_none=True
+        )
+        return given | {"max_tokens": self.max_completion_tokens or self.max_tokens}

@@ -1,0 +1,81 @@
+"""Checks of the sandbox, the disk and memory. Sizes are estimates from the models' shapes."""
+
+import shutil
+from functools import cache
+
+import psutil
+import torch
+from transformers import AutoModelForCausalLM
+
+from coa_core.commands.doctor.needs import Caution, Needs
+from coa_core.errors import UserError
+from coa_core.models.loading import base_of, device_of, dtype_of, load_config
+from coa_core.sandbox.runner import Sandbox
+
+_GB = 1e9
+_LORA_SHARE = 0.04  # of a model's weights at rank 16, at the most
+
+
+async def sandbox(needs: Needs) -> str:
+    box = Sandbox(needs.params["rl"].sandbox)
+    run = await box.run("print(6 * 7)")
+    if run.stdout.strip() != "42":
+        raise UserError(
+            f"Python does not run ({run.failure}). Raise sandbox.memory_mb or timeout_s."
+        )
+    if not box.isolated:
+        raise Caution("code runs with weak confinement. Install bubblewrap: apt install bubblewrap")
+    return "Python runs under bubblewrap"
+
+
+async def disk(needs: Needs) -> str:
+    """Trained weights are kept as output, in DVC's cache, and with Adam's in two checkpoints."""
+    learners = 2 + len(needs.own("comas").peers)
+    sizes = [8 * 4 * _trainable(source, needs) for source in needs.trained]
+    needed, free = 0.5 * _GB + learners * max(sizes, default=0), shutil.disk_usage(".").free
+    found = (
+        f"{free / _GB:.0f} GB are free, and the run needs about {needed / _GB:.1f} beside downloads"
+    )
+    if free < needed:
+        raise UserError(f"{found}. Free some space, or move the workspace.")
+    return found
+
+
+async def memory(needs: Needs) -> str:
+    shared = needs.params["rl"]
+    device, width = device_of(shared.hardware), dtype_of(shared.hardware).itemsize
+    free = (
+        torch.cuda.mem_get_info(device)[0]
+        if device.type == "cuda"
+        else psutil.virtual_memory().available
+    )
+    sizes = {"Python": 0.0}
+    for source in needs.local:
+        config = load_config(base_of(source)).get_text_config()
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        cached = 2 * config.num_hidden_layers * heads * head * shared.sampler.cache_tokens
+        sizes[source] = width * (weights_of(source) + cached)
+        if learner := needs.trained.get(source):
+            shards = learner.processes * learner.nodes if learner.strategy == "fsdp2" else 1
+            sizes[source] += (width * weights_of(source) + 16 * _trainable(source, needs)) / shards
+    largest = max(sizes, key=sizes.__getitem__)
+    needed = sizes[largest] + 1.5 * _GB
+    found = f"{free / _GB:.0f} GB are free on the {device.type}"
+    found += f", and {largest} needs about {needed / _GB:.1f}"
+    if free < needed:
+        raise UserError(
+            f"{found}. Lower sampler.cache_tokens, or use LoRA, fsdp2 or a smaller model."
+        )
+    return found
+
+
+def _trainable(source: str, needs: Needs) -> float:
+    rank = needs.trained[source].lora_rank
+    return weights_of(source) * (min(1, _LORA_SHARE * rank / 16) if rank else 1)
+
+
+@cache
+def weights_of(source: str) -> int:
+    with torch.device("meta"):
+        return AutoModelForCausalLM.from_config(load_config(base_of(source))).num_parameters()

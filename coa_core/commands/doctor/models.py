@@ -1,0 +1,97 @@
+"""Checks of a local model: the faults that would train on the wrong tokens without any error."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+import torch
+from transformers import GenerationConfig
+
+from coa_core.commands.doctor.machine import weights_of
+from coa_core.commands.doctor.needs import Caution, Needs
+from coa_core.errors import UserError
+from coa_core.models.host import Host
+from coa_core.models.loading import base_of, dtype_of, load_tokenizer
+from coa_core.models.rendering import Renderer
+from coa_core.models.settings import BackendName
+from coa_core.programs.agent_prompts import agent_messages
+from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.tags import Block
+from coa_core.training.learner.learner import Learner
+from coa_core.training.learner.packing import Row
+from coa_core.training.learner.settings import LearnerSettings
+from coa_core.types import Sampling
+
+_MESSAGES = agent_messages("What is 6 times 7?", ["code"], shown=None)
+_BLOCKS = [Block("code", "print(6 * 7)"), Block("observation", "42"), Block("answer", "42")]
+_MEND = "Mend chat_template.jinja in a copy of the model's folder, or use another model."
+_SMALL = 1e9  # weights. A larger model is loaded only if it will be trained.
+
+
+@cache
+def _codec(source: str) -> Renderer:
+    return Renderer(load_tokenizer(base_of(source)))
+
+
+async def template(source: str) -> str:
+    codec = _codec(source)
+    prompt = codec.prompt(_MESSAGES)
+    if not all(message["content"] in codec.decode(prompt) for message in _MESSAGES):
+        raise UserError(f"The chat template of {source} drops or alters messages. {_MEND}")
+    return f"keeps the system prompt and the question, in {len(prompt)} tokens"
+
+
+async def stop_tokens(source: str) -> str:
+    codec, usual = _codec(source), None
+    if codec.end is None:
+        raise UserError(f"{source} has no token that ends a turn. Set its tokenizer's eos_token.")
+    if codec.finish(codec.encode(str(_BLOCKS[0])), ["</code>"]) != "stop":
+        raise UserError(f"The tokenizer of {source} cannot write </code>. Use another model.")
+    with suppress(OSError):
+        usual = GenerationConfig.from_pretrained(base_of(source)).eos_token_id
+    name = load_tokenizer(base_of(source)).convert_ids_to_tokens(codec.end)
+    if usual is not None and codec.end not in (usual if isinstance(usual, list) else [usual]):
+        raise Caution(
+            f"a turn ends with {name}, which other programs will not stop at. Add {codec.end} to "
+            "eos_token_id in its generation_config.json."
+        )
+    return f"a turn ends with {name}, and a tool call at its closing tag"
+
+
+async def loss_mask(source: str) -> str:
+    codec = _codec(source)
+    episode = Episode.replay(codec, _MESSAGES, _BLOCKS)
+    pieces = [(text.strip(), own) for text, own in episode.pieces(codec)]
+    if pieces != [(str(block), block.tag != "observation") for block in _BLOCKS]:
+        raise UserError(
+            f"The tokenizer of {source} does not give tagged text back. Use another model."
+        )
+    lines = [f"{'trained' if own else 'masked '}  {text}" for text, own in pieces]
+    return (
+        "\n".join(
+            ["on one example", f"masked   ({episode.prompt_length} tokens of prompt)", *lines]
+        )
+        + " (and the end token)"
+    )
+
+
+async def agreement(needs: Needs, source: str) -> str:
+    if source not in needs.trained and weights_of(source) > _SMALL:
+        return "not checked, since this large model is never trained"
+    shared, rl = needs.params["rl"], needs.own("rl")
+    backend: BackendName = rl.backend if source in needs.trained else "torch"
+    settings = replace(needs.trained.get(source, LearnerSettings(1e-5)), processes=1, nodes=1)
+    small = replace(shared.sampler, cache_tokens=shared.sampler.context_tokens)
+    async with Host(backend, shared.hardware, small) as host:
+        policy = await host.open(source)
+        episode = Episode.start(policy.tokens, _MESSAGES)
+        await episode.generate(policy, Sampling(12, rl.temperature))
+    learner = Learner.load(source, settings, shared.hardware, 0)
+    (learnt,) = learner.logprobs([Row(episode.tokens, episode.written)], rl.temperature)
+    gap = max(abs(a - b) for a, b in zip(learnt, episode.logprobs, strict=True))
+    found = f"their log-probabilities differ by up to {gap:.1e} on {len(learnt)} tokens"
+    if gap > (1e-2 if dtype_of(shared.hardware) == torch.float32 else 0.5):
+        raise UserError(
+            f"{found}. Give both the same weights and dtype, or set rl.backend to torch."
+        )
+    return found

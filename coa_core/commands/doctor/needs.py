@@ -1,0 +1,78 @@
+"""What the stages that are switched on will use."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from coa_core.models.remote import Endpoint
+from coa_core.stages.shared.checkpoints import OWN
+from coa_core.training.learner.settings import LearnerSettings
+
+
+class Caution(Exception):
+    """A finding that need not stop a run."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    params: Mapping[str, Any]  # by stage
+
+    def own(self, stage: str) -> Any:
+        return getattr(self.params[stage], stage)
+
+    @cached_property
+    def trained(self) -> dict[str, LearnerSettings]:
+        """Each model that is trained, with the settings of its first stage."""
+        student, comas = self.params["sft"].student, self.own("comas")
+        stages = [self.own(stage) for stage in ("sft", "rl") if self.own(stage).enabled]
+        found = {student: stages[0].learner} if stages else {}
+        for peer in comas.peers if comas.enabled else ():
+            found.setdefault(
+                student if peer.model == "rl" else peer.model, peer.learner(comas.learner)
+            )
+        return found
+
+    @cached_property
+    def local(self) -> list[str]:
+        named = (
+            model for _, model in self._models() if isinstance(model, str) and model not in OWN
+        )
+        return list(dict.fromkeys([*self.trained, *named]))
+
+    @cached_property
+    def endpoints(self) -> dict[str, tuple[Endpoint, str]]:
+        """With the key, where a model list gives it."""
+        found: dict[Endpoint, tuple[str, str]] = {}
+        for name, model in self._models():
+            if isinstance(model, Endpoint):
+                found.setdefault(model, (name, ""))
+            for number, each in enumerate(model, 1) if isinstance(model, list) else ():
+                found.setdefault(each.endpoint, (f"{name}, replica {number}", each.key))
+        return {name: (endpoint, key) for endpoint, (name, key) in found.items()}
+
+    @property
+    def plugins(self) -> dict[str, str]:
+        tools, teams = self.params["rl"].tools.custom, self.own("xmas_design").custom
+        found = {f"tools.custom.{name}": each.path for name, each in tools.items()}
+        found |= {f"xmas_design.custom.{name}": each.path for name, each in teams.items()}
+        return found | (
+            {"rl.reward": self.own("rl").reward} if ":" in self.own("rl").reward else {}
+        )
+
+    def _models(self) -> Iterator[tuple[str, Any]]:
+        shared, evaluate = self.params["evaluate"], self.own("evaluate")
+        if self.own("generate").enabled or "teacher" in evaluate.models:
+            yield "teacher.model", shared.teacher.model
+            yield from ((f"teacher.roles.{role}", m) for role, m in shared.teacher.roles.items())
+        if set(evaluate.models) - {"teacher"}:
+            yield "student", shared.student
+        yield "judge", shared.judge
+        yield "tools.summariser", shared.tools.summariser
+        yield "filter.instruction_checker", self.own("filter").instruction_checker
+        yield "evaluate.scaling.selector", evaluate.scaling and evaluate.scaling.selector
+        bare = self.own("rl").selection.without_tools
+        yield "rl.selection.without_tools.model", bare and bare.model
+        if self.own("xmas_bench").enabled:
+            members = self.params["xmas_bench"].xmas.members
+            yield from ((f"xmas.pool.{name}", model) for name, model in members.items())

@@ -1,0 +1,66 @@
+"""Runs the checks, and prints a line for each."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import Any
+
+from coa_core.commands.check import read_params, refuse_leftover_overrides
+from coa_core.commands.doctor import machine, models, services
+from coa_core.commands.doctor.needs import Caution, Needs
+from coa_core.errors import Outage, UserError
+
+Check = Callable[[], Awaitable[str]]  # says what it found, or raises with the fix
+
+
+def doctor() -> None:
+    refuse_leftover_overrides()
+    params: dict[str, Any] = read_params()
+    _say("ok", "params", "valid for every stage")
+    if failed := asyncio.run(_run(_checks(Needs(params)))):
+        raise UserError(f"{failed} of the checks failed. Mend them, and run `coa doctor` again.")
+
+
+def _checks(needs: Needs) -> Iterator[tuple[str, Check]]:
+    for name, source in needs.params["prepare"].data.sources.items():
+        yield f"data {name}", partial(services.data, source)
+    for key, path in needs.plugins.items():
+        yield key, partial(services.plugin, key, path)
+    for name, (endpoint, key) in needs.endpoints.items():
+        yield f"endpoint {name}", partial(services.endpoint, endpoint, key)
+    tools = needs.params["rl"].tools
+    if tools.wiki and tools.retrieve_url:
+        yield "retrieve server", partial(services.retrieve, tools)
+    if tools.web:
+        yield "web search", partial(services.web, tools.web)
+    if os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http"):
+        yield "MLflow", services.mlflow
+    yield "sandbox", partial(machine.sandbox, needs)
+    for source in needs.local:
+        yield f"template of {source}", partial(models.template, source)
+        yield f"stop tokens of {source}", partial(models.stop_tokens, source)
+        yield f"loss mask of {source}", partial(models.loss_mask, source)
+    yield "disk", partial(machine.disk, needs)
+    yield "memory", partial(machine.memory, needs)
+    for source in needs.local:
+        yield f"sampler and learner of {source}", partial(models.agreement, needs, source)
+
+
+async def _run(checks: Iterator[tuple[str, Check]]) -> int:
+    failures: list[str] = []
+    for name, check in checks:
+        try:
+            _say("ok", name, await check())
+        except Caution as caution:
+            _say("warn", name, str(caution))
+        except (UserError, Outage) as error:
+            if str(error) not in failures:  # one missing model would fail five checks
+                failures.append(str(error))
+                advice = "\nStart the service, or mend its address." * isinstance(error, Outage)
+                _say("FAIL", name, f"{error}{advice}")
+    return len(failures)
+
+
+def _say(status: str, name: str, text: str) -> None:
+    print(f"{status:<5}{name}: {text}".replace("\n", "\n       "), flush=True)

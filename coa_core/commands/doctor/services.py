@@ -1,0 +1,78 @@
+"""Checks of the user's files, plug-ins and servers. Nothing is answered from a cache."""
+
+import os
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+from coa_core import http
+from coa_core.commands.doctor.needs import Caution
+from coa_core.data.files.corpus import read_passages
+from coa_core.data.files.logs import read_trajectories
+from coa_core.data.files.sources import Source
+from coa_core.data.files.tasks import read_tasks
+from coa_core.errors import Outage, UserError
+from coa_core.models.remote import Endpoint, RemoteChat
+from coa_core.plugins import load_plugin
+from coa_core.tools.retrieve import RetrieveSearch
+from coa_core.tools.settings import ToolSettings
+from coa_core.tools.web.search import WebSearch
+from coa_core.tools.web.settings import WebSettings
+from coa_core.types import Sampling
+
+_ROWS, _WAIT_S = 200, 20.0
+
+
+async def data(source: Source) -> str:
+    first = source.model_copy(update={"limit": min(source.limit or _ROWS, _ROWS)})
+    if source.use == "corpus":
+        return f"its first {len(list(islice(read_passages(first), _ROWS)))} passages are readable"
+    if source.use == "trajectories":
+        return f"its first {len(list(read_trajectories(first)))} trajectories are readable"
+    tasks = read_tasks(first)
+    if bare := next(
+        (task for task in tasks if task.kind != "code" and not any(task.answers)), None
+    ):
+        raise UserError(f"task {bare.id} has no answer to grade by. Name its field in `columns`.")
+    return (
+        f"its first {len(tasks)} tasks are readable: {', '.join(sorted({t.kind for t in tasks}))}"
+    )
+
+
+async def plugin(key: str, path: str) -> str:
+    load_plugin(path, key)
+    return f"{path} imports"
+
+
+async def endpoint(model: Endpoint, key: str) -> str:
+    hasty = model.model_copy(update={"retries": 0, "timeout_s": min(model.timeout_s, _WAIT_S)})
+    with tempfile.TemporaryDirectory() as cache:
+        chat = RemoteChat(hasty, Path(cache), key)
+        reply = await chat.reply([{"role": "user", "content": "Say yes."}], Sampling(8, 0.0))
+    if not reply.text.strip():
+        raise Caution(
+            "it replies with no text. If it is a reasoning model, raise `thinking_tokens`."
+        )
+    return f"{model.model} replies"
+
+
+async def retrieve(tools: ToolSettings) -> str:
+    await RetrieveSearch(tools.retrieve_url or "", tools.top_k, _WAIT_S)("history")
+    return "it answers a query"
+
+
+async def web(settings: WebSettings) -> str:
+    with tempfile.TemporaryDirectory() as cache:
+        await WebSearch(settings.model_copy(update={"retries": 0}), Path(cache))("history")
+    return f"{settings.provider} answers a query"
+
+
+async def mlflow() -> str:
+    url = os.environ["MLFLOW_TRACKING_URI"].rstrip("/")
+    try:
+        await http.request("GET", f"{url}/health", timeout_s=5, retries=0, max_bytes=10_000)
+    except Outage:
+        raise Caution(
+            "MLFLOW_TRACKING_URI does not answer. Start the server; until then events wait on disk."
+        ) from None
+    return "the tracking server answers"

@@ -1,0 +1,35 @@
+"""Questions to be answered: a task file, with or without answers, or text with one a line."""
+
+from pathlib import Path
+
+from coa_core.data.files import limits
+from coa_core.data.files.decoding import read_text, split_lines
+from coa_core.data.files.layouts import to_task
+from coa_core.data.files.row import BrokenRow, Row
+from coa_core.data.files.rows import read_rows
+from coa_core.data.files.sources import FileSource
+from coa_core.errors import UserError
+from coa_core.types import Problem
+
+
+def read_questions(path: Path) -> list[Problem]:
+    if path.suffix.lower() == ".txt":
+        lines = split_lines(path, read_text(path, None, limits.TASK_FILE_BYTES))
+        asked = filter(None, map(str.strip, lines))
+        problems = [Problem(str(n), line, "text", "") for n, line in enumerate(asked)]
+    else:
+        rows = read_rows(FileSource(path=path, use="test"))
+        problems = [_problem(row, position) for position, row in enumerate(rows)]
+    if not problems:
+        raise UserError(f"{path} holds no questions. Check that it is the right file.")
+    return problems
+
+
+def _problem(row: Row, position: int) -> Problem:
+    try:
+        task = to_task(row, None)
+        return Problem(task.id or str(position), task.question, task.kind, task.domain)
+    except BrokenRow:
+        if row.has("options") or not (question := row.label("question")):
+            raise
+        return Problem(row.label("id") or str(position), question, "text", row.label("domain"))

@@ -1,0 +1,66 @@
+"""More compute at test time: pass@k, majority vote and best-of-N, over tables of samples.
+
+Each table has one sample of every task, in the same order.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import polars as pl
+
+from coa_core.evaluation.attempts import Attempt
+from coa_core.evaluation.summary import COST, LOST
+from coa_core.graders.keys import answer_key
+from coa_core.programs.functions import Calls
+from coa_core.programs.review import shown
+from coa_core.programs.voting import majority
+from coa_core.types import Chat
+
+Samples = Sequence[pl.DataFrame]
+Row = dict[str, Any]
+
+
+def unbiased_pass_at(k: int, right: int, total: int) -> float:
+    """The chance that k of the samples, drawn without replacement, hold a right one."""
+    return 1 - math.comb(total - right, k) / math.comb(total, k)
+
+
+def pass_at(k: int, samples: Samples) -> float:
+    """Over the tasks that have k graded samples."""
+    tasks = ([row["outcome"] == "right" for row in rows] for rows in graded(samples))
+    return fmean([unbiased_pass_at(k, sum(t), len(t)) for t in tasks if len(t) >= k] or [0])
+
+
+def graded(samples: Samples) -> list[list[Row]]:
+    """By task, without the samples that were lost."""
+    tasks = zip(*(table.iter_rows(named=True) for table in samples), strict=True)
+    return [[row for row in rows if row["outcome"] not in LOST] for rows in tasks]
+
+
+def voted(samples: Samples) -> pl.DataFrame:
+    """For each task the majority's sample, at the cost of them all."""
+    chosen = [
+        rows[majority([answer_key(row["kind"], row["response"]) for row in rows])] if rows else lost
+        for rows, lost in zip(graded(samples), samples[0].iter_rows(named=True), strict=True)
+    ]
+    return billed(pl.DataFrame(chosen, schema=samples[0].schema), samples)
+
+
+def billed(table: pl.DataFrame, parts: Samples) -> pl.DataFrame:
+    costs = {name: sum(part[name] for part in parts) for name in (*COST, "cost")}
+    return table.with_columns(**costs)
+
+
+async def picked(selector: Chat, calls: Calls, rows: Sequence[Row]) -> Attempt:
+    """The selector sees one solution for each distinct answer. No readable pick means the first."""
+    distinct = {answer_key(row["kind"], row["response"]): row for row in reversed(rows)}
+    options = [row for row in rows if row["response"] and any(row is r for r in distinct.values())]
+    places = [0]
+    if len(options) > 1:
+        work = [shown([(p["text"], p["trained"]) for p in row["pieces"]]) for row in options]
+        places = await calls.rank(selector, [re.sub(r"\n+", "\n  ", text) for text in work], 1)
+    response = options[places[0] if places else 0]["response"] if options else None
+    return Attempt(response, usage=calls.session.usage, fallbacks=[] if places else ["selector"])

@@ -1,0 +1,41 @@
+# CoMAS with the paper's settings: an untrained model, no tools, and no taught judge. It needs
+# several 80 GB GPUs, and has not been run. Put your tasks in data/.
+student: Qwen/Qwen2.5-3B-Instruct
+data:
+  splits: {test: 3500, dev: 300, sft: 0, rl: 0, comas: 2000}
+  files:
+    train: {path: data/train.jsonl, use: train}
+    held_out: {path: data/test.jsonl, use: test}
+tools: {wiki: false, python: false}
+agent: {max_tokens: 4096}
+hardware: {device: cuda}
+sandbox: {require_isolation: true}
+sampler:
+  deterministic: false
+  context_tokens: 32768
+  cache_tokens: 200000
+  max_batch: 256
+  rows_per_checkpoint: 4096
+  vllm: {gpu_memory: 0.15, sleep: true}
+generate: {enabled: false}
+sft: {enabled: false, teach_judge: false}
+rl: {enabled: false}
+comas:
+  backend: vllm
+  agents: 4
+  reward: peer
+  normalise_by: agent
+  steps: 31
+  questions_per_step: 64
+  discussions: 4
+  discussion: {protocol: rounds, rounds: 8, evaluations: 1, history: 2, max_tokens: 2048}
+  kl_weight: 0.0
+  learner:
+    learning_rate: 1.0e-6
+    lora_rank: null
+    micro_batch_tokens: 32768
+    gradient_checkpointing: true
+    processes: 8
+    strategy: fsdp2
+evaluate: {backend: vllm, models: [base, comas], ways: {models: [base, comas], max_tokens: 2048}}
+xmas_bench: {enabled: false}

@@ -1,0 +1,53 @@
+"""Reading what the teacher's agents reply."""
+
+import re
+from typing import NamedTuple, Self
+
+from coa_core.sandbox.fences import PYTHON, fences
+
+_ERROR = re.compile(r"^(?:[\w.]*(?:Error|Exception))\b.*\Z", re.M)
+_VERDICT = re.compile(r"\b(?:done|(fail))", re.I)
+
+
+class Code(NamedTuple):
+    program: str
+    stdin: str
+
+    @classmethod
+    def read(cls, reply: str, stdin: str = "") -> Self:
+        found = fences(reply)
+        program = next((fence.body for fence in found if fence.language in PYTHON), reply)
+        return cls(program.strip(), next((f.body for f in found if f.language == "sh"), stdin))
+
+    @property
+    def call(self) -> str:
+        return f"```py\n{self.program}\n```" + (f"\n```sh\n{self.stdin}```" if self.stdin else "")
+
+    @property
+    def solution(self) -> str:
+        """A function without the closing `print` lines that tried it out."""
+        tried = re.search("^def ", self.program, re.M) and not re.search(
+            r"\binput\(|\bstdin\b", self.program
+        )
+        program = re.sub(r"(\n+print\(.*\))+\Z", "", self.program) if tried else self.program
+        return f"```py\n{program}\n```"
+
+
+def result_of(thought: str) -> str:
+    """What follows the last `Result:`, or all of a reply that has none."""
+    return re.split(r"\bResult\W{0,2}:", thought)[-1].strip("*` \n")
+
+
+def is_grounded(result: str, text: str) -> bool:
+    """Whether the text holds every word of the result. Small readers invent names."""
+    words = set(re.findall(r"\w+", result.casefold())) - {"the", "yes", "no"}
+    return words <= set(re.findall(r"\w+", text.casefold()))
+
+
+def is_error(output: str) -> bool:
+    return _ERROR.search(output) is not None
+
+
+def is_done(reflection: str) -> bool:
+    """By its last verdict. With none, the work goes on to the verifier."""
+    return not "".join(_VERDICT.findall(reflection)[-1:])

@@ -1,0 +1,86 @@
+"""On dev, outside training: the peer reward against the true grade, and which agent is best."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+from pydantic import NonNegativeInt
+
+from coa_core.data.stored_tasks import load_tasks
+from coa_core.evaluation.attempts import Attempt, Paper, attempt_of
+from coa_core.evaluation.audit import audit
+from coa_core.evaluation.summary import accuracy, counted
+from coa_core.programs.agent import AgentSettings
+from coa_core.programs.discussion import Discussion
+from coa_core.programs.peer_rewards import REVIEWERS, reviewed
+from coa_core.settings import Settings
+from coa_core.stages.shared import paths
+from coa_core.stages.shared.agents import examine_checkpoints, open_agent
+from coa_core.stages.shared.checkpoints import read_checkpoints, write_checkpoints
+from coa_core.stages.shared.params import GradedParams
+from coa_core.stages.shared.peers import Comas
+from coa_core.stages.shared.tracking import Run
+from coa_core.types import Problem, derive_seed
+
+
+class ComasAudit(Settings):
+    tasks: NonNegativeInt | None = None
+    """Of dev, on which the peer reward is checked. By default all."""
+
+
+class Params(GradedParams):
+    agent: AgentSettings
+    comas: Comas
+    comas_audit: ComasAudit = ComasAudit()
+
+
+async def run(params: Params, tracker: Run) -> dict[str, Any]:
+    settings, agents = params.comas, read_checkpoints("comas")
+    if not settings.enabled:
+        write_checkpoints(tracker, agents)
+        return {"agent": 0}
+
+    from coa_core.stages.shared.graded import open_graded
+
+    dev, tables, on_dev = load_tasks(paths.split("dev")), {}, {"agent0": 0.0}
+    audited = dev[: params.comas_audit.tasks]
+    moments = {"before": [peer.start for peer in settings.peers], "after": agents}
+    reviewers = REVIEWERS[settings.reward] or REVIEWERS["peer"]
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
+        for moment, checkpoints in moments.items() if audited else ():
+            async with runtime.host.borrowing():
+                opened = {
+                    c: await open_agent(runtime, c, params.agent)
+                    for c in dict.fromkeys(checkpoints)
+                }
+                peers = [opened[checkpoint] for checkpoint in checkpoints]
+                discussion = Discussion(peers, settings.discussion, settings.temperature, reviewers)
+                paper = Paper(partial(_reviewed, discussion, params.seed), audited)
+                (tables[moment],) = await examiner.examine(f"audit {moment}", [paper])
+        named = {f"agent{number}": agent for number, agent in enumerate(agents)}
+        if len(agents) > 1:
+            found = await examine_checkpoints(
+                runtime, examiner, named, params.agent, dev, 0.0, params.seed
+            )
+            on_dev = {name: accuracy(table)["accuracy"] for name, table in found.items()}
+    best = max(on_dev, key=on_dev.__getitem__)
+    write_checkpoints(tracker, [named[best]])
+    if tables:
+        tracker.table(
+            "solutions", pl.concat(t.with_columns(moment=pl.lit(m)) for m, t in tables.items())
+        )
+    choice = {"agent": list(named).index(best)} | (
+        {"dev_accuracy": on_dev} if len(agents) > 1 else {}
+    )
+    return choice | {moment: _audited(counted(table)) for moment, table in tables.items()}
+
+
+async def _reviewed(discussion: Discussion, seed: int, problem: Problem) -> Attempt:
+    round_ = await discussion.round(problem.question, [], derive_seed(seed, "audit", problem.id))
+    return replace(attempt_of(round_.solution), reward=next(reviewed(round_)).reward)
+
+
+def _audited(solutions: pl.DataFrame) -> dict[str, Any]:
+    domains = sorted(set(solutions["domain"]))
+    return audit(solutions) | {"by_domain": {d: audit(solutions.filter(domain=d)) for d in domains}}

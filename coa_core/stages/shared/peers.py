@@ -1,0 +1,60 @@
+"""The agents of CoMAS, as the stage that trains them and the one that audits them both see them."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag
+
+from coa_core.programs.discussion import DiscussionSettings
+from coa_core.programs.peer_rewards import RewardName
+from coa_core.settings import Settings
+from coa_core.stages.shared.checkpoints import Checkpoint, read_checkpoints
+from coa_core.stages.shared.params import ModelName, Sampled
+from coa_core.training.learner.settings import LearnerSettings
+from coa_core.training.settings import CoevolutionSettings
+
+
+class Peer(Settings):
+    model: ModelName = "rl"
+    """`rl`, or a Hugging Face name or a folder."""
+    distilled: bool = False
+    """Whether that name or folder knows the tagged format without examples."""
+    full_weights: bool = False
+    """Trains all its weights, whatever `learner.lora_rank` says."""
+    learning_rate: PositiveFloat | None = None
+    """In place of the learner's."""
+
+    @property
+    def start(self) -> Checkpoint:
+        own = self.model == "rl"
+        return read_checkpoints("rl")[0] if own else Checkpoint(self.model, self.distilled)
+
+    def learner(self, usual: LearnerSettings) -> LearnerSettings:
+        rank = None if self.full_weights else usual.lora_rank
+        return replace(
+            usual, lora_rank=rank, learning_rate=self.learning_rate or usual.learning_rate
+        )
+
+
+def _form(value: Any) -> str:
+    return "(list)" if isinstance(value, list | tuple) else "(number)"
+
+
+class Comas(CoevolutionSettings, Sampled):
+    enabled: bool = True
+    """`false` hands the input model on."""
+    agents: Annotated[
+        Annotated[PositiveInt, Tag("(number)")]
+        | Annotated[tuple[Peer, ...], Field(min_length=1), Tag("(list)")],
+        Discriminator(_form),
+    ] = 4
+    """l: so many copies of the RL policy, or a list of agents."""
+    reward: RewardName = "peer"
+    """CoMAS itself, an ablation or a baseline."""
+    discussion: DiscussionSettings = DiscussionSettings()
+    learner: LearnerSettings
+    """How weights are updated."""
+
+    @property
+    def peers(self) -> tuple[Peer, ...]:
+        return (Peer(),) * self.agents if isinstance(self.agents, int) else self.agents

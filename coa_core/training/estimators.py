@@ -1,0 +1,78 @@
+"""Three ways from rewarded episodes to advantages. Each keeps the episodes' order."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from coa_core.losses.advantages import Array, gae, group_advantages, reinforce_advantages, whitened
+from coa_core.losses.objectives import ValueLoss
+from coa_core.rollouts.episode import Episode
+from coa_core.training.learner.learner import Learner
+from coa_core.training.learner.packing import Row
+from coa_core.training.settings import CriticSettings
+from coa_core.training.trainee import Experience, Trainee
+
+Scored = tuple[Episode, float]  # its reward; it has at least one written token
+Estimate = tuple[list[Experience], dict[str, float]]  # and what to log
+
+
+def against_group(groups: Sequence[Sequence[Scored]]) -> Estimate:
+    return [
+        Experience(episode, [advantage] * len(episode.written))
+        for group in groups
+        for (episode, _), advantage in zip(
+            group, group_advantages([reward for _, reward in group]), strict=True
+        )
+    ], {}
+
+
+async def against_batch(
+    trainee: Trainee, scored: Sequence[Scored], keys: Sequence[Hashable] = ()
+) -> Estimate:
+    """REINFORCE++, whose KL term is in the return and not in the loss. With `keys`, one an
+    episode, each is normalised among those that share its key."""
+    episodes, rewards = [episode for episode, _ in scored], [reward for _, reward in scored]
+    anchors = await trainee.anchors(episodes)
+    log_ratios = [np.subtract(e.logprobs, a) for e, a in zip(episodes, anchors, strict=True)]
+    peers: dict[Hashable, list[int]] = {}
+    for at in range(len(scored)):
+        peers.setdefault(keys[at] if keys else None, []).append(at)
+    advantages: dict[int, Array] = {}
+    for places in peers.values():
+        own = [rewards[at] for at in places], [log_ratios[at] for at in places]
+        advantages |= zip(
+            places, reinforce_advantages(*own, trainee.settings.kl_weight), strict=True
+        )
+    logged = {"kl": float(np.concatenate(log_ratios).mean())} if trainee.reference else {}
+    return [Experience(e, advantages[at].tolist()) for at, e in enumerate(episodes)], logged
+
+
+@dataclass(frozen=True)
+class Critic:
+    learner: Learner
+    settings: CriticSettings
+
+    def estimate(self, scored: Sequence[Scored], mini_batches: int) -> Estimate:
+        """GAE from the values as they are. The critic then learns from the returns."""
+        settings, episodes = self.settings, [episode for episode, _ in scored]
+        values = self.learner.logprobs([Row(e.tokens, e.written) for e in episodes], 1.0)
+        advantages = [
+            gae(reward, np.array(old), settings.gamma, settings.lam)
+            for (_, reward), old in zip(scored, values, strict=True)
+        ]
+        logs = []
+        for part in np.array_split(range(len(scored)), min(mini_batches, len(scored))):
+            weight = 1 / sum(len(values[at]) for at in part)
+            columns = (
+                {"old": values[at], "return": list(advantages[at] + values[at])} for at in part
+            )
+            rows = [
+                Row(episodes[at].tokens, episodes[at].written, weight, own)
+                for at, own in zip(part, columns, strict=True)
+            ]
+            logs.append(self.learner.update(rows, ValueLoss(settings.value_clip)))
+        logged = {f"critic/{name}": fmean(log[name] for log in logs) for name in ("loss", "value")}
+        pairs = zip(episodes, whitened(advantages), strict=True)
+        return [Experience(episode, each.tolist()) for episode, each in pairs], logged

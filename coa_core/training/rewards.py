@@ -1,0 +1,80 @@
+"""What an episode of RL is worth."""
+
+import inspect
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from numbers import Real
+
+from coa_core.errors import Outage, UserError
+from coa_core.losses.rewards import overlong_penalty
+from coa_core.plugins import load_plugin
+from coa_core.programs.agent import Agent, Rollout
+from coa_core.rollouts.tags import Block, is_well_formed
+from coa_core.types import Grade, Grader, Problem, Solution, Task
+
+Reward = Callable[[Solution], float | Awaitable[float]]
+BUILT_IN: dict[str, Reward] = {
+    "correct": lambda solution: solution.correct,
+    "f1": lambda solution: solution.f1,
+    "judge": lambda solution: solution.correct,
+    "correct_format": lambda solution: solution.correct * solution.well_formed,
+}
+
+
+@dataclass(frozen=True)
+class Rewarded:
+    problem: Problem
+    rollout: Rollout
+    correct: bool
+    reward: float
+
+
+class Player:
+    """Runs the agent on a task and rewards it. An outage must reach neither loss nor baseline."""
+
+    def __init__(self, agent: Agent, grader: Grader, reward: str, penalise_length: bool) -> None:
+        self._agent, self._grader, self._name = agent, grader, reward
+        self._reward = BUILT_IN.get(reward) or load_plugin(reward, "rl.reward")
+        self._penalise_length = penalise_length
+
+    async def __call__(self, task: Task, temperature: float, seed: int) -> Rewarded | Outage:
+        try:
+            rollout = await self._agent.run(task.question, temperature, seed)
+            solution = await self._graded(task, rollout)
+            reward = await self._worth(solution)
+        except Outage as outage:
+            return Outage(str(outage))  # a plain one, which can be sent to other processes
+        if self._penalise_length:
+            reward += overlong_penalty(solution.generated_tokens, self._agent.settings.max_tokens)
+        return Rewarded(task.problem, rollout, solution.correct, reward)
+
+    async def _graded(self, task: Task, rollout: Rollout) -> Solution:
+        grade = Grade(False)
+        if rollout.answer is not None:
+            judged = self._name == "judge" and task.kind != "code"
+            asked = replace(task, kind="judged") if judged else task
+            grade = await self._grader(asked, str(Block("answer", rollout.answer)))
+        if grade.correct is None:
+            raise Outage(grade.reason)
+        written = "".join(text for text, own in rollout.pieces if own)
+        return Solution(
+            question=task.question,
+            gold=task.answers,
+            domain=task.domain,
+            answer=rollout.answer,
+            transcript=rollout.transcript,
+            correct=grade.correct,
+            f1=float(grade.correct) if grade.f1 is None else grade.f1,
+            well_formed=is_well_formed(written, self._agent.tools.tags),
+            generated_tokens=len(rollout.episode.written),
+            tool_calls=rollout.episode.usage.tool_calls,
+        )
+
+    async def _worth(self, solution: Solution) -> float:
+        value: object = self._reward(solution)
+        if inspect.isawaitable(value):
+            value = await value
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise UserError(f"rl.reward: {self._name} gave {value!r:.40}. Return a finite number.")
+        return float(value)

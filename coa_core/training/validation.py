@@ -1,0 +1,71 @@
+"""Accuracy on dev during training, and the weights that had the best."""
+
+import shutil
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from coa_core.errors import Outage
+from coa_core.processes import rank
+from coa_core.rollouts.outages import OutageWatch
+from coa_core.training.ranks import everyone, shared_out
+from coa_core.training.rewards import Rewarded
+from coa_core.training.rl import Play
+from coa_core.training.trainee import Trainee
+from coa_core.types import Task
+
+Curve = Sequence[Mapping[str, float]]
+
+
+@dataclass(frozen=True)
+class Validation:
+    trainee: Trainee
+    play: Play
+    tasks: Sequence[Task]
+    max_outage_share: float
+    folder: Path  # holds each step that was the best so far, since a run may resume from any
+
+    async def along(
+        self, steps: AsyncIterator[dict[str, float]], every: int, done: Curve
+    ) -> AsyncIterator[dict[str, float]]:
+        """The steps, with a check before the first, after the last, and every so many."""
+        step, scores = len(done), _scores(done)
+        first = {} if step else {"dev_at_start": await self._check(0, scores)}
+        async for metrics in steps:
+            step += 1
+            if step % every == 0 or step == self.trainee.settings.steps:
+                metrics["dev_accuracy"] = await self._check(step, scores)
+            yield metrics | (first if step == 1 else {})
+
+    def restore_best(self, curve: Curve) -> dict[str, float]:
+        scores = _scores(curve)
+        step = max(scores, key=lambda step: (scores[step], step))
+        if rank() == 0:
+            _copy(self.folder / str(step), self.trainee.folder)
+        everyone(None)
+        return {"best_step": step, "dev_at_start": scores[0], "dev_accuracy": scores[step]}
+
+    async def _check(self, step: int, scores: dict[int, float]) -> float:
+        async def greedy(task: Task) -> Rewarded | Outage:
+            return await self.play(task, 0.0, 0)
+
+        outages = OutageWatch(self.max_outage_share)
+        results: list[Rewarded] = outages.survivors(await shared_out(greedy, self.tasks))
+        outages.check()
+        await self.trainee.stay()
+        scores[step] = fmean([result.correct for result in results] or [0])
+        if rank() == 0 and scores[step] == max(scores.values()):
+            _copy(self.trainee.folder, self.folder / str(step))
+        return scores[step]
+
+
+def _scores(curve: Curve) -> dict[int, float]:
+    """By step. Step 0 is the model that training started from."""
+    scores = {0: curve[0]["dev_at_start"]} if curve else {}
+    return scores | {n: p["dev_accuracy"] for n, p in enumerate(curve, 1) if "dev_accuracy" in p}
+
+
+def _copy(source: Path, target: Path) -> None:
+    shutil.rmtree(target, ignore_errors=True)
+    shutil.copytree(source, target)

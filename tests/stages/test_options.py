@@ -1,0 +1,188 @@
+"""The stages' options, on a tiny workspace."""
+
+import json
+import shutil
+
+import polars as pl
+import pytest
+
+from coa_core.data.files.logs import read_trajectories
+from coa_core.data.files.sources import FileSource
+from coa_core.data.stored_tasks import load_tasks
+from coa_core.errors import UserError
+from coa_core.evaluation.attempts import Attempt
+from coa_core.rollouts.tags import Block
+from coa_core.stages.shared.teacher import Teacher
+from coa_core.training import validation
+from tests.servers import Response, serve
+from tests.tiny import CHATML, save_model, tokenizer
+from tests.tiny_pipeline import outputs, run_here, weights
+from tests.workspace import edit, metrics
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def copy(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "copy")
+
+
+def table(folder, stage, name):
+    return pl.read_parquet(folder / "artifacts" / stage / f"{name}.parquet")
+
+
+def chat(reply):
+    def answer(request):
+        text = reply(request.json["messages"][-1]["content"])
+        return Response({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]})
+
+    return serve(answer)
+
+
+@pytest.mark.parametrize(("until_right", "runs", "repeats"), [(True, 12, 0), (False, 18, 6)])
+def test_attempts_and_the_funnel_by_domain(copy, monkeypatch, until_right, runs, repeats):
+    gold = {task.id: task.answers[0] for task in load_tasks(copy / "artifacts/prepare/sft.parquet")}
+
+    async def second_time_lucky(self, problem, attempt):
+        text = gold[problem.id] if attempt else "none"
+        tags = ("plan", "think", "reflection", "suggested_answer", "answer")
+        return Attempt(f"<answer>{text}</answer>", blocks=[Block(tag, text) for tag in tags])
+
+    monkeypatch.setattr(Teacher, "__call__", second_time_lucky)
+    edit(copy, {"generate.attempts": 3, "generate.until_right": until_right})
+    run_here(copy, "generate")
+    run_here(copy, "filter")
+    made, funnel = metrics(copy, "generate"), metrics(copy, "filter")
+    assert (made["accuracy"], made["runs"], made["solved"]) == (0, runs, 6)
+    assert funnel["reasons"].get("same as an earlier attempt", 0) == repeats
+    assert {d: row["kept"] for d, row in funnel["by_domain"].items()} == {
+        "code": 1,
+        "lookup": 3,
+        "math": 2,
+    }
+
+
+def test_imports_are_checked_kept_off_test_questions_trained_on_and_exported(copy):
+    leaked = load_tasks(copy / "artifacts/prepare/test.parquet")[0].question
+    work = "<clock>now</clock><observation>9</observation><answer>{}</answer>".format
+    rows = [
+        {"instruction": q, "input": "", "output": work(a)}
+        for q, a in [("When?", "9"), (leaked, "1"), ("In words?", "8")]
+    ]
+    (copy / "afm.json").write_text(json.dumps(rows))
+    with chat(lambda text: "Ignored." if "In words" in text else "Followed.") as server:
+        source, checker = (
+            {"path": "afm.json", "use": "trajectories"},
+            {"url": server.url, "model": "m"},
+        )
+        edit(
+            copy,
+            {
+                "data.files": {"afm": source},
+                "generate.enabled": False,
+                "filter.instruction_checker": checker,
+            },
+        )
+        for stage in ("prepare", "generate", "filter", "sft"):
+            run_here(copy, stage)
+    assert table(copy, "prepare", "duplicates")["id"].to_list() == ["afm/1"]
+    assert metrics(copy, "filter")["reasons"] == {"ignored instructions": 1}
+    assert table(copy, "filter", "kept")["tools"].to_list() == [["wiki_search", "clock"]]
+    assert metrics(copy, "sft")["rows"] == 1
+    ((problem, blocks),) = read_trajectories(
+        FileSource(path=copy / "artifacts/filter/kept.jsonl", use="trajectories")
+    )
+    assert (problem.question, "".join(map(str, blocks))) == ("When?", work("9"))
+
+
+def test_the_judge_is_taught_from_as_many_right_runs_as_wrong(copy):
+    edit(copy, {"sft.teach_judge": True})
+    run_here(copy, "sft")
+    assert (metrics(copy, "sft")["judge_runs"], metrics(copy, "sft")["rows"]) == (4, 5)
+
+
+def test_tasks_that_a_model_knows_without_tools_are_left_out(copy):
+    known = load_tasks(copy / "artifacts/prepare/rl.parquet")[0]
+    with chat(lambda text: known.answers[0] if known.question in text else "no") as server:
+        bare = {"samples": 2, "max_pass_rate": 0.3, "model": {"url": server.url, "model": "m"}}
+        edit(
+            copy,
+            {"rl.steps": 1, "rl.selection": {"without_tools": bare, "with_policy": {"samples": 1}}},
+        )
+        run_here(copy, "rl")
+        assert table(copy, "rl", "selection").filter(kept=False)["id"].to_list() == [known.id]
+        assert metrics(copy, "rl")["tasks"] == 3
+        edit(copy, {"rl.selection.with_policy.min_pass_rate": 0.1})
+        with pytest.raises(UserError, match="with_policy keeps none of the 3 tasks"):
+            run_here(copy, "rl")
+
+
+def test_rl_hands_on_the_checkpoint_that_was_best_on_dev(trained, copy, tmp_path, monkeypatch):
+    shorter = shutil.copytree(trained, tmp_path / "shorter")
+    edit(shorter, {"rl.steps": 2})
+    run_here(shorter, "rl")
+    accuracies = iter([0.1, 0.9, 0.5])
+    monkeypatch.setattr(validation, "fmean", lambda _: next(accuracies))
+    run_here(copy, "rl")
+    assert (metrics(copy, "rl")["best_step"], metrics(copy, "rl")["dev_accuracy"]) == (2, 0.9)
+    best, second, last = (
+        next(v for k, v in outputs(f, "rl").items() if k.suffix == ".safetensors")
+        for f in (copy, shorter, trained)
+    )
+    assert best == second != last
+
+
+def test_ppo_runs_with_groups_of_one_and_logs_what_users_watch(copy):
+    edit(copy, {"rl.advantage": "gae", "rl.group_size": 1, "rl.drop_uniform": False})
+    run_here(copy, "rl")
+    logged = {"reward", "entropy", "kl", "clip_share", "length", "tool_calls", "truncated_share"}
+    assert logged | {"informative_groups", "critic/loss"} <= set(table(copy, "rl", "curve").columns)
+
+
+@pytest.mark.parametrize("reward", ["no_evaluation", "no_scoring", "shuffled", "majority", "gold"])
+def test_every_comas_reward_runs_and_only_gold_reads_answers(copy, reward):
+    edit(copy, {"comas.reward": reward, "comas.agents": 1, "comas.steps": 1})
+    (answers := copy / "artifacts/prepare/comas_gold.parquet").rename(copy / "hidden")
+    if reward == "gold":
+        with pytest.raises(UserError, match="comas_gold"):
+            run_here(copy, "comas")
+        (copy / "hidden").rename(answers)
+    run_here(copy, "comas")
+    assert table(copy, "comas", "curve")["solutions"].to_list() == [2]
+
+
+def test_agents_of_different_bases_and_tokenizers_train_together_and_are_audited(copy, tmp_path):
+    other = save_model(tmp_path / "other", "qwen2", width=16)
+    tokenizer("Hi. " + CHATML, merges=[("e", "r"), ("t", "h")]).save_pretrained(other)
+    agents = [{"model": "rl"}, {"model": other, "full_weights": True, "distilled": True}]
+    edit(
+        copy, {"comas.agents": agents, "comas.discussion.protocol": "waves", "comas.kl_weight": 0.1}
+    )
+    shutil.rmtree(copy / "artifacts/comas")
+    run_here(copy, "comas")
+    run_here(copy, "comas_audit")
+    assert min(metrics(copy, "comas")["updates_by_agent"].values()) > 0
+    assert {"lora" in name for name in weights(copy, "comas") if name.startswith("agent1")} == {
+        False
+    }
+    assert (
+        table(copy, "comas", "curve")
+        .select(pl.selectors.ends_with("sampler_gap"))
+        .max_horizontal()
+        .max()
+        < 1e-3
+    )
+    audit = metrics(copy, "comas_audit")
+    assert audit["before"]["n"] == audit["after"]["n"] == 2 and len(audit["dev_accuracy"]) == 2
+
+
+def test_scaling_and_the_four_ways_on_chosen_models_and_dev(copy):
+    extras = {"scaling": {"samples": 2}, "ways": {"models": ["rl"], "tasks": 1, "max_tokens": 4}}
+    edit(copy, {"evaluate": {"models": ["sft", "rl"], "split": "dev"} | extras})
+    run_here(copy, "evaluate")
+    scores = metrics(copy, "evaluate")
+    assert list(scores) == ["sft", "rl"] and scores["rl"]["n"] == 2
+    assert list(scores["rl"]["scaling"]["pass_at"]) == ["1", "2"]
+    calls = {way: row["calls_per_task"] for way, row in scores["rl"]["ways"].items()}
+    assert calls == {"single": 1, "consistency": 6, "dialogue": 2, "debate": 7}
+    assert 0 < scores["rl"]["uncached_tokens_per_task"] < scores["rl"]["prompt_tokens_per_task"]
