@@ -1,6 +1,7 @@
 """The `coa` command. Only arguments are parsed here, and a command's imports wait for its turn."""
 
 import argparse
+import io
 import logging
 import math
 import os
@@ -165,6 +166,8 @@ def main() -> None:
     args = _parser().parse_args()
     telemetry.switch_off()
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may not have every character
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(levelname)s: %(message)s")
     try:
         _run(args)

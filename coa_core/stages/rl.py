@@ -133,7 +133,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 def _keep(tracker: Run, step: int, group: Sequence[Rewarded]) -> None:
     """For the report's viewer. A step that is done again writes the same file."""
     rows = [
-        asdict(each.problem)
+        asdict(each.task.problem)
         | {
             "step": step,
             "reward": each.reward,

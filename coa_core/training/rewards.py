@@ -11,7 +11,7 @@ from coa_core.losses.rewards import overlong_penalty
 from coa_core.plugins import load_plugin
 from coa_core.programs.agent import Agent, Rollout
 from coa_core.rollouts.tags import Block, is_well_formed
-from coa_core.types import Grade, Grader, Problem, Solution, Task
+from coa_core.types import Grade, Grader, Solution, Task
 
 Reward = Callable[[Solution], float | Awaitable[float]]
 BUILT_IN: dict[str, Reward] = {
@@ -24,7 +24,7 @@ BUILT_IN: dict[str, Reward] = {
 
 @dataclass(frozen=True)
 class Rewarded:
-    problem: Problem
+    task: Task
     rollout: Rollout
     correct: bool
     reward: float
@@ -47,7 +47,7 @@ class Player:
             return Outage(str(outage))  # a plain one, which can be sent to other processes
         if self._penalise_length:
             reward += overlong_penalty(solution.generated_tokens, self._agent.settings.max_tokens)
-        return Rewarded(task.problem, rollout, solution.correct, reward)
+        return Rewarded(task, rollout, solution.correct, reward)
 
     async def _graded(self, task: Task, rollout: Rollout) -> Solution:
         grade = Grade(False)

@@ -3,7 +3,7 @@
 DAPO, GRPO, REINFORCE++ and PPO are settings of it.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
@@ -12,8 +12,8 @@ from coa_core.concurrency import gather
 from coa_core.errors import Outage
 from coa_core.losses.objectives import ClippedLoss
 from coa_core.rollouts.outages import OutageWatch
+from coa_core.training.curriculum import Curriculum
 from coa_core.training.estimators import Critic, Scored, against_batch, against_group
-from coa_core.training.order import endless
 from coa_core.training.ranks import shared_out
 from coa_core.training.rewards import Rewarded
 from coa_core.training.settings import RlSettings
@@ -37,26 +37,26 @@ class Reinforcement:
         self, tasks: Sequence[Task], seed: int, done: Sequence[Mapping[str, float]] = ()
     ) -> AsyncIterator[dict[str, float]]:
         """`done` is what an interrupted run had yielded."""
-        drawn = int(sum(step["groups"] for step in done))
-        queue = islice(endless(tasks, derive_seed(seed, "rl")), drawn, None)
+        curriculum = Curriculum(tasks, derive_seed(seed, "rl"), self.settings.focus, done)
         self.outages.resume(done)
         for step in range(len(done), self.settings.steps):
-            batch, sampled = await self._fill_batch(queue)
+            batch, sampled = await self._fill_batch(curriculum)
             self.witness(step + 1, (batch or sampled)[0])
             groups = [[(e.rollout.episode, e.reward) for e in group] for group in batch]
             metrics = await update(self.trainee, groups, self.settings, step, self.critic)
-            metrics |= _summary([episode for group in sampled for episode in group])
+            episodes = [episode for group in sampled for episode in group]
+            metrics |= _summary(episodes) | curriculum.learn(
+                [(e.task, e.correct) for e in episodes]
+            )
             counts = {"groups": len(sampled), "informative_groups": sum(map(_differs, sampled))}
             yield metrics | counts | self.outages.counts
 
-    async def _fill_batch(
-        self, queue: Iterator[tuple[Task, int]]
-    ) -> tuple[list[Group], list[Group]]:
+    async def _fill_batch(self, curriculum: Curriculum) -> tuple[list[Group], list[Group]]:
         """Dynamic sampling: a group with equal rewards teaches nothing, and is replaced."""
         batch: list[Group] = []
         sampled: list[Group] = []
         for _ in range(self.settings.sampling_rounds):
-            wanted = list(islice(queue, self.settings.tasks_per_step - len(batch)))
+            wanted = curriculum.draw(self.settings.tasks_per_step - len(batch))
             for results in await shared_out(self._group, wanted):
                 sampled.append(group := self.outages.survivors(results))
                 if _differs(group) if self.settings.drop_uniform else group:

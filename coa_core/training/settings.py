@@ -52,6 +52,8 @@ class RlSettings(PolicySettings):
     """Groups in a batch."""
     group_size: PositiveInt = 8
     """Episodes of each task."""
+    focus: bool = False
+    """Draws tasks more often from the domains and difficulties that the policy now fails at."""
     advantage: Literal["group", "reinforce", "gae"] = "group"
     """Against the task's group, against the batch (REINFORCE++), or a critic (PPO)."""
     drop_uniform: bool = True

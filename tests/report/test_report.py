@@ -1,4 +1,5 @@
 import shutil
+from contextlib import contextmanager
 
 import polars as pl
 import pytest
@@ -19,8 +20,8 @@ def copy(trained, tmp_path):
     return folder
 
 
-@pytest.fixture
-def page():
+@contextmanager
+def offline_page():
     if not shutil.which("chromium"):
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
@@ -34,18 +35,23 @@ def rewrite(folder, change, *tables):
         write_table(change(pl.read_parquet(path)), path)
 
 
-def test_the_page_works_offline_and_outside_text_stays_text(copy, page):
+def test_the_page_works_offline_and_outside_text_stays_text(copy):
     pieces = [{"text": f"<plan>{HOSTILE}</plan><observation>own</observation>", "trained": True}]
     pieces.append({"text": "<observation>tool</observation>", "trained": False})
     hostile = {"question": pl.lit(HOSTILE), "pieces": pl.lit(pl.Series([pieces])).first()}
     rewrite(copy, lambda table: table.with_columns(**hostile), "evaluate/episodes")
     rewrite(copy, lambda table: table.with_columns(model=pl.lit(HOSTILE + "$")), "xmas_bench/grid")
     run_here(copy, "report")
+    with offline_page() as page:
+        browse(page, (copy / "reports" / "index.html").as_uri())
+
+
+def browse(page, url):
     faults, requests = [], []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: requests.append(request.url[:5]))
-    page.goto((copy / "reports" / "index.html").as_uri())
+    page.goto(url)
 
     assert (
         page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 7

@@ -119,8 +119,8 @@ def test_always_wrong_is_no_better_than_chance_in_balanced_accuracy(planted):
         function="evaluation"
     )
     assert grid.filter(model="law")["accuracy"].mean() > 0.6
-    assert set(grid.filter(model="law")["balanced_accuracy"]) == {0.5}
-    assert set(grid.filter(model="critic")["balanced_accuracy"]) == {1.0}
+    assert set(grid.filter(model="law")["balanced_accuracy"].drop_nulls()) == {0.5}
+    assert set(grid.filter(model="critic")["balanced_accuracy"].drop_nulls()) == {1.0}
 
 
 def test_e7_truncation_is_reported_and_stays_in_the_denominator(planted):

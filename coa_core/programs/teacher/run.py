@@ -97,7 +97,8 @@ class TeacherRun:
         prompt = "reader" if tag else "thinker"
         heat = self._settings.retry_temperature if goal in self._missed else None
         thought = await self._ask(prompt, long=not self._terse, heat=heat, text=text, goal=goal)
-        self.blocks.append(Block("think", thought))
+        # The reader was told its goal, so the student must first say it to itself.
+        self.blocks.append(Block("think", f"{goal}{'' if goal[-1:] in '?.' else ':'} {thought}"))
         result = replies.result_of(thought)
         invented = bool(tag) and self._terse and not replies.is_grounded(result, text)
         note = f"{goal}\nResult: {result}{' (not in the text)' * invented}"
