@@ -127,10 +127,11 @@ stages:
       coa_core/stages/shared/params.py, coa_core/stages/shared/paths.py,
       coa_core/stages/shared/runtime.py, coa_core/stages/shared/selection.py,
       coa_core/stages/shared/tracking.py, coa_core/tools, coa_core/tracking/outbox.py,
-      coa_core/tracking/traces.py, coa_core/training/estimators.py, coa_core/training/learner,
-      coa_core/training/order.py, coa_core/training/ranks.py, coa_core/training/rewards.py,
-      coa_core/training/rl.py, coa_core/training/settings.py, coa_core/training/snapshots.py,
-      coa_core/training/trainee.py, coa_core/training/validation.py, coa_core/types.py,
+      coa_core/tracking/traces.py, coa_core/training/curriculum.py, coa_core/training/estimators.py,
+      coa_core/training/learner, coa_core/training/order.py, coa_core/training/ranks.py,
+      coa_core/training/rewards.py, coa_core/training/rl.py, coa_core/training/settings.py,
+      coa_core/training/snapshots.py, coa_core/training/trainee.py, coa_core/training/validation.py,
+      coa_core/types.py,
     ]
 
   comas:

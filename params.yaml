@@ -106,6 +106,7 @@ rl:  # as DAPO; for GRPO, REINFORCE++ and PPO see docs/rl.md
   backend: torch
   reward: correct  # f1, judge, correct_format, or your own: plugins/rewards.py
   selection: {}  # of tasks, by pass rate
+  focus: false  # true draws more from the domains and difficulties that the policy fails at
   validation: null  # such as {every: 10}, to keep the checkpoint that is best on dev
   advantage: group  # reinforce or gae
   steps: 4

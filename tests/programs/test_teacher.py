@@ -36,6 +36,7 @@ async def test_the_plan_decides_who_acts_and_results_flow_on():
     assert tags(run) == f"plan {hops}reflection suggested_answer double_check answer"
     assert "about Ola\nQuestion: Where was Ola born?" in models["reader"].requests[1]
     assert "Rin" not in models["reader"].requests[1]  # each call has a context of its own
+    assert run.blocks[6].text == "Where was Ola born? Vik"  # the student learns the goal too
     assert (run.answer, run.session.usage.calls, run.session.usage.tokens) == ("Vik", 7, 7 * 12)
 
 
