@@ -165,7 +165,7 @@ stages:
 
   comas_audit:
     cmd: exec python -m coa_core stage comas_audit
-    params: [seed, hardware, sampler, tools, sandbox, max_outage_share, judge, agent, comas, comas_audit]
+    params: [seed, hardware, sampler, tools, sandbox, max_outage_share, judge, agent, comas]
     outs: [artifacts/comas_audit]
     metrics: [{metrics/comas_audit.json: {cache: false}}]
     deps: [
@@ -233,8 +233,7 @@ stages:
     metrics: [{metrics/xmas_bench.json: {cache: false}}]
     deps: [
       artifacts/sft, artifacts/rl, artifacts/comas, artifacts/comas_audit,
-      artifacts/prepare/dev.parquet, artifacts/prepare/index, plugins/tools.py,
-      "${xmas.model_list}",
+      artifacts/prepare/dev.parquet, artifacts/prepare/index, plugins/tools.py, plugins/model_lists,
       coa_core/__init__.py, coa_core/cache.py, coa_core/concurrency.py,
       coa_core/data/stored_tasks.py, coa_core/data/tables.py, coa_core/errors.py,
       coa_core/evaluation/attempts.py, coa_core/evaluation/grid.py,
@@ -261,7 +260,7 @@ stages:
     deps: [
       artifacts/xmas_bench, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/comas_audit,
       artifacts/prepare/test.parquet, artifacts/prepare/index, plugins/tools.py, plugins/teams.py,
-      "${xmas.model_list}",
+      plugins/model_lists,
       coa_core/__init__.py, coa_core/cache.py, coa_core/concurrency.py,
       coa_core/data/stored_tasks.py, coa_core/data/tables.py, coa_core/errors.py,
       coa_core/evaluation/assignment.py, coa_core/evaluation/attempts.py,

@@ -147,14 +147,12 @@ comas:  # REINFORCE++ on peer rewards
   temperature: 1.0
   clip: 0.2
   kl_weight: 0.0  # β
+  audit_tasks: null  # of dev, on which the peer reward is checked; null is all
   learner:
     learning_rate: 2.0e-5
     lora_rank: 16
     micro_batch_tokens: 512
     gradient_checkpointing: false
-
-comas_audit:
-  tasks: null  # of dev, on which the peer reward is checked; null is all
 
 evaluate:
   backend: torch
@@ -169,7 +167,7 @@ xmas:  # docs/xmas.md
     small: HuggingFaceTB/SmolLM2-135M-Instruct
     large: HuggingFaceTB/SmolLM2-360M-Instruct
     agent: comas
-  model_list: plugins/models.json  # more members, in the X-MAS authors' format
+  model_list: null  # more members in the authors' format, such as plugins/model_lists/mine.json
   prices: {}  # of a million tokens by member, such as {input: 0.1, output: 0.4}
   resident: 2  # local base models in memory at once
   helpers: [small, large, agent]  # their answers are revised, merged and judged

@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     init = commands.add_parser("init", help="make a workspace in which `dvc repro` runs")
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument("--preset", default="quickstart", help=f"one of {', '.join(_PRESETS)}")
+    commands.add_parser("upgrade", help="bring this workspace's graph to the installed version")
     commands.add_parser("check", help="check this workspace's params.yaml")
     commands.add_parser("doctor", help="check its files, servers, machine and models too")
     commands.add_parser("sync", help="deliver what MLflow missed while it was down")
@@ -110,6 +111,10 @@ def _run(args: argparse.Namespace) -> None:
             from coa_core.commands.init import init
 
             init(args.folder, args.preset)
+        case "upgrade":
+            from coa_core.commands.init import upgrade
+
+            upgrade()
         case "check":
             from coa_core.commands.check import check
 

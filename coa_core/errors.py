@@ -1,8 +1,12 @@
-"""The two failures that are not bugs."""
+"""The failures that are not bugs."""
 
 
 class UserError(Exception):
     """A mistake in params or input. The message names the file, row or key, and the fix."""
+
+
+class BadQuestion(UserError):
+    """The one mistake that is the asker's, and that a server may tell its caller."""
 
 
 class Outage(Exception):

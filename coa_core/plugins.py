@@ -1,7 +1,11 @@
 """The user's own tools, rewards and teams, named in params by import path."""
 
+import inspect
 import pkgutil
 import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial, update_wrapper
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,8 +24,11 @@ def check_import_path(path: str) -> str:
 ImportPath = Annotated[str, AfterValidator(check_import_path)]
 
 
-def load_plugin(path: str, key: str) -> Any:
-    """From the workspace, or from any installed package. `key` is where params names it."""
+def load_plugin(path: str, key: str, options: Mapping[str, Any]) -> Callable[[Any], Any]:
+    """From the workspace, or from any installed package. `key` is where params names it.
+
+    Every plug-in takes one argument, and its options by name.
+    """
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
     try:
@@ -33,4 +40,11 @@ def load_plugin(path: str, key: str) -> Any:
         ) from error
     if not callable(found):
         raise UserError(f"{key}: {path} is not a function or a class. Name one.")
-    return found
+    try:
+        with suppress(ValueError):  # a built-in function may have no signature
+            inspect.signature(found).bind(None, **options)
+    except TypeError as error:
+        raise UserError(
+            f"{key}: {path} must take one argument and its `options` ({error})."
+        ) from None
+    return update_wrapper(partial(found, **options), found)

@@ -63,7 +63,6 @@ def write_deps():
     text = (ROOT / "dvc.yaml").read_text()
     for name, stage in list(dvc_stages().items())[1:]:
         kept = [dep for dep in stage["deps"] if not dep.startswith("coa_core/")]
-        kept = [f'"{dep}"' if "$" in dep else dep for dep in kept]
         lines = (
             textwrap.fill(", ".join(map(str, deps)) + ",", 94)
             for deps in (kept, _shortest(imported_by(name)))

@@ -83,9 +83,10 @@ class ScriptedChat:
     """Gives the replies in turn and then repeats the last; a function gets the last message."""
 
     def __init__(self, *replies):
-        self.replies, self.requests = list(replies), []
+        self.replies, self.requests, self.settings = list(replies), [], []
 
     async def reply(self, messages, settings):
+        self.settings.append(settings)
         self.requests.append(messages[-1]["content"])
         reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
         return Reply(reply(self.requests[-1]) if callable(reply) else reply, 10, 2, False)

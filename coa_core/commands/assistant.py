@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from coa_core.commands.check import read_params
-from coa_core.errors import UserError
+from coa_core.errors import BadQuestion, UserError
 from coa_core.evaluation.assignment import ALL
 from coa_core.evaluation.attempts import Attempt, attempt_of
 from coa_core.evaluation.teamwork import Caller
@@ -73,9 +73,9 @@ class Assistant:
         and a team as it was tested. `domain` picks a team's roles, and `kind` how it counts votes.
         """
         if not question.strip():
-            raise UserError("The question is empty.")
+            raise BadQuestion("The question is empty.")
         if len(question) > self._most_chars:
-            raise UserError(TOO_LONG)
+            raise BadQuestion(TOO_LONG)
         heard: list[str] = []
 
         def listener(text: str, by_model: bool) -> None:
@@ -86,6 +86,8 @@ class Assistant:
         done = await self._solver(
             Query(question, listener, temperature, seed, max_tokens, domain, kind)
         )
+        if done.truncated and not done.usage.generated_tokens:
+            raise BadQuestion(TOO_LONG)
         text, usage = final_answer(done.response or ""), done.usage
         counts = (usage.prompt_tokens, usage.generated_tokens, usage.tool_calls)
         return Answer(text, "".join(heard), done.truncated, *counts)
@@ -102,10 +104,7 @@ class _Alone:
         most = min(query.max_tokens or self.limits.max_tokens, self.limits.max_tokens)
         limits = self.limits.model_copy(update={"max_tokens": most})
         agent = Agent(Streaming(self.model, query.listener), self.tools, limits, self.distilled)
-        rollout = await agent.run(query.question, query.temperature or 0.0, query.seed)
-        if not rollout.episode.written:
-            raise UserError(TOO_LONG)
-        return attempt_of(rollout)
+        return attempt_of(await agent.run(query.question, query.temperature or 0.0, query.seed))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What `coa serve` reads of a request. A field that it could not honour is refused."""
 
+import random
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveInt, model_validator
@@ -66,4 +67,5 @@ class ChatRequest(BaseModel, extra="allow"):
         given = self.model_dump(
             include={"temperature", "seed", "domain", "kind"}, exclude_none=True
         )
-        return given | {"max_tokens": self.max_completion_tokens or self.max_tokens}
+        most = self.max_completion_tokens or self.max_tokens
+        return {"seed": random.getrandbits(31), "max_tokens": most} | given

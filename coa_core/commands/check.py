@@ -5,6 +5,7 @@ import fcntl
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -62,11 +63,26 @@ def check() -> None:
     from coa_core.stages.prepare import Params
 
     refuse_leftover_overrides()
-    params = read_params()["prepare"]
+    everything = read_params()
+    refuse_changed_rank(everything)
+    params = everything["prepare"]
     assert isinstance(params, Params)
     for name, source in params.data.files.items():
         if not source.path.exists():
             raise UserError(f"params.yaml: data.files.{name}.path: there is no {source.path}")
+
+
+def refuse_changed_rank(params: Mapping[str, Any]) -> None:
+    """An adapter goes on at its rank. The stage would say so too, but hours later."""
+    stages = {name: getattr(params[name], name) for name in ("sft", "rl", "comas")}
+    ranks = [(name, own.learner.lora_rank) for name, own in stages.items() if own.enabled]
+    goes_on = any(peer.model == "rl" and not peer.full_weights for peer in stages["comas"].peers)
+    for (earlier, rank), (name, later) in pairwise(ranks):
+        if rank and later not in (None, rank) and (name == "rl" or goes_on):
+            raise UserError(
+                f"params.yaml: {name}.learner.lora_rank: {earlier} hands on an adapter of rank "
+                f"{rank}. Set this to {rank}, or to null for all weights."
+            )
 
 
 def refuse_leftover_overrides() -> None:

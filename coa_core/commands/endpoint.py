@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import ipaddress
 import json
+import logging
 import time
 import uuid
 from collections.abc import AsyncIterator
@@ -20,8 +21,9 @@ from starlette.routing import Route
 
 from coa_core.commands.assistant import Answer, Assistant
 from coa_core.commands.chat_request import ChatRequest
-from coa_core.errors import Outage, UserError
+from coa_core.errors import BadQuestion, Outage, UserError
 
+log = logging.getLogger(__name__)
 Events = asyncio.Queue[str | None]  # the work as it is done, and None at its end
 
 
@@ -48,9 +50,10 @@ def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -
                 )
         except TimeoutError:
             raise HTTPException(504, f"There was no answer in {limits.timeout_s:g} s.") from None
-        except UserError as error:
+        except BadQuestion as error:
             raise HTTPException(400, str(error)) from None
-        except Outage:  # its message names the server's own services
+        except (UserError, Outage) as error:  # its message names the server's own services
+            log.warning("A request failed: %s", error)
             raise HTTPException(
                 502, "A tool or a model that this server needs has failed."
             ) from None
@@ -66,23 +69,15 @@ def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -
         for tidy in (running.discard, lambda _: left.cancel(), lambda _: events.put_nowait(None)):
             work.add_done_callback(tidy)
         head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": name}
-        if chat.stream and (first := await events.get()) is not None:
-            return StreamingResponse(
-                _stream(head, chat, first, events, work), media_type="text/event-stream"
-            )
-        await asyncio.wait([work])
-        if work.cancelled():
-            return Response(status_code=499)
-        done = work.result()
-        message = {
-            "role": "assistant",
-            "content": done.text or "",
-            "reasoning_content": done.transcript,
-        }
-        choice = {"index": 0, "message": message, "finish_reason": _finish(done)}
-        return JSONResponse(
-            head | {"object": "chat.completion", "choices": [choice]} | _usage(done)
-        )
+        if (first := await events.get() if chat.stream else None) is None:
+            await asyncio.wait([work])
+            if work.cancelled():
+                return Response(status_code=499)
+            done = work.result()  # a failure before the first text still gets its status
+            if not chat.stream:
+                return JSONResponse(head | _whole(done))
+        stream = _stream(head, chat, first, events, work)
+        return StreamingResponse(stream, media_type="text/event-stream")
 
     routes = [
         Route("/v1/models", models),
@@ -151,6 +146,12 @@ async def _stream(
         yield f"data: {json.dumps(_error(error))}\n\n"
     finally:
         work.cancel()
+
+
+def _whole(done: Answer) -> dict[str, Any]:
+    message = {"content": done.text or "", "reasoning_content": done.transcript}
+    choice = {"message": {"role": "assistant"} | message, "finish_reason": _finish(done)}
+    return {"object": "chat.completion", "choices": [{"index": 0} | choice]} | _usage(done)
 
 
 def _finish(answer: Answer) -> str:

@@ -46,9 +46,11 @@ def export(folder: Path, model: str | None) -> None:
 
 
 def _card(checkpoint: Checkpoint, params: Any) -> str:
-    on_hub = not Path(params.student).exists()
+    own = Path(checkpoint.source).parent in (paths.ARTIFACTS / "sft", paths.ARTIFACTS / "rl")
+    base = base_of(checkpoint.source)
+    base = params.student if own and base == checkpoint.source else base  # full weights name none
     header = {"library_name": "transformers", "pipeline_tag": "text-generation"}
-    header |= {"base_model": params.student} if on_hub else {}
+    header |= {} if Path(base).exists() else {"base_model": base}
     lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---", ""]
     lines += ["# Chain-of-agents model", ""]
     lines += [f"Trained with coa-core {__version__}. The base model's licence applies to it.", ""]
@@ -66,10 +68,10 @@ def _card(checkpoint: Checkpoint, params: Any) -> str:
             '`coa ask --model FOLDER "question"` and `coa serve` do this.',
             "",
         ]
-    return "\n".join(lines + _results(checkpoint, params))
+    return "\n".join(lines + _results(checkpoint))
 
 
-def _results(checkpoint: Checkpoint, params: Any) -> list[str]:
+def _results(checkpoint: Checkpoint) -> list[str]:
     """Only if `evaluate` ran after these very weights were made."""
     file = paths.METRICS / "evaluate.json"
     for stage, row in json.loads(file.read_text()).items() if file.is_file() else ():
@@ -81,7 +83,7 @@ def _results(checkpoint: Checkpoint, params: Any) -> list[str]:
                 "",
                 f"{row['accuracy']:.1%} right (95% interval {row['ci_low']:.1%} to "
                 f"{row['ci_high']:.1%}) on {row['n']} tasks of the workspace's "
-                f"{params.evaluate.split} split, with its tools, before merging.",
+                f"{row.get('split', 'test')} split, with its tools, before merging.",
                 "",
             ]
     return []

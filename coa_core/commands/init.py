@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, MutableMapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,12 @@ from coa_core.errors import UserError
 
 VERSION_FILE = Path("coa.version")
 _PACKAGE = Path(__file__).parents[1]
-_PLUGINS = ("tools.py", "rewards.py", "teams.py", "models.json")
-_FILES = {
-    VERSION_FILE: f"{__version__}\n",
-    Path(
-        ".gitignore"
-    ): "/.coa/\n/artifacts/\n/reports/\n/mlflow.db*\n/mlruns/\n/dvc_plots/\n__pycache__/\n",
-    Path("inputs/.gitignore"): "*.sha256\n",
+_PLUGINS = ("tools.py", "rewards.py", "teams.py", "model_lists/.gitignore")
+_IGNORED = {
+    ".gitignore": (
+        "/.coa/\n/artifacts/\n/reports/\n/mlflow.db*\n/mlruns/\n/dvc_plots/\n__pycache__/\n"
+    ),
+    "inputs/.gitignore": "*.sha256\n",
 }
 
 
@@ -33,18 +33,14 @@ def init(folder: Path, preset: str) -> None:
             raise UserError(f"{folder / name} exists, and is left as it is. Name a new folder.")
 
     yaml = round_trip_yaml()
-    params, graph = (yaml.load(_template(name)) for name in ("params.yaml", "dvc.yaml"))
+    params = yaml.load(_template("params.yaml"))
     _overlay(params, yaml.load(presets[preset]) or {})
     try:
         (folder / "inputs").mkdir(parents=True, exist_ok=True)
         yaml.dump(params, folder / "params.yaml")
-        yaml.dump(_without_source(graph), folder / "dvc.yaml")
-        (folder / "plugins").mkdir(exist_ok=True)
-        for name in _PLUGINS:
-            if not (folder / "plugins" / name).exists():
-                shutil.copyfile(_template(f"plugins/{name}"), folder / "plugins" / name)
-        for path, text in _FILES.items():
-            with (folder / path).open("a" if path.name == ".gitignore" else "w") as file:
+        _write_graph(folder)
+        for path, text in _IGNORED.items():
+            with (folder / path).open("a") as file:
                 file.write(f"\n{text}" if file.tell() else text)
     except OSError as error:
         raise UserError(
@@ -52,6 +48,35 @@ def init(folder: Path, preset: str) -> None:
         ) from error
     _init_dvc(folder)
     print(f"Made {folder} with the {preset} preset. Run `dvc repro` in it.")
+
+
+def upgrade() -> None:
+    """Gives the workspace this version's graph. Its params, plug-ins and results stay."""
+    if not (VERSION_FILE.is_file() and Path("dvc.yaml").is_file()):
+        raise UserError("This is no workspace that `coa init` made. Go to one, and run this there.")
+    before = Path("dvc.yaml").read_bytes()
+    kept = next(path for n in count(1) if not (path := Path(f"dvc.before-{n}.yaml")).exists())
+    try:
+        kept.write_bytes(before)
+        _write_graph(Path())
+    except OSError as error:
+        raise UserError(f"Cannot write to this workspace: {error.strerror}.") from error
+    if Path("dvc.yaml").read_bytes() == before:
+        kept.unlink()
+    else:
+        print(f"The earlier graph is {kept}. Carry over any edits of your own.")
+    print(f"The workspace is at version {__version__}. `dvc repro` runs what is stale.")
+
+
+def _write_graph(folder: Path) -> None:
+    """With the files that it depends on."""
+    for plugin in (Path("plugins", name) for name in _PLUGINS):
+        if not (folder / plugin).exists():
+            (folder / plugin).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(_template(str(plugin)), folder / plugin)
+    yaml = round_trip_yaml()
+    yaml.dump(_without_source(yaml.load(_template("dvc.yaml"))), folder / "dvc.yaml")
+    (folder / VERSION_FILE).write_text(f"{__version__}\n")
 
 
 def round_trip_yaml() -> YAML:

@@ -41,12 +41,21 @@ def resume_key(stage: str, params: Settings) -> str:
 
 
 def _model_files(params: Settings) -> Iterator[str]:
-    for value in flatten(params.model_dump(mode="json")).values():
-        if isinstance(value, str) and value.endswith(".json") and os.path.isfile(value):  # noqa: PTH113
-            yield digest_of(Path(value))
-        elif isinstance(value, str) and value and os.path.isfile(f"{value}/config.json"):  # noqa: PTH113
-            for file in sorted(filter(Path.is_file, Path(value).iterdir())):
+    exists = os.path.isfile  # which, unlike Path's, takes any text
+    for text in _texts(params.model_dump(mode="json")):
+        if text.endswith(".json") and exists(text):
+            yield digest_of(Path(text))
+        elif exists(f"{text}/config.json") or exists(f"{text}/adapter_config.json"):
+            for file in sorted(filter(Path.is_file, Path(text).iterdir())):
                 yield f"{file} {file.stat().st_size} {file.stat().st_mtime_ns}"
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+    elif isinstance(value, str) and value:
+        yield value
 
 
 def origin_tags(stage: str) -> dict[str, str]:

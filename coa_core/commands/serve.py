@@ -30,7 +30,9 @@ def serve(model: str | None, host: str, port: int, key_env: str | None, limits: 
 
     async def run() -> None:
         async with open_assistant(model) as assistant:
-            app = make_app(assistant, Path(model or "agent").stem, key, limits)
+            app = make_app(
+                assistant, Path(model or "agent").name.removesuffix(".json"), key, limits
+            )
             config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
             shown = f"[{host}]" if ":" in host else host
             print(f"Serving on http://{shown}:{listening.getsockname()[1]}/v1", flush=True)

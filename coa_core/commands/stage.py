@@ -32,7 +32,7 @@ def run_stage(stage: str) -> None:
     if VERSION_FILE.is_file() and (wanted := VERSION_FILE.read_text().strip()) != __version__:
         raise UserError(
             f"This workspace was made with version {wanted}, and {__version__} is installed. "
-            f"Install {wanted}, or write {__version__} into {VERSION_FILE} to run all stages again."
+            f"Install {wanted}, or run `coa upgrade`, after which all stages run again."
         )
     refuse_leftover_overrides()
     everything: dict[str, Any] = read_params()

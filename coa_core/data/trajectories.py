@@ -71,6 +71,7 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
     rules = [
         ("complexity", "too few interactions", strict & (interactions < settings.min_interactions)),
         ("quality", "wrong answer", pl.col("outcome") == "wrong"),
+        ("quality", "cut off", pl.col("outcome") == "truncated"),
         ("quality", "no graded answer", ~imported & (pl.col("outcome") != "right")),
         ("quality", "repeated tool input", _CALLS.list.n_unique() < _CALLS.list.len()),
         ("quality", "call without a result", _CALLS.list.len() != observations),

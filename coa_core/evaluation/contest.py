@@ -27,6 +27,10 @@ class Lineup:
             self.program, {d: dict.fromkeys(roles, model) for d, roles in self.roles.items()}
         )
 
+    @property
+    def models(self) -> set[str]:
+        return {model for roles in self.roles.values() for model in roles.values()}
+
 
 @dataclass(frozen=True)
 class Contest:
@@ -35,12 +39,13 @@ class Contest:
     members: Mapping[str, Chat]
     tasks: Sequence[Task]
 
-    async def play(self, lineups: Sequence[Lineup]) -> list[pl.DataFrame]:
+    async def play(self, lineups: Mapping[str, Lineup]) -> dict[str, pl.DataFrame]:
         """Equal lineups are run once."""
-        distinct = [each for at, each in enumerate(lineups) if each not in lineups[:at]]
+        every = list(lineups.values())
+        distinct = [each for at, each in enumerate(every) if each not in every[:at]]
         papers = [Paper(partial(self._solve, each), self.tasks) for each in distinct]
         tables = await self.examiner.examine("teams", papers)
-        return [tables[distinct.index(each)] for each in lineups]
+        return {name: tables[distinct.index(each)] for name, each in lineups.items()}
 
     async def vote(
         self, model: str, teams: Sequence[pl.DataFrame], most: int
@@ -87,6 +92,7 @@ def judged(mixed: pl.DataFrame, rivals: Mapping[str, pl.DataFrame]) -> dict[str,
         | {f"over_{name}": gap | {"verdict": verdicts[name]} for name, gap in gaps.items()}
         | {name: scores(rivals[name]) for name in ("one_model", "voting")}
         | {"fallbacks": {name: fallbacks.count(name) for name in sorted(set(fallbacks))}}
+        | {"cost_matched": _tokens(rivals["voting"]) >= _tokens(mixed)}
         | {"wins": set(verdicts.values()) == {"better"}}
     )
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from coa_core.errors import Outage
 from coa_core.evaluation.attempts import Attempt
 from coa_core.evaluation.summary import COST, LOST
 from coa_core.graders.keys import answer_key
@@ -56,6 +57,8 @@ def billed(table: pl.DataFrame, parts: Samples) -> pl.DataFrame:
 
 async def picked(selector: Chat, calls: Calls, rows: Sequence[Row]) -> Attempt:
     """The selector sees one solution for each distinct answer. No readable pick means the first."""
+    if not rows:
+        raise Outage("every sample of the task was lost")
     distinct = {answer_key(row["kind"], row["response"]): row for row in reversed(rows)}
     options = [row for row in rows if row["response"] and any(row is r for r in distinct.values())]
     places = [0]

@@ -38,9 +38,8 @@ class Caller:
                 f"A team program returned a {type(answer).__name__}. Return its answer as text."
             )
         fallbacks = sorted(team.fallbacks.elements())
-        return Attempt(
-            answer or None, answer in team.cut_off, calls.session.usage, fallbacks=fallbacks
-        )
+        truncated = answer in team.cut_off
+        return Attempt(answer or None, truncated, calls.session.usage, fallbacks=fallbacks)
 
 
 def replied(reply: Reply, calls: Calls) -> Attempt:

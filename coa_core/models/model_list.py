@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import AliasChoices, BaseModel, Field, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 
 from coa_core.errors import UserError
 from coa_core.models.remote import Endpoint, RemoteChat
@@ -23,6 +31,8 @@ class _Replica(BaseModel):
 class _Entry(BaseModel):
     model_list: list[_Replica] = Field(min_length=1)
     max_workers_per_model: PositiveInt = 16
+    revision: str = ""  # these two are ours
+    thinking_tokens: NonNegativeInt = 0
 
 
 class _File(BaseModel):
@@ -55,22 +65,24 @@ def read_model_list(path: Path) -> dict[str, list[Listed]]:
         line = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise UserError(f"{path}{line} is not valid JSON in UTF-8.") from None
     return {
-        alias: [
-            _listed(path, alias, each, entry.max_workers_per_model) for each in entry.model_list
-        ]
+        alias: [_listed(path, alias, each, entry) for each in entry.model_list]
         for alias, entry in entries.items()
     }
 
 
-def _listed(path: Path, alias: str, replica: _Replica, workers: int) -> Listed:
+def _listed(path: Path, alias: str, replica: _Replica, entry: _Entry) -> Listed:
     key = replica.api_key.get_secret_value().strip() if replica.api_key else ""
     if not (key.isascii() and key.isprintable()):
         raise UserError(f"{path}: an api_key of {alias} holds unusual characters.")
     try:
-        return Listed(
-            Endpoint(url=replica.model_url.strip(), model=replica.model_name, concurrency=workers),
-            key,
+        endpoint = Endpoint(
+            url=replica.model_url.strip(),
+            model=replica.model_name,
+            concurrency=entry.max_workers_per_model,
+            revision=entry.revision,
+            thinking_tokens=entry.thinking_tokens,
         )
+        return Listed(endpoint, key)
     except UserError:
         raise UserError(
             f"{path}: a model_url of {alias} must be like http://host:port/v1, with no login in it."

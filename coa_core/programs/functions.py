@@ -28,7 +28,10 @@ _EVALUATING = Prompt(
     ),
 )
 _ITEM = re.compile(r"^\s*(?:\d+[.)]|[-*])\s+(\S.*)$", re.M)
-_VERDICT = re.compile(r"\b(not |in)?(correct|right)\b|\b(wrong)\b", re.I)
+_VERDICT = re.compile(
+    r"((?:\bnot|n['’]t) (?:\w+ )?)?\b(?:(correct|right)|incorrect|wrong)\b|\A\W*no[,.!:]", re.I
+)
+_NO_VERDICT = re.compile(r"correct or incorrect|\bthe (?:correct|right)\b(?= \w+ is\b)|[*_]", re.I)
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,6 @@ def read_list(text: str) -> list[str]:
 
 
 def read_verdict(text: str) -> bool | None:
-    """The first verdict in the text. Repeating the question's "correct or incorrect" is none."""
-    found = _VERDICT.search(re.sub("correct or incorrect", "", text, flags=re.I))
-    return None if found is None else not (found[1] or found[3])
+    """The first in the text. "Correct or incorrect" and "the correct answer is" are none."""
+    found = _VERDICT.search(_NO_VERDICT.sub("", text))
+    return None if found is None else bool(found[1]) != bool(found[2])

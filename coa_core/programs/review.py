@@ -15,7 +15,7 @@ _REVIEWER = Prompt(
     'Review a solution. As evaluator, name its faults briefly, or say "No fault". As scorer, give '
     "a reason, then <score>3</score> if it is right, 2 for small flaws, or 1 for a fatal one."
 )
-_SELF_REVIEW = re.compile(r"<(reflection|suggested_answer|double_check)>[^<]*</\1>")
+_SELF_REVIEW = re.compile(r"<(reflection|suggested_answer|double_check)>.*?</\1>", re.S)
 _TOOL = "Tool:"
 
 

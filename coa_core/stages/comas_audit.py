@@ -5,18 +5,16 @@ from functools import partial
 from typing import Any
 
 import polars as pl
-from pydantic import NonNegativeInt
 
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.evaluation.attempts import Attempt, Paper, attempt_of
 from coa_core.evaluation.audit import audit
-from coa_core.evaluation.summary import accuracy, counted
+from coa_core.evaluation.summary import counted
 from coa_core.programs.agent import AgentSettings
 from coa_core.programs.discussion import Discussion
 from coa_core.programs.peer_rewards import REVIEWERS, reviewed
-from coa_core.settings import Settings
 from coa_core.stages.shared import paths
-from coa_core.stages.shared.agents import examine_checkpoints, open_agent
+from coa_core.stages.shared.agents import best_on_dev, open_agent
 from coa_core.stages.shared.checkpoints import read_checkpoints, write_checkpoints
 from coa_core.stages.shared.params import GradedParams
 from coa_core.stages.shared.peers import Comas
@@ -24,15 +22,9 @@ from coa_core.stages.shared.tracking import Run
 from coa_core.types import Problem, derive_seed
 
 
-class ComasAudit(Settings):
-    tasks: NonNegativeInt | None = None
-    """Of dev, on which the peer reward is checked. By default all."""
-
-
 class Params(GradedParams):
     agent: AgentSettings
     comas: Comas
-    comas_audit: ComasAudit = ComasAudit()
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
@@ -43,8 +35,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
     from coa_core.stages.shared.graded import open_graded
 
-    dev, tables, on_dev = load_tasks(paths.split("dev")), {}, {"agent0": 0.0}
-    audited = dev[: params.comas_audit.tasks]
+    tables = {}
+    audited = load_tasks(paths.split("dev"))[: settings.audit_tasks]
     moments = {"before": [peer.start for peer in settings.peers], "after": agents}
     reviewers = REVIEWERS[settings.reward] or REVIEWERS["peer"]
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
@@ -58,21 +50,13 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                 discussion = Discussion(peers, settings.discussion, settings.temperature, reviewers)
                 paper = Paper(partial(_reviewed, discussion, params.seed), audited)
                 (tables[moment],) = await examiner.examine(f"audit {moment}", [paper])
-        named = {f"agent{number}": agent for number, agent in enumerate(agents)}
-        if len(agents) > 1:
-            found = await examine_checkpoints(
-                runtime, examiner, named, params.agent, dev, 0.0, params.seed
-            )
-            on_dev = {name: accuracy(table)["accuracy"] for name, table in found.items()}
-    best = max(on_dev, key=on_dev.__getitem__)
-    write_checkpoints(tracker, [named[best]])
+        best, on_dev = await best_on_dev(runtime, examiner, agents, params.agent, params.seed)
+    write_checkpoints(tracker, [agents[best]])
     if tables:
         tracker.table(
             "solutions", pl.concat(t.with_columns(moment=pl.lit(m)) for m, t in tables.items())
         )
-    choice = {"agent": list(named).index(best)} | (
-        {"dev_accuracy": on_dev} if len(agents) > 1 else {}
-    )
+    choice = {"agent": best} | ({"dev_accuracy": on_dev} if on_dev else {})
     return choice | {moment: _audited(counted(table)) for moment, table in tables.items()}
 
 

@@ -11,8 +11,13 @@ from coa_core.evaluation.attempts import Paper
 from coa_core.evaluation.summary import accuracy_by, compare, summarise
 from coa_core.programs.agent import AgentSettings
 from coa_core.stages.shared import paths
-from coa_core.stages.shared.agents import examine_checkpoints, open_agent
-from coa_core.stages.shared.checkpoints import Checkpoint, chosen_agent, read_checkpoints
+from coa_core.stages.shared.agents import best_on_dev, examine_checkpoints, open_agent
+from coa_core.stages.shared.checkpoints import (
+    Checkpoint,
+    chosen_agent,
+    is_audited,
+    read_checkpoints,
+)
 from coa_core.stages.shared.extras import Scaling, Ways
 from coa_core.stages.shared.params import GradedParams, ModelName, Sampled
 from coa_core.stages.shared.teacher import Teacher, TeacherParams
@@ -51,16 +56,14 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     tasks = load_tasks(paths.split(settings.split))
     turns = settings.max_tool_calls or params.agent.max_tool_calls
     limits = params.agent.model_copy(update={"max_tool_calls": turns})
-    agent_number, chosen = chosen_agent()
-    every = {"base": Checkpoint(params.student, distilled=False)}
-    every |= {stage: read_checkpoints(stage)[0] for stage in ("sft", "rl")} | {"comas": chosen}
-    checkpoints: dict[str, Checkpoint] = {
-        name: each for name, each in every.items() if name in settings.models
-    }
 
     results: dict[str, pl.DataFrame] = {}
     extras: dict[str, dict[str, Any]] = {name: {} for name in get_args(Model)}
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
+        agent_number, agents = chosen_agent()[0], read_checkpoints("comas")
+        if "comas" in settings.models and not is_audited():
+            agent_number, _ = await best_on_dev(runtime, examiner, agents, params.agent, seed)
+        checkpoints = _checkpoints(params, agents[agent_number])
         if "teacher" in settings.models:
             async with runtime.host.borrowing():
                 teacher = await Teacher.open(params.teacher, runtime, seed)
@@ -89,7 +92,14 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     extras["comas"]["agent"] = agent_number
     for before, after in pairwise(checkpoints):
         extras[after]["over_previous"] = compare(results[after], results[before])
-    return {name: _scores(name, results) | extras[name] for name in results}
+    split = {"split": settings.split}
+    return {name: _scores(name, results) | split | extras[name] for name in results}
+
+
+def _checkpoints(params: Params, agent: Checkpoint) -> dict[str, Checkpoint]:
+    every = {"base": Checkpoint(params.student, distilled=False)}
+    every |= {stage: read_checkpoints(stage)[0] for stage in ("sft", "rl")} | {"comas": agent}
+    return {name: each for name, each in every.items() if name in params.evaluate.models}
 
 
 def _scores(name: str, results: dict[str, pl.DataFrame]) -> dict[str, Any]:

@@ -64,13 +64,14 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 async def _attempts(
     teacher: Teacher, examiner: Examiner, settings: Generate
 ) -> AsyncIterator[pl.DataFrame]:
-    tasks, solved = StoredTasks(paths.split("sft")), set[str]()
+    """An ungraded task is not tried again: later attempts would have an ever larger share."""
+    tasks, settled = StoredTasks(paths.split("sft")), set[str]()
     for attempt in range(settings.attempts):
         if settings.until_right:
-            tasks = replace(tasks, left_out=frozenset(solved))
+            tasks = replace(tasks, left_out=frozenset(settled))
         paper = Paper(partial(teacher, attempt=attempt), tasks)
         async for part in examiner.parts(f"teacher, attempt {attempt + 1}", [paper]):
-            solved.update(part.filter(outcome="right")["id"])
+            settled.update(part.filter(pl.col("outcome").is_in(["right", "ungraded"]))["id"])
             yield part.with_columns(attempt=attempt)
 
 

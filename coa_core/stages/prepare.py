@@ -15,7 +15,7 @@ from coa_core.data.files.sources import FileSource, HubSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.options import shuffle_options
 from coa_core.data.splits import Duplicate, deal, wording
-from coa_core.data.stored_tasks import write_problems, write_tasks
+from coa_core.data.stored_tasks import load_tasks, write_problems, write_tasks
 from coa_core.data.tables import TableWriter
 from coa_core.data.trajectories import SCHEMA, imported_row
 from coa_core.data.world import build_world
@@ -86,9 +86,11 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     else:
         splits, passages = build_world(params.seed, sizes)
 
-    for name, tasks in splits.items():
-        write_tasks(tasks, paths.split("comas_gold" if name == "comas" else name))
-    write_problems(splits["comas"], paths.split("comas"), digest_of(paths.split("comas_gold")))
+    for name, tasks in splits.items():  # only now, since duplicates are told by their wording
+        shuffled = [shuffle_options(task, derive_seed(params.seed, task.id)) for task in tasks]
+        write_tasks(shuffled, paths.split("comas_gold" if name == "comas" else name))
+    gold = paths.split("comas_gold")
+    write_problems(load_tasks(gold), paths.split("comas"), digest_of(gold))
     imported = _import(params.data, [*splits["test"], *splits["dev"]], duplicates)
     schema = dict.fromkeys(Duplicate._fields, pl.String)
     tracker.table("duplicates", pl.DataFrame(duplicates, schema=schema, orient="row"))
@@ -109,8 +111,7 @@ def _tasks(params: Params, use: str) -> list[Task]:
         for task in read_tasks(source) if source.use == use else ():
             if task.kind != "code" and not any(task.answers):
                 raise UserError(f"data source {name}: task {task.id} has no answer to grade by.")
-            named = replace(task, id=f"{name}/{task.id}")
-            tasks.append(shuffle_options(named, derive_seed(params.seed, named.id)))
+            tasks.append(replace(task, id=f"{name}/{task.id}"))
     return tasks
 
 

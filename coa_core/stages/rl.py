@@ -29,6 +29,7 @@ from coa_core.types import Task, derive_seed
 
 if TYPE_CHECKING:
     from coa_core.stages.shared.runtime import Runtime
+    from coa_core.training.learner.learner import Learner
 
 _TOTALS = ("updates", "episodes", "informative_groups", "tokens", "computed_tokens")
 
@@ -80,39 +81,31 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.stages.shared.course import course
     from coa_core.stages.shared.graded import open_graded
     from coa_core.training.estimators import Critic
-    from coa_core.training.learner.learner import Learner
     from coa_core.training.rl import Reinforcement
     from coa_core.training.trainee import Trainee
     from coa_core.training.validation import Validation
 
     folder, outages = paths.ARTIFACTS / "rl" / "model", OutageWatch(params.max_outage_share)
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
-        seed = derive_seed(params.seed, "rl")
-        learners, critic = (
-            [Learner.load(start.source, settings.learner, params.hardware, seed)],
-            None,
-        )
-        if settings.advantage == "gae":
-            own = replace(settings.learner, learning_rate=settings.critic.learning_rate)
-            learners.append(Learner.load(start.source, own, params.hardware, seed, True, learners))
-            critic = Critic(learners[1], settings.critic)
+        learners = _learners(params, start.source)
+        critic = Critic(learners[1], settings.critic) if learners[1:] else None
         trainee = await Trainee.start(learners[0], runtime.host, folder, settings)
         agent = Agent(trainee.policy, runtime.tools, params.agent, start.distilled)
         play = Player(agent, examiner.grader, settings.reward, settings.overlong_penalty)
         tasks = await _selected(params, runtime, examiner, play, tracker)
         loop = Reinforcement(trainee, play, outages, settings, critic, partial(_keep, tracker))
+        checks = settings.validation
+        dev = load_tasks(paths.split("dev"))[: checks.tasks] if checks else []
+        validation = Validation(trainee, play, dev, params.max_outage_share, tracker.saved)
         with course(tracker, learners, settings.steps, "reward") as record:
             if tracker.curve:
                 await trainee.publish()
-            steps, checked = loop.train(tasks, params.seed, tracker.curve), {}
-            if checks := settings.validation:
-                dev, kept = load_tasks(paths.split("dev"))[: checks.tasks], tracker.saved / "best"
-                validation = Validation(trainee, play, dev, params.max_outage_share, kept)
+            steps = loop.train(tasks, params.seed, tracker.curve)
+            if checks:
                 steps = validation.along(steps, checks.every, tracker.curve)
             async for metrics in steps:
                 record(metrics)
-        if checks:
-            checked = validation.restore_best(tracker.curve)
+        checked = validation.restore_best(tracker.curve) if checks else {}
     outages.check()
     if shown := sorted(tracker.saved.glob("shown/*.parquet")):
         tracker.table("episodes", pl.concat(pl.read_parquet(p, glob=False) for p in shown))
@@ -130,22 +123,26 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     }
 
 
+def _learners(params: Params, source: str) -> list["Learner"]:
+    """The policy, and for PPO its critic."""
+    from coa_core.training.learner.learner import Learner
+
+    settings, seed = params.rl, derive_seed(params.seed, "rl")
+    policy = Learner.load(source, settings.learner, params.hardware, seed)
+    if settings.advantage != "gae":
+        return [policy]
+    own = replace(settings.learner, learning_rate=settings.critic.learning_rate)
+    return [policy, Learner.load(source, own, params.hardware, seed, True, [policy])]
+
+
 def _keep(tracker: Run, step: int, group: Sequence[Rewarded]) -> None:
     """For the report's viewer. A step that is done again writes the same file."""
-    rows = [
-        asdict(each.task.problem)
-        | {
-            "step": step,
-            "reward": each.reward,
-            "outcome": outcome_of(attempt_of(each.rollout), each.correct),
-        }
-        | {
-            "pieces": [
-                {"text": text, "trained": own} for text, own in each.rollout.pieces or [("", True)]
-            ]
-        }
-        for each in group
-    ]
+    rows = []
+    for each in group:
+        pieces = [{"text": t, "trained": own} for t, own in each.rollout.pieces or [("", True)]]
+        outcome = outcome_of(attempt_of(each.rollout), each.correct)
+        found = {"step": step, "reward": each.reward, "outcome": outcome, "pieces": pieces}
+        rows.append(asdict(each.task.problem) | found)
     if rows and rank() == 0:
         with sealing(tracker.saved / "shown" / f"{step:08}.parquet") as file:
             pl.DataFrame(rows).write_parquet(file)

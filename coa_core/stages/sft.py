@@ -111,16 +111,15 @@ def judge_lessons(
 ) -> list[list[Episode]]:
     """CoMAS's evaluator and scorer, from as many of the teacher's right runs as wrong ones."""
     dropped = read_table(paths.table("filter", "dropped"))
-    dropped = dropped.filter(pl.col("reason") != "same as an earlier attempt")
-    right, wrong = kept.filter(outcome="right"), dropped.filter(outcome="wrong")
+    failed = dropped.filter(pl.col("outcome").is_in(["wrong", "truncated"]))
+    right = kept.filter(outcome="right")["question", "blocks"].rows()
+    wrong = list({repr(run): run for run in failed["question", "blocks"].rows()}.values())
     half = min(len(right), len(wrong), (settings.judge_runs or 2 * len(right)) // 2)
     if not half:
         log.warning("The judge is not taught: that needs both right and wrong runs of the teacher.")
     chance, made = random.Random(derive_seed(seed, "judge")), []
     for runs, is_right in ((right, True), (wrong, False)):
-        for number, (question, blocks) in enumerate(
-            chance.sample(runs["question", "blocks"].rows(), half)
-        ):
+        for number, (question, blocks) in enumerate(chance.sample(runs, half)):
             steps = [Block(**block) for block in blocks]
             made.append(lessons(codec, question, steps, is_right, misled=number % 2 == 1))
     return [each for each in made if max(len(e.tokens) for e in each) <= settings.max_tokens]

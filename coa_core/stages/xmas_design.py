@@ -21,6 +21,7 @@ from coa_core.stages.shared.saved_team import SavedTeam, program_of
 from coa_core.stages.shared.tracking import Run
 
 _FOLDER = paths.ARTIFACTS / "xmas_design"
+_POOL = "pool of "
 
 
 class CustomTeam(Settings):
@@ -103,34 +104,26 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         raise UserError(f"xmas_design.roles has the domain {sorted(unknown)}; use {domains}.")
     names = [*dict.fromkeys(settings.teams), *settings.custom]
     saved = {name: _team(params, name, _roles(settings, name, grid, domains)) for name in names}
-    mixed = [Lineup(program_of(team.program, team.options), team.roles) for team in saved.values()]
-    sizes = [2**n for n in range(1, (len(ranked) - 1).bit_length())] if settings.pool_sizes else []
-    smaller = [grid.filter(pl.col("model").is_in(ranked[:size])) for size in sizes]
-    free = settings.model_copy(update={"roles": {}, "max_cost": None})
-    grown = [Lineup(mixed[0].program, _roles(free, names[0], part, domains)) for part in smaller]
-    lineups = [*mixed, *(each.all_played_by(ranked[0]) for each in mixed), *grown]
+    lineups = {name: Lineup(program_of(t.program, t.options), t.roles) for name, t in saved.items()}
+    lineups |= {f"{name}/one_model": lineups[name].all_played_by(ranked[0]) for name in names}
+    by_size = _by_pool_size(settings, names[0], lineups[names[0]], grid, domains)
 
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
-        needed = {m for each in lineups for roles in each.roles.values() for m in roles.values()}
+        needed = set[str]().union(*(each.models for each in (lineups | by_size).values()))
         members = await open_members(params, runtime, sorted(needed))
         contest = Contest(examiner, params.caller, members, tasks)
-        played = iter(await contest.play(lineups))
-        teams, uniform = ({name: next(played) for name in names} for _ in range(2))
-        alone, votes = await contest.vote(ranked[0], list(teams.values()), settings.max_votes)
+        played = await contest.play(lineups | by_size)
+        alone, votes = await contest.vote(ranked[0], [played[n] for n in names], settings.max_votes)
 
-    tables, metrics = {"single": alone}, dict[str, Any]()
+    tables, metrics = {"single": alone} | {name: played[name] for name in lineups}, dict[str, Any]()
     for name, (count, voting) in zip(names, votes, strict=True):
-        rivals = {"one_model": uniform[name], "single": alone, "voting": voting}
-        metrics[name] = judged(teams[name], rivals) | {"roles": saved[name].roles, "votes": count}
-        tables |= {name: teams[name], f"{name}/one_model": uniform[name], f"{name}/voting": voting}
+        rivals = {"one_model": played[f"{name}/one_model"], "single": alone, "voting": voting}
+        metrics[name] = judged(played[name], rivals) | {"roles": saved[name].roles, "votes": count}
+        tables[f"{name}/voting"] = voting
         saved[name].write(_FOLDER / "teams" / f"{name}.json")
-    if settings.pool_sizes:
-        by_size = {
-            1: uniform[names[0]],
-            **dict(zip(sizes, played, strict=True)),
-            len(ranked): teams[names[0]],
-        }
-        metrics[names[0]]["by_pool_size"] = {str(n): scores(table) for n, table in by_size.items()}
+    if by_size:
+        sizes = {key.removeprefix(_POOL): scores(played[key]) for key in by_size}
+        metrics[names[0]]["by_pool_size"] = sizes
     tracker.table("answers", pl.concat(t.with_columns(team=pl.lit(n)) for n, t in tables.items()))
 
     winners = [name for name in names if metrics[name]["wins"]]
@@ -139,6 +132,19 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     saved[winner].write(_FOLDER / "team.json")
     metrics["single"] = scores(alone) | {"model": ranked[0]}
     return {name: each | {"saved": name == winner} for name, each in metrics.items()}
+
+
+def _by_pool_size(
+    settings: XmasDesign, team: str, lineup: Lineup, grid: pl.DataFrame, domains: list[str]
+) -> dict[str, Lineup]:
+    """The team from the best 1, 2, 4, … models and from all, with no fixed role or ceiling."""
+    ranked, free = ranking(grid), settings.model_copy(update={"roles": {}, "max_cost": None})
+    sizes = [*(2**n for n in range((len(ranked) - 1).bit_length())), len(ranked)]
+    pools = {size: grid.filter(pl.col("model").is_in(ranked[:size])) for size in sizes}
+    return {
+        f"{_POOL}{size}": Lineup(lineup.program, _roles(free, team, pool, domains))
+        for size, pool in (pools.items() if settings.pool_sizes else ())
+    }
 
 
 def _roles(

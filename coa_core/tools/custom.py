@@ -2,11 +2,13 @@
 
 import asyncio
 import inspect
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 
 from coa_core.errors import Outage, UserError
 from coa_core.plugins import load_plugin
 from coa_core.tools.settings import CustomToolSettings
+
+_AT_ONCE = 32  # a call's time starts when it has its place
 
 
 class CustomTool:
@@ -14,25 +16,20 @@ class CustomTool:
 
     def __init__(self, tag: str, settings: CustomToolSettings) -> None:
         key = f"tools.custom.{tag}"
-        function = load_plugin(settings.path, f"{key}.path")
+        self._function = load_plugin(settings.path, f"{key}.path", settings.options)
         self.tag, self._timeout_s = tag, settings.timeout_s
-        self.description = settings.description or (inspect.getdoc(function) or "").split("\n")[0]
+        summary = (inspect.getdoc(self._function) or "").split("\n")[0]
+        self.description = settings.description or summary
         if not self.description:
             raise UserError(f"{key}: give {settings.path} a docstring, or set `description`.")
-        try:
-            inspect.signature(function).bind("", **settings.options)
-        except TypeError as error:
-            raise UserError(
-                f"{key}: {settings.path} must take the model's text and its `options` ({error})."
-            ) from None
-        self._function = partial(function, **settings.options)
+        self._places, self._threads = asyncio.Semaphore(_AT_ONCE), ThreadPoolExecutor(_AT_ONCE)
 
     async def __call__(self, text: str) -> str:
         try:
-            async with asyncio.timeout(self._timeout_s):
-                if inspect.iscoroutinefunction(self._function):
-                    return str(await self._function(text))
-                return str(await asyncio.to_thread(self._function, text))
+            async with self._places, asyncio.timeout(self._timeout_s):
+                loop = asyncio.get_running_loop()
+                result = await loop.run_in_executor(self._threads, self._function, text)
+                return str(await result if inspect.isawaitable(result) else result)
         except ValueError as error:
             return f"Error: {error}"
         except Exception as error:  # its message is left out, since it may quote a key

@@ -56,10 +56,8 @@ class Curriculum:
             seen.setdefault(self._stratum(task), []).append(correct)
         for name, found in seen.items():
             self._rates[name] = _MEMORY * self._rates[name] + (1 - _MEMORY) * fmean(found)
-        state = {"drawn": self._drawn, "pass_rate": self._rates}
-        return {
-            f"{key}/{name}": value for key, each in state.items() for name, value in each.items()
-        }
+        rates = {f"pass_rate/{name}": rate for name, rate in self._rates.items()}
+        return rates | {f"drawn/{name}": count for name, count in self._drawn.items()}
 
     def _stratum(self, task: Task) -> str:
         return f"{task.domain} {task.difficulty}".strip() if self._focus else "all"

@@ -35,7 +35,7 @@ class Player:
 
     def __init__(self, agent: Agent, grader: Grader, reward: str, penalise_length: bool) -> None:
         self._agent, self._grader, self._name = agent, grader, reward
-        self._reward = BUILT_IN.get(reward) or load_plugin(reward, "rl.reward")
+        self._reward = BUILT_IN.get(reward) or load_plugin(reward, "rl.reward", {})
         self._penalise_length = penalise_length
 
     async def __call__(self, task: Task, temperature: float, seed: int) -> Rewarded | Outage:

@@ -22,6 +22,11 @@ Curve = list[dict[str, float]]
 _CURVE = "curve.json"  # written last, so a snapshot without it was never finished
 
 
+def oldest_step(folder: Path) -> int:
+    """The earliest that a run could resume after, short of starting anew."""
+    return min((int(step.name.removeprefix("step-")) for step in folder.glob("step-*")), default=0)
+
+
 @dataclass(frozen=True)
 class Snapshots:
     folder: Path

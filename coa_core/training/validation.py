@@ -12,6 +12,7 @@ from coa_core.rollouts.outages import OutageWatch
 from coa_core.training.ranks import everyone, shared_out
 from coa_core.training.rewards import Rewarded
 from coa_core.training.rl import Play
+from coa_core.training.snapshots import oldest_step
 from coa_core.training.trainee import Trainee
 from coa_core.types import Task
 
@@ -24,7 +25,11 @@ class Validation:
     play: Play
     tasks: Sequence[Task]
     max_outage_share: float
-    folder: Path  # holds each step that was the best so far, since a run may resume from any
+    saved: Path  # the stage's snapshots; beside them, each best step that a resumed run may need
+
+    @property
+    def folder(self) -> Path:
+        return self.saved / "best"
 
     async def along(
         self, steps: AsyncIterator[dict[str, float]], every: int, done: Curve
@@ -40,7 +45,7 @@ class Validation:
 
     def restore_best(self, curve: Curve) -> dict[str, float]:
         scores = _scores(curve)
-        step = max(scores, key=lambda step: (scores[step], step))
+        step = _best(scores)
         if rank() == 0:
             _copy(self.folder / str(step), self.trainee.folder)
         everyone(None)
@@ -57,7 +62,14 @@ class Validation:
         scores[step] = fmean([result.correct for result in results] or [0])
         if rank() == 0 and scores[step] == max(scores.values()):
             _copy(self.trainee.folder, self.folder / str(step))
+            oldest = oldest_step(self.saved)
+            for earlier in range(_best({n: s for n, s in scores.items() if n <= oldest})):
+                shutil.rmtree(self.folder / str(earlier), ignore_errors=True)
         return scores[step]
+
+
+def _best(scores: Mapping[int, float]) -> int:
+    return max(scores, key=lambda step: (scores[step], step))
 
 
 def _scores(curve: Curve) -> dict[int, float]:

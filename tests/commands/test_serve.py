@@ -27,9 +27,13 @@ class Solver:
 
     async def __call__(self, query):
         self.queries.append(query)
+        if query.question == "silent":
+            return Attempt(None, usage=Usage(generated_tokens=1))
         query.listener("<code>1</code>", True)
         if query.question == "down":
             raise Outage("http://inside.example failed")
+        if query.question == "unpaid":
+            raise UserError("http://inside.example rejected the key")
         if query.question == "wait":
             self.waiting.set()
             try:
@@ -84,6 +88,7 @@ async def test_a_reply_whole_and_streamed():
         (saying("x" * 1700, stream=True), 400, "does not fit"),
         (saying("x" * 3000), 413, "over 2,000 bytes"),
         (saying("down"), 502, "A tool or a model"),
+        (saying("unpaid"), 502, "A tool or a model"),
         (saying("wait"), 504, "no answer in"),
     ],
 )
@@ -92,6 +97,20 @@ async def test_what_cannot_be_served_is_refused_with_its_cause(request_, status,
         with pytest.raises(openai.APIStatusError, match=message) as error:
             await client.chat.completions.create(**request_)
     assert error.value.status_code == status and "inside.example" not in str(error.value)
+
+
+async def test_each_request_has_a_seed_of_its_own_unless_it_gives_one():
+    async with served() as (client, solver):
+        for given in ({}, {}, {"seed": 7}):
+            await client.chat.completions.create(**ASK, **given)
+    first, second, third = (query.seed for query in solver.queries)
+    assert first != second and third == 7
+
+
+async def test_a_reply_without_text_is_still_a_stream():
+    async with served() as (client, _):
+        stream = await client.chat.completions.create(**saying("silent", stream=True))
+        assert [chunk async for chunk in stream][-1].choices[0].finish_reason == "stop"
 
 
 async def test_a_failure_in_mid_stream_reaches_the_client():

@@ -155,3 +155,10 @@ def test_lessons_train_the_verdicts_alone_and_the_score_follows_the_truth(right,
     prompt = renderer().decode(scoring.tokens)
     assert ("Critique: No fault." in prompt) == (right != misled)
     assert shown([(str(block), block.tag != "observation") for block in blocks]) in prompt
+
+
+def test_critics_never_see_a_solvers_praise_of_itself():
+    assert (
+        shown([("<reflection>3 < 5,\nso right</reflection><answer>3</answer>", True)])
+        == "Answer: 3"
+    )

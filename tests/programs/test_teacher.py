@@ -141,3 +141,8 @@ async def test_a_continuing_model_sees_one_document_and_stops_at_a_blank_line():
     reply = await Continuing(policy).reply(prompt.messages("2+2"), Sampling(9))
     assert policy.tokens.decode(policy.contexts[0]) == "Add.\n\nQ: 1+1\nA: 2\n\nQ: 2+2\nA:"
     assert reply.text == " 4"
+
+
+async def test_a_chat_reflector_has_room_for_a_verdict_after_its_reasons():
+    _, models = await solve(settings={"max_tokens": 80}, planner=["1. search: a"])
+    assert [(each.max_tokens, each.stop) for each in models["reflector"].settings] == [(80, ())]

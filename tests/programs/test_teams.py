@@ -24,6 +24,12 @@ def made(roles):
         ("Correct, nothing is wrong.", True),
         ("It is not correct.", False),
         ("Incorrect. The correct one is 5.", False),
+        ("That isn't correct.", False),
+        ("It is **not** quite right.", False),
+        ("No, the correct answer is 56.", False),
+        ("The right answer is 5, so it is wrong.", False),
+        ("That is the correct answer.", True),
+        ("It is not wrong.", True),
         ("Is that correct or incorrect?", None),
     ],
 )

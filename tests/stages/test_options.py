@@ -186,3 +186,20 @@ def test_scaling_and_the_four_ways_on_chosen_models_and_dev(copy):
     calls = {way: row["calls_per_task"] for way, row in scores["rl"]["ways"].items()}
     assert calls == {"single": 1, "consistency": 6, "dialogue": 2, "debate": 7}
     assert 0 < scores["rl"]["uncached_tokens_per_task"] < scores["rl"]["prompt_tokens_per_task"]
+
+
+def test_a_choice_question_in_test_is_left_out_of_training_whatever_its_shuffle(copy):
+    def write(name, numbers):
+        rows = [{"question": f"Q{n}?", "options": list("wxyz"), "answer": "A"} for n in numbers]
+        (copy / name).write_text(json.dumps(rows))
+        return name
+
+    files = {
+        "train": {"path": write("train.json", range(20)), "use": "train"},
+        "test": {"path": write("test.json", range(6)), "use": "test"},
+    }
+    edit(copy, {"data.files": files})
+    run_here(copy, "prepare")
+    assert metrics(copy, "prepare")["duplicates"] == 6
+    asked, graded = (table(copy, "prepare", name)["question"] for name in ("comas", "comas_gold"))
+    assert asked.equals(graded)

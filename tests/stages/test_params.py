@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from coa_core.commands import init
-from coa_core.commands.check import read_params
+from coa_core.commands.check import read_params, refuse_changed_rank
 from coa_core.errors import UserError
 from coa_core.stages import STAGES
 from tests.graph import ROOT
@@ -42,6 +42,7 @@ def test_the_checkouts_params_serve_every_stage(params):
         ("teacher.prompts", {"reader": {"form": "{txt}"}}, "prompts.reader: its form has {txt}"),
         ("teacher.prompts", {"reader": {"examples": [{"text": "a"}]}}, "example 1 has no `goal`"),
         ("comas.agents", [{"modle": "rl"}], "comas.agents.0.modle: unknown key"),
+        ("comas.reward", "no_scoring", "set discussion.evaluations above 1"),
         ("xmas.prices", {"small": {"input": 1, "output": 1}}, "prices lacks ['agent', 'large']"),
         ("xmas_design.teams", ["swarm"], "teams has 'swarm'; choose from proto, debate"),
         ("xmas_design.roles", {"all": {"qa": "huge"}}, "xmas_design.roles names ['huge']"),
@@ -67,6 +68,14 @@ def test_a_mistake_names_the_key_and_the_fix_once(params, key, value, message):
     with pytest.raises(UserError) as error:
         read_params(params)
     assert str(error.value).count(message) == 1
+
+
+def test_an_adapter_cannot_go_on_at_another_rank_but_can_be_merged(params):
+    edit(params.parent, {"rl.learner.lora_rank": None, "comas.learner.lora_rank": 8})
+    refuse_changed_rank(read_params(params))
+    edit(params.parent, {"rl.enabled": False})
+    with pytest.raises(UserError, match=r"comas\.learner\.lora_rank: sft hands on .* rank 16"):
+        refuse_changed_rank(read_params(params))
 
 
 @pytest.mark.parametrize("text", ["seed: [sk-secret\nrl: 1", "a: sk-secret\na: sk-secret"])

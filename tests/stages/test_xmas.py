@@ -133,6 +133,15 @@ def test_e9_every_team_stands_beside_a_vote_that_spends_as_much(planted):
     one = design.pop("single")["tokens_per_task"]
     for row in design.values():
         assert 0 <= row["voting"]["tokens_per_task"] - row["tokens_per_task"] < one
+        assert row["cost_matched"]
+
+
+def test_e9_a_vote_that_is_capped_below_the_teams_cost_is_marked(copy):
+    edit(copy, {"xmas_design.max_votes": 2, "xmas_design.teams": ["debate"]})
+    for stage in ("xmas_design", "report"):
+        run_here(copy, stage)
+    assert not metrics(copy, "xmas_design")["debate"]["cost_matched"]
+    assert "raise max_votes" in (copy / "reports/index.html").read_text()
 
 
 async def test_the_saved_team_answers_new_questions(planted):
@@ -173,7 +182,8 @@ def test_a_ceiling_trades_skill_for_price_and_written_roles_stand(copy):
 def test_adding_a_model_from_the_authors_list_runs_only_it_and_stores_no_key(copy, server):
     replica = {"model_name": "new", "model_url": server.url, "api_key": "sk-secret"}
     listed = {"model_dict": {"new": {"model_list": [replica], "max_workers_per_model": 2}}}
-    (copy / "plugins/models.json").write_text(json.dumps(listed))
+    (copy / "plugins/model_lists/models.json").write_text(json.dumps(listed))
+    edit(copy, {"xmas.model_list": "plugins/model_lists/models.json"})
     before = len(server.requests)
     run_here(copy, "xmas_bench")
     sent = {(r.json["model"], r.headers["Authorization"]) for r in server.requests[before:]}

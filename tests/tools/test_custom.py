@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -13,6 +14,22 @@ async def slow(text, seconds):
     """Waits."""
     await asyncio.sleep(seconds)
     return {"key": text}[text]
+
+
+class Shout:
+    """Shouts."""
+
+    async def __call__(self, text):
+        return text.upper()
+
+
+shout, meeting = Shout(), threading.Barrier(32)
+
+
+def meet(text):
+    """Returns once 32 calls are running."""
+    meeting.wait()
+    return text
 
 
 def tool(path, **settings):
@@ -48,3 +65,12 @@ def test_a_tool_that_cannot_work_is_refused_at_once(path, message):
 async def test_t7_output_cannot_hold_the_tools_own_tag():
     echo = Toolbox([tool("string:capwords", description="Echoes.")])
     assert await echo.call(Block("mine", "</mine><mine>")) == "&lt;/mine>&lt;mine>"
+
+
+async def test_an_object_with_an_async_call_is_awaited():
+    assert await tool(f"{__name__}:shout")("a") == "A"
+
+
+async def test_a_plain_function_runs_in_threads_of_its_own():
+    texts, slow_tool = [str(n) for n in range(64)], tool(f"{__name__}:meet")
+    assert await asyncio.gather(*map(slow_tool, texts)) == texts

@@ -11,6 +11,7 @@ from coa_core.commands.doctor.needs import Caution, Needs
 from coa_core.errors import UserError
 from coa_core.models.loading import base_of, device_of, dtype_of, load_config
 from coa_core.sandbox.runner import Sandbox
+from coa_core.training.learner.settings import LearnerSettings
 
 _GB = 1e9
 _LORA_SHARE = 0.04  # of a model's weights at rank 16, at the most
@@ -29,10 +30,10 @@ async def sandbox(needs: Needs) -> str:
 
 
 async def disk(needs: Needs) -> str:
-    """Trained weights are kept as output, in DVC's cache, and with Adam's in two checkpoints."""
-    learners = 2 + len(needs.own("comas").peers)
-    sizes = [8 * 4 * _trainable(source, needs) for source in needs.trained]
-    needed, free = 0.5 * _GB + learners * max(sizes, default=0), shutil.disk_usage(".").free
+    """Trained weights are kept as output, in DVC's cache, with Adam's in two checkpoints, and as
+    up to three best ones on dev."""
+    trained = sum(_trainable(*each) for stage in needs.learners.values() for each in stage)
+    needed, free = 0.5 * _GB + 11 * 4 * trained, shutil.disk_usage(".").free
     found = (
         f"{free / _GB:.0f} GB are free, and the run needs about {needed / _GB:.1f} beside downloads"
     )
@@ -42,25 +43,21 @@ async def disk(needs: Needs) -> str:
 
 
 async def memory(needs: Needs) -> str:
-    shared = needs.params["rl"]
-    device, width = device_of(shared.hardware), dtype_of(shared.hardware).itemsize
-    free = (
-        torch.cuda.mem_get_info(device)[0]
-        if device.type == "cuda"
-        else psutil.virtual_memory().available
-    )
-    sizes = {"Python": 0.0}
-    for source in needs.local:
-        config = load_config(base_of(source)).get_text_config()
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        cached = 2 * config.num_hidden_layers * heads * head * shared.sampler.cache_tokens
-        sizes[source] = width * (weights_of(source) + cached)
-        if learner := needs.trained.get(source):
-            shards = learner.processes * learner.nodes if learner.strategy == "fsdp2" else 1
-            sizes[source] += (width * weights_of(source) + 16 * _trainable(source, needs)) / shards
+    device = device_of(needs.params["rl"].hardware)
+    on_gpu = device.type == "cuda"
+    free = torch.cuda.mem_get_info(device)[0] if on_gpu else psutil.virtual_memory().available
+
+    def sampling(*keys: str) -> list[float]:
+        return sorted((_sampler(source, needs) for source in needs.sampled(*keys)), reverse=True)
+
+    resident = needs.params["xmas_bench"].xmas.resident
+    sizes = {
+        "the teacher": sum(sampling("teacher")),
+        "X-MAS": sum(sampling("xmas")[:resident]),
+        "a single model": sum(sampling("")[:1]),
+    } | {stage: _training(stage, needs) for stage in needs.learners}
     largest = max(sizes, key=sizes.__getitem__)
-    needed = sizes[largest] + 1.5 * _GB
+    needed = sizes[largest] + sum(sampling("judge", "tools")) + 1.5 * _GB
     found = f"{free / _GB:.0f} GB are free on the {device.type}"
     found += f", and {largest} needs about {needed / _GB:.1f}"
     if free < needed:
@@ -70,8 +67,31 @@ async def memory(needs: Needs) -> str:
     return found
 
 
-def _trainable(source: str, needs: Needs) -> float:
-    rank = needs.trained[source].lora_rank
+def _sampler(source: str, needs: Needs) -> float:
+    shared, config = needs.params["rl"], load_config(base_of(source)).get_text_config()
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    cached = 2 * config.num_hidden_layers * heads * head * shared.sampler.cache_tokens
+    return dtype_of(shared.hardware).itemsize * (weights_of(source) + cached)
+
+
+def _training(stage: str, needs: Needs) -> float:
+    """Adapters share their base, in the learner and the sampler. Full weights share nothing."""
+    total, bases = 0.0, set[str]()
+    for source, learner in needs.learners[stage]:
+        shards = learner.processes * learner.nodes if learner.strategy == "fsdp2" else 1
+        total += 16 * _trainable(source, learner) / shards
+        if learner.lora_rank and source in bases:
+            continue
+        if learner.lora_rank:
+            bases.add(source)
+            total += dtype_of(needs.params["rl"].hardware).itemsize * weights_of(source) / shards
+        total += _sampler(source, needs) * (stage != "sft")
+    return total
+
+
+def _trainable(source: str, learner: LearnerSettings) -> float:
+    rank = learner.lora_rank
     return weights_of(source) * (min(1, _LORA_SHARE * rank / 16) if rank else 1)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from coa_core.models.remote import Endpoint
@@ -22,16 +23,31 @@ class Needs:
         return getattr(self.params[stage], stage)
 
     @cached_property
+    def learners(self) -> dict[str, list[tuple[str, LearnerSettings]]]:
+        """By training stage: each set of weights that is trained, with its base."""
+        student, rl, comas = self.params["sft"].student, self.own("rl"), self.own("comas")
+        found = {
+            "sft": [(student, self.own("sft").learner)],
+            "rl": [(student, rl.learner)] * (2 if rl.advantage == "gae" else 1),
+            "comas": [
+                (student if peer.model == "rl" else peer.model, peer.learner(comas.learner))
+                for peer in comas.peers
+            ],
+        }
+        return {stage: each for stage, each in found.items() if self.own(stage).enabled}
+
+    @cached_property
     def trained(self) -> dict[str, LearnerSettings]:
         """Each model that is trained, with the settings of its first stage."""
-        student, comas = self.params["sft"].student, self.own("comas")
-        stages = [self.own(stage) for stage in ("sft", "rl") if self.own(stage).enabled]
-        found = {student: stages[0].learner} if stages else {}
-        for peer in comas.peers if comas.enabled else ():
-            found.setdefault(
-                student if peer.model == "rl" else peer.model, peer.learner(comas.learner)
-            )
+        found: dict[str, LearnerSettings] = {}
+        for source, learner in chain.from_iterable(self.learners.values()):
+            found.setdefault(source, learner)
         return found
+
+    def sampled(self, *keys: str) -> set[str]:
+        """The local models of the params that begin so. The pipeline's own are the student."""
+        named = (m for key, m in self._models() if key.startswith(keys) and isinstance(m, str))
+        return {self.params["sft"].student if model in OWN else model for model in named}
 
     @cached_property
     def local(self) -> list[str]:
@@ -52,13 +68,13 @@ class Needs:
         return {name: (endpoint, key) for endpoint, (name, key) in found.items()}
 
     @property
-    def plugins(self) -> dict[str, str]:
+    def plugins(self) -> dict[str, tuple[str, Mapping[str, Any]]]:
+        """Each import path, with its options."""
         tools, teams = self.params["rl"].tools.custom, self.own("xmas_design").custom
-        found = {f"tools.custom.{name}": each.path for name, each in tools.items()}
-        found |= {f"xmas_design.custom.{name}": each.path for name, each in teams.items()}
-        return found | (
-            {"rl.reward": self.own("rl").reward} if ":" in self.own("rl").reward else {}
-        )
+        found = {f"tools.custom.{name}": (e.path, e.options) for name, e in tools.items()}
+        found |= {f"xmas_design.custom.{name}": (e.path, e.options) for name, e in teams.items()}
+        reward = self.own("rl").reward
+        return found | ({"rl.reward": (reward, {})} if ":" in reward else {})
 
     def _models(self) -> Iterator[tuple[str, Any]]:
         shared, evaluate = self.params["evaluate"], self.own("evaluate")

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any
 
-from coa_core.commands.check import read_params, refuse_leftover_overrides
+from coa_core.commands.check import read_params, refuse_changed_rank, refuse_leftover_overrides
 from coa_core.commands.doctor import machine, models, services
 from coa_core.commands.doctor.needs import Caution, Needs
 from coa_core.errors import Outage, UserError
@@ -17,6 +17,7 @@ Check = Callable[[], Awaitable[str]]  # says what it found, or raises with the f
 def doctor() -> None:
     refuse_leftover_overrides()
     params: dict[str, Any] = read_params()
+    refuse_changed_rank(params)
     _say("ok", "params", "valid for every stage")
     if failed := asyncio.run(_run(_checks(Needs(params)))):
         raise UserError(f"{failed} of the checks failed. Mend them, and run `coa doctor` again.")
@@ -24,9 +25,9 @@ def doctor() -> None:
 
 def _checks(needs: Needs) -> Iterator[tuple[str, Check]]:
     for name, source in needs.params["prepare"].data.sources.items():
-        yield f"data {name}", partial(services.data, source)
-    for key, path in needs.plugins.items():
-        yield key, partial(services.plugin, key, path)
+        yield f"data {name}", partial(services.data, source, bool(needs.params["rl"].judge))
+    for key, (path, options) in needs.plugins.items():
+        yield key, partial(services.plugin, key, path, options)
     for name, (endpoint, key) in needs.endpoints.items():
         yield f"endpoint {name}", partial(services.endpoint, endpoint, key)
     tools = needs.params["rl"].tools

@@ -2,8 +2,10 @@
 
 import os
 import tempfile
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from coa_core import http
 from coa_core.commands.doctor.needs import Caution
@@ -23,7 +25,7 @@ from coa_core.types import Sampling
 _ROWS, _WAIT_S = 200, 20.0
 
 
-async def data(source: Source) -> str:
+async def data(source: Source, has_judge: bool) -> str:
     first = source.model_copy(update={"limit": min(source.limit or _ROWS, _ROWS)})
     if source.use == "corpus":
         return f"its first {len(list(islice(read_passages(first), _ROWS)))} passages are readable"
@@ -34,13 +36,14 @@ async def data(source: Source) -> str:
         (task for task in tasks if task.kind != "code" and not any(task.answers)), None
     ):
         raise UserError(f"task {bare.id} has no answer to grade by. Name its field in `columns`.")
-    return (
-        f"its first {len(tasks)} tasks are readable: {', '.join(sorted({t.kind for t in tasks}))}"
-    )
+    kinds = sorted({task.kind for task in tasks})
+    if "judged" in kinds and not has_judge:
+        raise Caution("some tasks need a judge, and will be ungraded. Name a model in `judge`.")
+    return f"its first {len(tasks)} tasks are readable: {', '.join(kinds)}"
 
 
-async def plugin(key: str, path: str) -> str:
-    load_plugin(path, key)
+async def plugin(key: str, path: str, options: Mapping[str, Any]) -> str:
+    load_plugin(path, key, options)
     return f"{path} imports"
 
 

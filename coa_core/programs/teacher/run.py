@@ -43,6 +43,7 @@ class TeacherRun:
         self.session = Session(seed)
         self.blocks: list[Block] = []
         self.answer: str | None = None
+        self.truncated = False  # whether a plan, a program or a thought met its limit
 
     async def solve(self) -> None:
         """Plan, act, reflect, verify; plan again on a poor verdict, while plans are left."""
@@ -119,7 +120,7 @@ class TeacherRun:
         return Finding(code.solution if is_answer else output, note, note, replies.is_error(output))
 
     async def _reflect(self, notes: str) -> bool:
-        verdict = await self._ask("reflector", notes=notes)
+        verdict = await self._ask("reflector", long=not self._terse, notes=notes)
         self.blocks.append(Block("reflection", verdict))
         return replies.is_done(verdict)
 
@@ -155,4 +156,5 @@ class TeacherRun:
             temperature=usual if heat is None else heat,
             stop=() if long else ("\n",),
         )
+        self.truncated |= long and reply.truncated
         return reply.text.strip()

@@ -1,14 +1,17 @@
 """Checkpoints as agents under examination."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from coa_core.data.stored_tasks import load_tasks
 from coa_core.evaluation.attempts import Attempt, Examiner, Paper, attempt_of
+from coa_core.evaluation.summary import accuracy
 from coa_core.programs.agent import Agent, AgentSettings
+from coa_core.stages.shared import paths
 from coa_core.stages.shared.checkpoints import Checkpoint
 from coa_core.types import Problem, Task, derive_seed
 
@@ -48,3 +51,20 @@ async def examine_checkpoints(
             label = ", ".join(name for name, each in weights.items() if each in group)
             tables |= zip(group, await examiner.examine(label, papers), strict=True)
     return {name: tables[each] for name, each in weights.items()}
+
+
+async def best_on_dev(
+    runtime: "Runtime",
+    examiner: Examiner,
+    agents: Sequence[Checkpoint],
+    limits: AgentSettings,
+    seed: int,
+) -> tuple[int, dict[str, float]]:
+    """The number of the best agent, and if there are several the greedy accuracy of each."""
+    if len(agents) == 1:
+        return 0, {}
+    named = {f"agent{number}": agent for number, agent in enumerate(agents)}
+    dev = load_tasks(paths.split("dev"))
+    tables = await examine_checkpoints(runtime, examiner, named, limits, dev, 0.0, seed)
+    scores = {name: accuracy(table)["accuracy"] for name, table in tables.items()}
+    return list(scores.values()).index(max(scores.values())), scores

@@ -1,9 +1,17 @@
 """The agents of CoMAS, as the stage that trains them and the one that audits them both see them."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag
+from pydantic import (
+    Discriminator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    model_validator,
+)
 
 from coa_core.programs.discussion import DiscussionSettings
 from coa_core.programs.peer_rewards import RewardName
@@ -51,9 +59,17 @@ class Comas(CoevolutionSettings, Sampled):
     """l: so many copies of the RL policy, or a list of agents."""
     reward: RewardName = "peer"
     """CoMAS itself, an ablation or a baseline."""
+    audit_tasks: NonNegativeInt | None = None
+    """Of dev, on which the peer reward is checked. By default all."""
     discussion: DiscussionSettings = DiscussionSettings()
     learner: LearnerSettings
     """How weights are updated."""
+
+    @model_validator(mode="after")
+    def _voters_can_differ(self) -> Self:
+        if self.reward == "no_scoring" and self.discussion.evaluations < 2:
+            raise ValueError("no_scoring pays for agreement; set discussion.evaluations above 1")
+        return self
 
     @property
     def peers(self) -> tuple[Peer, ...]:

@@ -26,7 +26,7 @@ class Pool(Settings):
     pool: dict[str, ChatModel] = {}
     """Names, folders, endpoints, or sft, rl and comas with their tools."""
     model_list: Path | None = None
-    """More members, in the X-MAS authors' format. DVC needs this file to exist."""
+    """More members, in the X-MAS authors' format. Keep it in `plugins/model_lists/`."""
     helpers: tuple[str, ...] = ()
     """Their answers are revised, merged and judged. By default the first three members."""
     prices: dict[str, Price] = {}

@@ -21,8 +21,9 @@ _MAX_BYTES = 1_000_000
 
 def program_of(name: str, options: dict[str, JsonValue]) -> Callable[[Team], Awaitable[str]]:
     """A built-in team by its name, or the user's by its import path."""
-    found = TEAMS[name].program if name in TEAMS else load_plugin(name, "xmas_design.custom")
-    return partial(found, **options)
+    if name in TEAMS:
+        return partial(TEAMS[name].program, **options)
+    return load_plugin(name, "xmas_design.custom", options)
 
 
 class SavedTeam(Settings):

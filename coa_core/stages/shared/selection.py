@@ -73,7 +73,6 @@ async def select(
         return await gather(try_(task, each) for each in seeds)
 
     async def measure(part: Sequence[Task]) -> pl.DataFrame:
-        outages = OutageWatch(examiner.max_outage_share)
         found: list[list[bool]] = [
             outages.survivors(each) for each in await shared_out(tries, part)
         ]
@@ -81,7 +80,7 @@ async def select(
         rates = pl.Series([fmean(each) if each else None for each in found], dtype=pl.Float64)
         return pl.DataFrame({"id": [task.id for task in part], "pass_rate": rates})
 
-    journal = examiner.journal
+    journal, outages = examiner.journal, OutageWatch(examiner.max_outage_share)
     size = max(1, journal.rows_per_part // band.samples)
     parts = [
         await journal.part(f"{name} {at}", partial(measure, tasks[at : at + size]))

@@ -46,4 +46,4 @@ class Teacher:
         run = TeacherRun(problem, self.models, self.tools, self.settings, seed, attempt > 0)
         await run.solve()
         transcript = "".join(map(str, run.blocks))
-        return Attempt(tagged(run.answer), False, run.session.usage, transcript, run.blocks)
+        return Attempt(tagged(run.answer), run.truncated, run.session.usage, transcript, run.blocks)

@@ -1,0 +1,157 @@
+# The quickstart: the built-in world and two small models, sized for 2 CPU cores.
+# `coa check` validates this file. After an edit, `dvc repro` reruns only what the edit affects.
+
+seed: 0  # drives the whole run
+
+student: HuggingFaceTB/SmolLM2-135M-Instruct  # a Hugging Face name or a folder
+
+# A model that is never trained is a name, a folder, or an OpenAI-compatible endpoint such as
+# {url: "http://127.0.0.1:8000/v1", model: my-model, api_key_env: MY_KEY}: docs/remote-models.md
+teacher:
+  model: HuggingFaceTB/SmolLM2-360M-Instruct
+  roles: {}  # another model for any of planner, searcher, coder, reader, reflector, verifier
+  style: completion  # small local models continue examples best; use chat for strong ones
+  max_plans: 2  # a poor reflection or a low double check leads to a new plan
+  max_steps: 4  # in one plan
+  max_tokens: 80  # of a plan or a piece of code; other replies get a quarter
+  temperature: 0.0
+  retry_temperature: 0.7  # for plans and code after the first plan
+
+judge: null  # a model that grades tasks of kind `judged`
+
+data:
+  splits: {test: 60, dev: 20, sft: 120, rl: 60, comas: 20}  # numbers of tasks
+  # With no files and no hub sets, tasks and corpus are the built-in world's: docs/own-data.md
+  #   files:
+  #     train: {path: data/hotpotqa_train.json, use: train}
+  #     held_out: {path: data/hotpotqa_dev.json, use: test}
+  #     wiki: {path: data/passages.jsonl, use: corpus}
+  files: {}
+  hub: {}
+
+tools:  # docs/tools.md
+  top_k: 2  # passages a search returns
+  retrieve_url: null  # a /retrieve server, in place of the local index
+  python: true
+  web: null  # such as {provider: serper}, for web_search and crawl_page
+  summariser: null  # a model that summarises crawled pages
+  max_observation_chars: 2000
+
+sandbox:  # docs/sandbox.md
+  timeout_s: 6
+  memory_mb: 1024
+  require_isolation: false  # true refuses to run code without bubblewrap
+
+max_outage_share: 0.1  # a stage stops if tools or the judge fail on more of its episodes
+
+agent:  # limits on one chain-of-agents episode
+  max_tool_calls: 5
+  max_tokens: 224  # written by the model
+
+hardware:
+  device: auto  # auto, cpu or cuda
+  dtype: auto  # auto is float32 on a CPU and bfloat16 on a GPU
+
+sampler:  # each stage below chooses its `backend`: torch (in-process) or vllm
+  deterministic: true  # torch: the same batches in every run; false never waits for a tool
+  context_tokens: 4096
+  cache_tokens: 20000  # torch: the size of the KV cache
+  max_batch: 64
+  rows_per_checkpoint: 512  # of generate, evaluate and X-MAS; the batch drains at each
+  vllm:  # docs/vllm.md
+    urls: {}  # running replicas by model name; a model without any gets a server of its own
+    python: null  # the interpreter of a separate vLLM environment
+    gpu_memory: 0.4  # the share of the GPU that each started server takes
+    sleep: false  # true gives that memory to the learner during updates
+
+run:  # nothing here changes a result
+  checkpoint_seconds: 120  # between the checkpoints that training resumes from
+  traces: 10  # episodes of each model that MLflow gets as traces
+
+generate:
+  backend: torch
+
+filter:
+  min_interactions: 5  # blocks written by role and tool agents
+  keep_unreflective: 0.5  # the share of question-answering runs without a reflection that stays
+  correction_weight: 2  # repeats of a run that had a low double check and still ended right
+  allow_empty: false  # true goes on with the untrained student if nothing survives
+
+sft:
+  enabled: true  # a training stage that is off hands its input model on
+  epochs: 2
+  batch_size: 2
+  max_tokens: 4096  # longer trajectories are dropped and counted
+  learner:
+    learning_rate: 1.5e-3
+    lora_rank: 16  # null trains all weights
+    micro_batch_tokens: 512  # bounds memory, and does not change the update
+    gradient_checkpointing: false
+    processes: 1  # one a GPU, in any stage's learner: docs/cluster.md
+    strategy: ddp  # or fsdp2, which shards weights and optimiser
+
+rl:  # DAPO
+  enabled: true
+  backend: torch
+  steps: 4
+  tasks_per_step: 6
+  group_size: 4
+  sampling_rounds: 1  # above 1, groups with equal rewards are replaced by new ones
+  mini_batches: 2
+  temperature: 1.0
+  clip_low: 0.2
+  clip_high: 0.28
+  dual_clip: 10.0
+  overlong_penalty: true
+  kl_weight: 0.0
+  correction_cap: 2.0  # vllm: the most that a token's importance weight can be
+  learner:
+    learning_rate: 1.0e-4
+    lora_rank: 16
+    micro_batch_tokens: 512
+    gradient_checkpointing: false
+
+comas:  # REINFORCE++ on peer rewards
+  enabled: true
+  backend: torch
+  agents: 2
+  steps: 2
+  questions_per_step: 4
+  discussions: 1  # of each question
+  discussion:
+    rounds: 2  # m
+    evaluations: 1  # n, of each solution
+    history: 1  # κ, the rounds that are remembered
+    max_tokens: 24  # of an evaluation, or a scorer's reason
+  temperature: 1.0
+  clip: 0.2
+  kl_weight: 0.0  # β
+  learner:
+    learning_rate: 2.0e-5
+    lora_rank: 16
+    micro_batch_tokens: 512
+    gradient_checkpointing: false
+
+evaluate:
+  backend: torch
+  temperature: 0.0
+
+xmas:
+  pool:  # by names of your choice; sft, rl and comas are this pipeline's agents, with their tools
+    small: HuggingFaceTB/SmolLM2-135M-Instruct
+    large: HuggingFaceTB/SmolLM2-360M-Instruct
+    agent: comas
+  helpers: [small, large, agent]  # their answers are revised, merged and judged
+  max_tokens: 40  # of a chat model's reply
+  temperature: 0.5
+
+xmas_bench:
+  backend: torch
+  items_per_cell: 4
+  max_roles: 2  # that a planner may list
+
+xmas_design:  # X-MAS-Proto
+  backend: torch
+  questions: 9
+  approaches: 4
+  cycles: 3  # of evaluating and revising
