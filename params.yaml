@@ -23,7 +23,7 @@ teacher:
 judge: null  # a model that grades tasks of kind `judged`
 
 data:
-  splits: {test: 60, dev: 20, sft: 120, rl: 60, comas: 20}  # numbers of tasks
+  splits: {test: 60, dev: 20, sft: 100, rl: 60, comas: 20}  # numbers of tasks
   # With no files and no hub sets, tasks and corpus are the built-in world's: docs/own-data.md
   #   files:
   #     train: {path: data/hotpotqa_train.json, use: train}
@@ -91,8 +91,8 @@ sft:
   batch_size: 2
   max_tokens: 4096  # longer trajectories are dropped and counted
   mask_observations: true
-  teach_judge: false  # CoMAS's evaluator and scorer, from the teacher's right and wrong runs
-  judge_runs: null  # the most runs that they are taught from
+  teach_judge: true  # CoMAS's evaluator and scorer, from the teacher's right and wrong runs
+  judge_runs: 24  # the most runs that they are taught from; null is all
   learner:
     learning_rate: 1.5e-3
     lora_rank: 16  # null trains all weights
@@ -147,7 +147,7 @@ comas:  # REINFORCE++ on peer rewards
   temperature: 1.0
   clip: 0.2
   kl_weight: 0.0  # β
-  audit_tasks: null  # of dev, on which the peer reward is checked; null is all
+  audit_tasks: 10  # of dev, on which the peer reward is checked; null is all
   learner:
     learning_rate: 2.0e-5
     lora_rank: 16
@@ -177,12 +177,12 @@ xmas:  # docs/xmas.md
 xmas_bench:
   enabled: true  # false skips both X-MAS stages
   backend: torch
-  items_per_cell: 4
+  items_per_cell: 3
   max_roles: 2  # that a planner may list
 
 xmas_design:
   backend: torch
-  questions: 9
+  questions: 6
   teams: [proto]  # debate, agentverse, dylan
   custom: {}  # your own, by import path: plugins/teams.py
   roles: {}  # set by hand, such as {all: {aggregation: large}}; the grid gives the rest

@@ -28,6 +28,8 @@ CHANGES = {
     "filter.allow_empty": True,
     "sft.epochs": 2,
     "sft.batch_size": 2,
+    "sft.teach_judge": False,
+    "sft.judge_runs": None,
     "rl.steps": 3,
     "rl.tasks_per_step": 3,
     "rl.sampling_rounds": 2,

@@ -22,6 +22,7 @@ sampler:
 generate: {backend: vllm, attempts: 2}
 sft:
   batch_size: 16
+  judge_runs: null
   learner: {learning_rate: 2.0e-4, micro_batch_tokens: 8192, gradient_checkpointing: true}
 rl:
   backend: vllm
@@ -35,6 +36,7 @@ rl:
 comas:
   backend: vllm
   agents: 4
+  audit_tasks: null
   steps: 15
   questions_per_step: 32
   discussions: 4

@@ -23,6 +23,7 @@ rl: {enabled: false}
 comas:
   backend: vllm
   agents: 4
+  audit_tasks: null
   reward: peer
   normalise_by: agent
   steps: 31

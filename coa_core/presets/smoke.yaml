@@ -3,7 +3,7 @@ data:
   splits: {test: 3, dev: 2, sft: 10, rl: 4, comas: 2}
 teacher: {max_plans: 1}
 agent: {max_tool_calls: 3, max_tokens: 128}
-sft: {epochs: 4, batch_size: 1}
+sft: {epochs: 4, batch_size: 1, judge_runs: 2}
 rl: {steps: 1, tasks_per_step: 3, mini_batches: 1}
 comas:
   steps: 1
@@ -11,4 +11,4 @@ comas:
   discussion: {max_tokens: 8}
 xmas: {max_tokens: 12}
 xmas_bench: {items_per_cell: 1, max_roles: 1}
-xmas_design: {questions: 2, approaches: 2, cycles: 1}
+xmas_design: {questions: 2, approaches: 2, cycles: 1, max_votes: 2}
