@@ -98,8 +98,8 @@ stages:
       coa_core/stages/__init__.py, coa_core/stages/sft.py, coa_core/stages/shared/checkpoints.py,
       coa_core/stages/shared/course.py, coa_core/stages/shared/paths.py,
       coa_core/stages/shared/tracking.py, coa_core/tracking/outbox.py, coa_core/tracking/traces.py,
-      coa_core/training/learner, coa_core/training/ranks.py, coa_core/training/sft.py,
-      coa_core/training/snapshots.py, coa_core/types.py,
+      coa_core/training/learner, coa_core/training/order.py, coa_core/training/ranks.py,
+      coa_core/training/sft.py, coa_core/training/snapshots.py, coa_core/types.py,
     ]
 
   rl:

@@ -89,6 +89,7 @@ sft:
   enabled: true  # a training stage that is off hands its input model on
   epochs: 2
   batch_size: 2
+  balanced_runs: 0  # above 0, a closing pass with so many runs of each domain and difficulty
   max_tokens: 4096  # longer trajectories are dropped and counted
   mask_observations: true
   teach_judge: true  # CoMAS's evaluator and scorer, from the teacher's right and wrong runs

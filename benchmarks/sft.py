@@ -37,7 +37,8 @@ def episodes(setup: Setup) -> list[Episode]:
         command = [sys.executable, "-m", "coa_core", "stage"]
         for stage in ("prepare", "generate", "filter"):
             subprocess.run([*command, stage], check=True, stdout=sys.stderr)
-    return episodes_of(read_table(kept), Renderer(load_tokenizer(setup.model)), 4096)[0]
+    found, _ = episodes_of(read_table(kept), Renderer(load_tokenizer(setup.model)), 4096)
+    return [episode for _, episode in found]
 
 
 def ours(setup: Setup) -> list[float]:

@@ -54,7 +54,7 @@ def write_lessons(folder):
     """In place of `filter`, which would keep nothing of a random teacher."""
     rows = [
         {"question": f"q{n}", "tools": ["code"], "weight": 1, "outcome": "right"}
-        | {"id": str(n), "domain": "lookup"}
+        | {"id": str(n), "domain": "lookup", "difficulty": str(n // 4)}
         | {"blocks": [{"tag": "answer", "text": "ab" * (n + 1) ** 2}]}
         for n in range(5)
     ]

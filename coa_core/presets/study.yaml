@@ -4,7 +4,7 @@ data:
 agent: {max_tool_calls: 6, max_tokens: 320}
 sampler: {cache_tokens: 50000, max_batch: 256}
 generate: {attempts: 4}
-sft: {teach_judge: true, judge_runs: 160}
+sft: {balanced_runs: 12, teach_judge: true, judge_runs: 160}
 rl:
   steps: 16
   warmup_steps: 2
@@ -14,4 +14,5 @@ rl:
   temperature: 0.9
   overlong_penalty: false
   skip_certain: 0.99
-  learner: {learning_rate: 1.0e-4}
+  learner: {learning_rate: 2.0e-4}
+comas: {audit_tasks: null}

@@ -5,7 +5,7 @@ import random
 from typing import Annotated, Any
 
 import polars as pl
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from coa_core.data.tables import read_table
 from coa_core.errors import UserError
@@ -22,6 +22,7 @@ from coa_core.training.learner.settings import LearnerSettings
 from coa_core.types import Tokens, derive_seed
 
 log = logging.getLogger(__name__)
+Kind = tuple[str, str]  # domain and difficulty
 
 
 class Sft(Settings):
@@ -31,6 +32,8 @@ class Sft(Settings):
     """Passes over the kept runs."""
     batch_size: PositiveInt
     """Runs in one update."""
+    balanced_runs: NonNegativeInt = 0
+    """Above 0, a closing pass has so many runs of each domain and difficulty."""
     max_tokens: PositiveInt = 4096
     """A longer run is dropped and counted."""
     mask_observations: bool = True
@@ -60,45 +63,51 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.models.rendering import Renderer
     from coa_core.stages.shared.course import course
     from coa_core.training.learner.learner import Learner
-    from coa_core.training.sft import sft_batches, train_sft
+    from coa_core.training.sft import balanced_batches, sft_batches, train_sft
 
     seed = derive_seed(params.seed, "sft")
     learner = Learner.load(params.student, settings.learner, params.hardware, seed)
     codec = Renderer(learner.tokenizer)
     episodes, too_long = episodes_of(kept, codec, settings.max_tokens)
-    if not settings.mask_observations:
-        episodes = [episode.unmasked() for episode in episodes]
+    runs = [(kind, [e if settings.mask_observations else e.unmasked()]) for kind, e in episodes]
     judging = judge_lessons(kept, codec, settings, seed) if settings.teach_judge else []
-    batches = sft_batches(
-        [*([each] for each in episodes), *judging], settings.epochs, settings.batch_size, seed
-    )
-    with course(tracker, [learner], len(batches), "loss") as record:
-        for metrics in train_sft(learner, batches, len(tracker.curve)):
+    taught = [*runs, *((None, each) for each in judging)]
+    kinds: dict[Kind | None, list[list[Episode]]] = {}
+    for kind, lesson in taught:
+        kinds.setdefault(kind, []).append(lesson)
+    size = settings.batch_size
+    batches = sft_batches([lesson for _, lesson in taught], settings.epochs, size, seed)
+    closing = balanced_batches(kinds.values(), settings.balanced_runs, size, seed)
+    steps = len(batches) + len(closing)
+    with course(tracker, [learner], steps, "loss") as record:
+        for metrics in train_sft(learner, batches, len(tracker.curve), closing):
             record(metrics)
     folder = paths.ARTIFACTS / "sft" / "model"
     learner.save(folder)
     write_checkpoints(tracker, [Checkpoint(params.student, distilled=True).trained(folder)])
     return {
-        "updates": len(batches),
+        "updates": steps,
         "rows": len(episodes),
         "judge_runs": len(judging),
         "too_long": too_long,
-        "mean_loss": tracker.total("loss") / len(batches),
+        "mean_loss": tracker.total("loss") / steps,
         "tokens": tracker.total("tokens"),
         "computed_tokens": tracker.total("computed_tokens"),
     }
 
 
-def episodes_of(kept: pl.DataFrame, codec: Tokens, max_tokens: int) -> tuple[list[Episode], int]:
+def episodes_of(
+    kept: pl.DataFrame, codec: Tokens, max_tokens: int
+) -> tuple[list[tuple[Kind, Episode]], int]:
     """Each row as often as its weight. One that is too long is dropped and counted, never cut."""
     episodes, too_long = [], 0
-    for question, tools, blocks, weight in kept["question", "tools", "blocks", "weight"].rows():
-        messages = agent_messages(question, tools, shown=None)
-        episode = Episode.replay(codec, messages, [Block(**block) for block in blocks])
+    for row in kept.iter_rows(named=True):
+        messages = agent_messages(row["question"], row["tools"], shown=None)
+        episode = Episode.replay(codec, messages, [Block(**block) for block in row["blocks"]])
         if len(episode.tokens) > max_tokens:
             too_long += 1
         else:
-            episodes += [episode] * weight
+            episodes += [((row["domain"], row["difficulty"]), episode)] * row["weight"]
     if not episodes:
         raise UserError(f"Every trajectory is over {max_tokens} tokens. Raise sft.max_tokens.")
     if too_long:

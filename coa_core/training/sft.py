@@ -2,17 +2,22 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from coa_core.losses.objectives import cross_entropy
 from coa_core.rollouts.episode import Episode
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import Row
+from coa_core.training.order import endless
 from coa_core.types import derive_seed
+
+Lesson = Batch = Sequence[Episode]
+_CLOSING_RATE = 1 / 3
 
 
 def sft_batches(
-    lessons: Sequence[Sequence[Episode]], epochs: int, batch_size: int, seed: int
+    lessons: Sequence[Lesson], epochs: int, batch_size: int, seed: int
 ) -> list[list[Episode]]:
     """The episodes of a lesson share most of their tokens, so they stay together."""
     batches = []
@@ -25,13 +30,24 @@ def sft_batches(
     return batches
 
 
+def balanced_batches(
+    kinds: Iterable[Sequence[Lesson]], each: int, batch_size: int, seed: int
+) -> list[list[Episode]]:
+    """Equally many lessons of every kind. Those of a rare kind are repeated."""
+    drawn = (islice(endless(kind, derive_seed(seed, n)), each) for n, kind in enumerate(kinds))
+    return sft_batches([lesson for kind in drawn for lesson, _ in kind], 1, batch_size, seed)
+
+
 def train_sft(
-    learner: Learner, batches: Sequence[Sequence[Episode]], done: int = 0
+    learner: Learner, batches: Sequence[Batch], done: int = 0, closing: Sequence[Batch] = ()
 ) -> Iterator[dict[str, float]]:
-    for step, batch in enumerate(batches[done:], done):
+    """The `closing` batches have a lower schedule of their own."""
+    rates = [warm_up_and_decay(step, len(batches)) for step in range(len(batches))]
+    rates += [_CLOSING_RATE * warm_up_and_decay(n, len(closing)) for n in range(len(closing))]
+    for batch, rate in islice(zip([*batches, *closing], rates, strict=True), done, None):
         weight = 1 / sum(len(episode.written) for episode in batch)
         rows = [Row(episode.tokens, episode.written, weight) for episode in batch]
-        yield learner.update(rows, cross_entropy, rate=warm_up_and_decay(step, len(batches)))
+        yield learner.update(rows, cross_entropy, rate=rate)
 
 
 def warm_up_and_decay(step: int, steps: int) -> float:

@@ -72,11 +72,13 @@ def test_t4_a_row_that_would_be_cut_is_dropped_and_counted():
             "tools": ["code"],
             "blocks": [{"tag": "answer", "text": text}],
             "weight": 2,
+            "domain": "math",
+            "difficulty": "",
         }
         for text in ("a", "long " * 50)
     ]
     episodes, too_long = episodes_of(pl.DataFrame(rows), CODEC, 150)
-    assert [CODEC.decode(trained(e)) for e in episodes] == ["<answer>a</answer>"] * 2
+    assert [CODEC.decode(trained(e)) for _, e in episodes] == ["<answer>a</answer>"] * 2
     assert too_long == 1
     with pytest.raises(UserError, match=r"Raise sft\.max_tokens"):
         episodes_of(pl.DataFrame(rows), CODEC, 10)

@@ -1,5 +1,7 @@
 import copy
+from collections import Counter
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -28,7 +30,7 @@ from coa_core.training.settings import (
     PolicySettings,
     RlSettings,
 )
-from coa_core.training.sft import sft_batches, train_sft
+from coa_core.training.sft import balanced_batches, sft_batches, train_sft
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Grade, Problem, Sampling, Task
 from tests.tiny import FakeTool, ScriptedPolicy
@@ -145,6 +147,18 @@ async def test_o4_unchanged_weights_have_ratio_one_at_any_temperature(start):
     logged = await trainee.improve([batch], ClippedLoss(0.2, 0.28), "tokens")
     assert logged["loss"] == pytest.approx(-1, abs=1e-4)
     assert logged["clip_share"] == 0
+
+
+def test_the_closing_pass_has_each_kind_equally_often_at_a_lower_rate_and_resumes():
+    common, rare = ([[Episode([1, n], 1, [1])] for n in part] for part in (range(9), (20, 21)))
+    closing = balanced_batches([common, rare], 6, 2, 0)
+    seen = Counter(episode.tokens[1] for batch in closing for episode in batch)
+    assert (seen[20], seen[21], len(seen), seen.total()) == (3, 3, 8, 12)
+
+    rates = SimpleNamespace(update=lambda rows, loss, rate: rate)
+    whole = list(train_sft(rates, sft_batches(common, 1, 3, 0), 0, closing))
+    assert (len(whole), whole[0], whole[3]) == (9, 1, pytest.approx(1 / 3))
+    assert list(train_sft(rates, sft_batches(common, 1, 3, 0), 4, closing)) == whole[4:]
 
 
 async def test_o5_rl_from_an_sft_adapter_starts_at_kl_zero(start, tiny, tmp_path):
