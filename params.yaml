@@ -54,7 +54,7 @@ agent:  # limits on one chain-of-agents episode
 
 hardware:
   device: auto  # auto, cpu or cuda
-  dtype: auto  # auto is float32 on a CPU and bfloat16 on a GPU
+  dtype: auto  # auto is float32 on a CPU and bfloat16 on a GPU; mixed: docs/performance.md
 
 sampler:  # each stage below chooses its `backend`: torch (in-process) or vllm
   deterministic: true  # torch: the same batches in every run; false never waits for a tool

@@ -25,9 +25,14 @@ def device_of(hardware: Hardware) -> torch.device:
 
 
 def dtype_of(hardware: Hardware) -> torch.dtype:
-    if hardware.dtype == "auto":  # most CPUs emulate bfloat16, several times slower
+    if hardware.dtype in ("auto", "mixed"):  # most CPUs emulate bfloat16, several times slower
         return torch.bfloat16 if device_of(hardware).type == "cuda" else torch.float32
     return getattr(torch, hardware.dtype)
+
+
+def rounds_products(hardware: Hardware) -> bool:
+    """Whether a float32 model's frozen layers multiply in bfloat16. Its logits never do."""
+    return hardware.dtype == "mixed" and torch.cpu._is_avx512_bf16_supported()
 
 
 def context_of(config: Any, wanted: int) -> int:

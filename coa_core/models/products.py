@@ -1,7 +1,8 @@
-"""A faster float32 matrix product on CPUs, for frozen weights that were published in 16 bits.
+"""Faster matrix products on CPUs, for frozen weights that were published in 16 bits.
 
 FBGEMM keeps them in 16 bits, laid out once for its kernel, widens them in registers and computes
 in float32. Decoding, which waits for memory, reads half as much; no call repacks the weights.
+A `rounded` product is oneDNN's in bfloat16, twice as fast on a CPU that has instructions for it.
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from torch import Tensor
 
 Product = Callable[[Tensor], Tensor]
 _HALF_STEP = 2**-25  # of float16 near zero, the only place where it is coarser than bfloat16
+_USUAL_ROWS = 64  # a hint for the layout; any number of rows works
 _in_use: WeakValueDictionary[bytes, Product] = WeakValueDictionary()
 
 
@@ -27,15 +29,26 @@ def can_pack(weight: Tensor) -> bool:
     )
 
 
-def packed(weight: Tensor, bias: Tensor | None = None) -> Product:
+def packed(weight: Tensor, bias: Tensor | None = None, rounded: bool = False) -> Product:
     """x ↦ x Wᵀ + b, outside autograd. Equal weights, a sampler's and a learner's, are kept once."""
     weight = weight.detach().contiguous()
-    digest = hashlib.sha256(repr((weight.shape, bias is None or bias.tolist())).encode())
+    digest = hashlib.sha256(repr((weight.shape, rounded, bias is None or bias.tolist())).encode())
     digest.update(weight.numpy().data)
     if known := _in_use.get(digest.digest()):
         return known
+    product = _in_use[digest.digest()] = (_in_bfloat16 if rounded else _in_float32)(weight, bias)
+    return product
+
+
+def _in_float32(weight: Tensor, bias: Tensor | None) -> Product:
     with warnings.catch_warnings(action="ignore"):
         prepared = torch.ops.quantized.linear_prepack_fp16(weight, bias)
     kernel = torch.ops.quantized.linear_dynamic_fp16.default
-    product = _in_use[digest.digest()] = lambda x: kernel(x, prepared)
-    return product
+    return lambda x: kernel(x, prepared)
+
+
+def _in_bfloat16(weight: Tensor, bias: Tensor | None) -> Product:
+    prepared = torch.ops.mkldnn._reorder_linear_weight(weight.bfloat16(), _USUAL_ROWS)
+    kernel = torch.ops.mkldnn._linear_pointwise.default
+    offset = None if bias is None else bias.detach().bfloat16()
+    return lambda x: kernel(x.bfloat16(), prepared, offset, "none", [], "").float()

@@ -16,8 +16,8 @@ def require_positive(settings: object, *names: str) -> None:
 class Hardware:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` is a GPU if there is one."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """`auto` is float32 on a CPU and bfloat16 on a GPU."""
+    dtype: Literal["auto", "float32", "bfloat16", "mixed"] = "auto"
+    """`auto` is float32 on a CPU and bfloat16 on a GPU. `mixed` is faster on recent CPUs."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 # The small models and the built-in world, at sizes that give useful intervals: docs/results.md
 data:
   splits: {test: 300, dev: 200, sft: 240, rl: 1000, comas: 400}
+hardware: {dtype: mixed}
 agent: {max_tool_calls: 6, max_tokens: 320}
 sampler: {cache_tokens: 50000, max_batch: 256}
 generate: {attempts: 4}

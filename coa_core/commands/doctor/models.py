@@ -11,7 +11,7 @@ from coa_core.commands.doctor.machine import weights_of
 from coa_core.commands.doctor.needs import Caution, Needs
 from coa_core.errors import UserError
 from coa_core.models.host import Host
-from coa_core.models.loading import base_of, dtype_of, load_tokenizer
+from coa_core.models.loading import base_of, dtype_of, load_tokenizer, rounds_products
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import BackendName
 from coa_core.programs.agent_prompts import agent_messages
@@ -90,7 +90,8 @@ async def agreement(needs: Needs, source: str) -> str:
     (learnt,) = learner.logprobs([Row(episode.tokens, episode.written)], rl.temperature)
     gap = max(abs(a - b) for a, b in zip(learnt, episode.logprobs, strict=True))
     found = f"their log-probabilities differ by up to {gap:.1e} on {len(learnt)} tokens"
-    if gap > (1e-2 if dtype_of(shared.hardware) == torch.float32 else 0.5):
+    exact = dtype_of(shared.hardware) == torch.float32 and not rounds_products(shared.hardware)
+    if gap > (1e-2 if exact else 0.5):
         raise UserError(
             f"{found}. Give both the same weights and dtype, or set rl.backend to torch."
         )

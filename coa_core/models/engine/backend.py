@@ -15,7 +15,14 @@ from coa_core.concurrency import current_crowd
 from coa_core.models.attention import why_no_tree
 from coa_core.models.engine.request import Request
 from coa_core.models.engine.runners import PlainRunner, TreeRunner
-from coa_core.models.loading import context_of, device_of, dtype_of, load_model, return_freed_memory
+from coa_core.models.loading import (
+    context_of,
+    device_of,
+    dtype_of,
+    load_model,
+    return_freed_memory,
+    rounds_products,
+)
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.types import Sample, Sampling
@@ -47,7 +54,8 @@ class TorchBackend:
         model.requires_grad_(False)
         if reason := why_no_tree(model.config):
             log.warning("%s is sampled one sequence at a time, since %s.", base, reason)
-        self._runner = (PlainRunner if reason else TreeRunner)(model, self._settings.cache_tokens)
+        slots, rounded = self._settings.cache_tokens, rounds_products(self._hardware)
+        self._runner = PlainRunner(model, slots) if reason else TreeRunner(model, slots, rounded)
         return_freed_memory()
         self._context = context_of(model.config, self._settings.context_tokens)
 

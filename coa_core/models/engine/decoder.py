@@ -4,6 +4,7 @@ A decoding step is a few thousand tiny operations, and their number sets its tim
 the transformers modules do with half as many, mostly in place. Tests compare the two.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,12 +16,13 @@ from coa_core.models.tiles import Tiling, attend_tiles
 
 
 class _Layer:
-    def __init__(self, model: Any, number: int, cache_tokens: int) -> None:
+    def __init__(self, model: Any, number: int, cache_tokens: int, rounded: bool) -> None:
         modules, name = model.model.layers[number], f"model.layers.{number}"
-        self.qkv = Projection(model, *(f"{name}.self_attn.{letter}_proj" for letter in "qkv"))
-        self.out = Projection(model, f"{name}.self_attn.o_proj")
-        self.gate_up = Projection(model, f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj")
-        self.down = Projection(model, f"{name}.mlp.down_proj")
+        joined = partial(Projection, model, rounded=rounded)
+        self.qkv = joined(*(f"{name}.self_attn.{letter}_proj" for letter in "qkv"))
+        self.out = joined(f"{name}.self_attn.o_proj")
+        self.gate_up = joined(f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj")
+        self.down = joined(f"{name}.mlp.down_proj")
         attention, kv_heads = modules.self_attn, model.config.num_key_value_heads
         self.norms = {
             name.rpartition(".")[2]: (norm.weight.shape, norm.weight.data, norm.variance_epsilon)
@@ -35,9 +37,10 @@ class _Layer:
 class Decoder:
     """Takes the model apart, and owns the keys and values of `cache_tokens` slots."""
 
-    def __init__(self, model: Any, cache_tokens: int) -> None:
+    def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
         self._body, self._heads = model.model, model.config.num_attention_heads
-        self._layers = [_Layer(model, n, cache_tokens) for n in range(len(model.model.layers))]
+        depth = len(model.model.layers)
+        self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
         self.head = Projection(model, "lm_head")
         self.like: Tensor = self._body.embed_tokens.weight  # in device and dtype
 

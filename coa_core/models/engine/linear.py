@@ -21,10 +21,10 @@ Adapter = dict[str, tuple[Tensor, Tensor]]  # layer name -> [in, rank], [rank, o
 class Projection:
     """The model's linear layers of these names, which read one input, as a single layer."""
 
-    def __init__(self, model: nn.Module, *names: str) -> None:
+    def __init__(self, model: nn.Module, *names: str, rounded: bool = False) -> None:
         linears: list[Any] = [model.get_submodule(name) for name in names]
         self._widths = {name: n.out_features for name, n in zip(names, linears, strict=True)}
-        self._products = [_product(linear.weight.detach(), linear.bias) for linear in linears]
+        self._products = [_product(each.weight.detach(), each.bias, rounded) for each in linears]
         self._adapters: Adapter = {}
         for name in names:  # or the dense weights would stay beside the packed ones
             model.set_submodule(name, nn.Identity())
@@ -49,9 +49,9 @@ class Projection:
         return y
 
 
-def _product(weight: Tensor, bias: Tensor | None) -> Product:
+def _product(weight: Tensor, bias: Tensor | None, rounded: bool) -> Product:
     ordinary = partial(nn.functional.linear, weight=weight, bias=bias)
-    return packed(weight, bias) if can_pack(weight) else ordinary
+    return packed(weight, bias, rounded) if can_pack(weight) else ordinary
 
 
 def read_adapter(folder: Path, like: Tensor) -> Adapter:

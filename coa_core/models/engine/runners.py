@@ -20,8 +20,8 @@ from coa_core.models.tiles import Branch, plan_tiles
 class TreeRunner:
     """Computes each distinct token once, whether its twin ran earlier or runs in the same step."""
 
-    def __init__(self, model: Any, cache_tokens: int) -> None:
-        self._config, self._decoder = model.config, Decoder(model, cache_tokens)
+    def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
+        self._config, self._decoder = model.config, Decoder(model, cache_tokens, rounded)
         self._cache = PrefixCache(cache_tokens)
         self._prefill_tokens = 512 if self._decoder.like.is_cpu else 8192
 

@@ -90,22 +90,23 @@ def _plain(products: tuple[Product, Product], x: Tensor) -> Tensor:
     return _Frozen.apply(x, None, None, None, 0.0, products)
 
 
-def _products(linear: Any) -> tuple[Product, Product] | None:
+def _products(linear: Any, rounded: bool = False) -> tuple[Product, Product] | None:
     if not isinstance(linear, nn.Linear) or linear.weight.requires_grad:
         return None
-    weight = linear.weight
-    return (packed(weight, linear.bias), packed(weight.T)) if can_pack(weight) else None
+    if not can_pack(weight := linear.weight):
+        return None
+    return packed(weight, linear.bias, rounded), packed(weight.T, None, rounded)
 
 
 def _takes_gate(module: Any) -> bool:
     return hasattr(module, "down_proj") and isinstance(module.down_proj.forward, partial)
 
 
-def speed_up(model: Any) -> None:
+def speed_up(model: Any, rounded: bool) -> None:
     """Packed weights replace the dense ones. Adapters stay PEFT's, and are saved as ever."""
     for layer in model.modules():
         plain_lora = isinstance(layer, LoraLinear) and not layer.lora_variant
-        if plain_lora and (products := _products(layer.base_layer)):
+        if plain_lora and (products := _products(layer.base_layer, rounded)):
             layer.forward = partial(_adapted, layer, products)
             layer.base_layer.weight.data = torch.empty(0)
     head = model.get_output_embeddings()

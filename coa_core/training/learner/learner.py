@@ -23,6 +23,7 @@ from coa_core.models.loading import (
     dtype_of,
     load_tokenizer,
     return_freed_memory,
+    rounds_products,
 )
 from coa_core.models.settings import Hardware
 from coa_core.processes import rank, world
@@ -86,7 +87,7 @@ class Learner:
         An adapter shares its frozen weights with any learner `beside` it that has the same."""
         model = weights.load_trainable(source, settings.lora_rank, hardware, seed)
         if not _shards(settings):
-            speed_up(model)
+            speed_up(model, rounds_products(hardware))
             weights.share_frozen(model, [other.model for other in beside])
         if reason := why_no_tree(model.config):
             log.warning("%s is trained in padded batches, not prefix trees: %s.", source, reason)
