@@ -219,11 +219,12 @@ stages:
       coa_core/programs/voting.py, coa_core/progress.py, coa_core/rollouts, coa_core/sandbox,
       coa_core/sealed.py, coa_core/service.py, coa_core/settings.py, coa_core/stages/__init__.py,
       coa_core/stages/evaluate.py, coa_core/stages/shared/agents.py,
-      coa_core/stages/shared/checkpoints.py, coa_core/stages/shared/extras.py,
-      coa_core/stages/shared/graded.py, coa_core/stages/shared/params.py,
-      coa_core/stages/shared/paths.py, coa_core/stages/shared/runtime.py,
-      coa_core/stages/shared/teacher.py, coa_core/stages/shared/tracking.py, coa_core/tools,
-      coa_core/tracking/outbox.py, coa_core/tracking/traces.py, coa_core/types.py,
+      coa_core/stages/shared/checkpoints.py, coa_core/stages/shared/graded.py,
+      coa_core/stages/shared/params.py, coa_core/stages/shared/paths.py,
+      coa_core/stages/shared/runtime.py, coa_core/stages/shared/sampling.py,
+      coa_core/stages/shared/teacher.py, coa_core/stages/shared/tracking.py,
+      coa_core/stages/shared/ways.py, coa_core/tools, coa_core/tracking/outbox.py,
+      coa_core/tracking/traces.py, coa_core/types.py,
     ]
 
   xmas_bench:

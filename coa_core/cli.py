@@ -145,7 +145,7 @@ def _run(args: argparse.Namespace) -> None:
             )
             serve(args.model, args.host, args.port, args.key_env, Limits(**limits))
         case "sync":
-            from coa_core.commands.stage import sync
+            from coa_core.commands.sync import sync
 
             sync()
         case "tasks":
@@ -162,7 +162,7 @@ def _run(args: argparse.Namespace) -> None:
 
             run_stage(args.name)
         case "fingerprint":
-            from coa_core.commands.stage import fingerprint
+            from coa_core.commands.fingerprint import fingerprint
 
             fingerprint(args.name)
 

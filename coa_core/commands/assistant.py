@@ -1,14 +1,14 @@
 """A checkpoint or a saved team that answers new questions, with the workspace's tools."""
 
-import json
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from coa_core.commands.check import read_params
-from coa_core.errors import BadQuestion, UserError
+from coa_core.commands.model_names import find_checkpoint
+from coa_core.errors import BadQuestion
 from coa_core.evaluation.assignment import ALL
 from coa_core.evaluation.attempts import Attempt, attempt_of
 from coa_core.evaluation.teamwork import Caller
@@ -18,13 +18,11 @@ from coa_core.programs.agent import Agent, AgentSettings
 from coa_core.programs.streaming import Listener, Streaming
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.stages.shared import paths
-from coa_core.stages.shared.checkpoints import OWN, Checkpoint, checkpoint_named, read_checkpoints
 from coa_core.stages.shared.members import open_members
 from coa_core.stages.shared.runtime import open_runtime
 from coa_core.stages.shared.saved_team import SavedTeam, program_of
 from coa_core.types import Chat, Kind, Message, Problem, Reply, Sampling, derive_seed
 
-AGENT_FILE = "coa_agent.json"  # in an exported folder
 BEST_TEAM = paths.ARTIFACTS / "xmas_design" / "team.json"
 TOO_LONG = "The question does not fit the context. Shorten it, or raise sampler.context_tokens."
 
@@ -50,8 +48,7 @@ class Query:
     kind: Kind
 
 
-class _Solver(Protocol):
-    async def __call__(self, query: Query) -> Attempt: ...
+_Solver = Callable[[Query], Awaitable[Attempt]]
 
 
 class Assistant:
@@ -138,21 +135,6 @@ class _Together:
         return await caller.together(
             program_of(self.team.program, self.team.options), heard, problem
         )
-
-
-def find_checkpoint(model: str | None, student: str) -> Checkpoint:
-    """By default the last one that this workspace has trained."""
-    made = [stage for stage in OWN if (paths.ARTIFACTS / stage / "models.json").is_file()]
-    if model is None and not made:
-        raise UserError("Nothing is trained here yet. Run `dvc repro`, or name a model.")
-    if (model := model or made[-1]) in OWN:
-        return checkpoint_named(model)
-    for checkpoint in (each for stage in made for each in read_checkpoints(stage)):
-        if Path(checkpoint.source).resolve() == Path(model).resolve():
-            return checkpoint
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        return Checkpoint(model, bool(json.loads(Path(model, AGENT_FILE).read_text())["distilled"]))
-    return Checkpoint(student if model == "base" else model, distilled=False)
 
 
 @asynccontextmanager

@@ -9,8 +9,8 @@ import torch
 from peft import PeftModel
 
 from coa_core import __version__
-from coa_core.commands.assistant import AGENT_FILE, find_checkpoint
 from coa_core.commands.check import read_params
+from coa_core.commands.model_names import AGENT_FILE, find_checkpoint
 from coa_core.data.tables import read_table
 from coa_core.errors import UserError
 from coa_core.models.loading import adapter_config, base_of, dtype_of, load_model, load_tokenizer

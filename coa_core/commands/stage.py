@@ -15,14 +15,12 @@ from coa_core.commands.check import read_params, refuse_leftover_overrides, stag
 from coa_core.commands.init import VERSION_FILE
 from coa_core.commands.launch import joined, launch
 from coa_core.commands.provenance import origin_of, origin_tags, record_origin, resume_key
-from coa_core.errors import Outage, UserError
+from coa_core.errors import UserError
 from coa_core.processes import end_with_parent, rank, under_torchrun
-from coa_core.sealed import digest_of
 from coa_core.stages import STAGES
 from coa_core.stages.shared import paths
 from coa_core.stages.shared.tracking import Run, flatten, result_id
-from coa_core.tracking import outbox
-from coa_core.tracking.courier import courier, deliver
+from coa_core.tracking.courier import courier
 
 _FINISHED = "finished"
 
@@ -109,19 +107,3 @@ def _explaining_a_full_disk() -> Iterator[None]:
             f"The disk of {Path.cwd()} is full. Free some space and run again: "
             "the stage goes on from its last checkpoint."
         ) from error
-
-
-def fingerprint(name: str) -> None:
-    """DVC cannot take a list of deps from params, so each data file has a node that hashes it."""
-    params: Any = read_params()["prepare"]
-    Path("inputs", f"{name}.sha256").write_text(digest_of(params.data.files[name].path) + "\n")
-
-
-def sync() -> None:
-    count = len(outbox.waiting())
-    if count and (cause := deliver()):
-        raise Outage(
-            f"{len(outbox.waiting())} events still wait for MLflow ({cause}). "
-            "Check MLFLOW_TRACKING_URI and the server, and run this again."
-        )
-    print(f"{count} events were delivered to MLflow.")

@@ -18,10 +18,11 @@ from coa_core.stages.shared.checkpoints import (
     is_audited,
     read_checkpoints,
 )
-from coa_core.stages.shared.extras import Scaling, Ways
 from coa_core.stages.shared.params import GradedParams, ModelName, Sampled
+from coa_core.stages.shared.sampling import Scaling
 from coa_core.stages.shared.teacher import Teacher, TeacherParams
 from coa_core.stages.shared.tracking import Run
+from coa_core.stages.shared.ways import Ways
 
 Model = Literal["base", "teacher", "sft", "rl", "comas"]
 

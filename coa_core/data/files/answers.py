@@ -82,10 +82,10 @@ def math_value(row: Row, answer: str) -> str:
             f"the answer {excerpt(value)} is prose with no final value. "
             "Put the value in \\boxed{} or after ####, or set `kind: judged`."
         )
-    return plain_number(value)
+    return bare_number(value)
 
 
-def plain_number(value: str) -> str:
+def bare_number(value: str) -> str:
     """A number without separators, currency or exponent. Anything else is left as it is."""
     if not is_number(value):
         return value

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from coa_core.data.files.answers import is_formula, plain_number
+from coa_core.data.files.answers import bare_number, is_formula
 from coa_core.data.files.domains import usual_domain
 from coa_core.data.files.layouts import to_task
 from coa_core.data.files.row import BrokenRow
@@ -24,7 +24,7 @@ def read_tasks(source: Source) -> list[Task]:
         raise UserError(f"{source} holds no tasks. Check that it is the right file.")
     # One number among names is a year or a count; a whole file of numbers is arithmetic.
     if source.kind is None and all(map(_may_be_math, tasks)):
-        tasks = [replace(t, kind="math", answers=(plain_number(t.answers[0]),)) for t in tasks]
+        tasks = [replace(t, kind="math", answers=(bare_number(t.answers[0]),)) for t in tasks]
     return [
         replace(task, id=name, domain=source.domain or task.domain or usual_domain(task.kind))
         for task, name in zip(tasks, _unique_ids(tasks), strict=True)

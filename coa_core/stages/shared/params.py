@@ -1,6 +1,6 @@
 """Params that several stages read."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
@@ -15,6 +15,7 @@ def _form(value: Any) -> str:
     return "(endpoint)" if isinstance(value, dict | Endpoint) else "(name)"
 
 
+CheckpointName = Literal["base", "sft", "rl", "comas"]
 ModelName = Annotated[str, Field(min_length=1)]
 ChatModel = Annotated[
     Annotated[ModelName, Tag("(name)")] | Annotated[Endpoint, Tag("(endpoint)")],

@@ -1,7 +1,7 @@
-"""Further ways to test a checkpoint: many samples of it, and teams made of it."""
+"""Testing a checkpoint by many samples: pass@k, the majority vote and best-of-N."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -10,19 +10,14 @@ from coa_core.evaluation.scaling import billed, graded, pass_at, picked, voted
 from coa_core.evaluation.summary import summarise
 from coa_core.evaluation.teamwork import Caller
 from coa_core.programs.agent import Agent
-from coa_core.programs.functions import FUNCTIONS, Function
-from coa_core.programs.teams import TEAMS
 from coa_core.settings import Settings
 from coa_core.stages.shared.agents import solve
-from coa_core.stages.shared.params import ChatModel
+from coa_core.stages.shared.params import ChatModel, CheckpointName
 from coa_core.types import Chat, Problem, Task, derive_seed
-
-Trained = Literal["base", "sft", "rl", "comas"]
-_WAYS = ("single", "consistency", "dialogue", "debate")
 
 
 class Scaling(Settings):
-    models: tuple[Trained, ...] = ("rl",)
+    models: tuple[CheckpointName, ...] = ("rl",)
     """Those of `evaluate.models` that are sampled."""
     tasks: PositiveInt | None = None
     """The first so many. By default all."""
@@ -59,24 +54,3 @@ class Scaling(Settings):
             "best_of_n": summarise(billed(chosen, [chosen, *samples]))
             | {"unreadable_picks": chosen["fallbacks"].list.len().sum()},
         }
-
-
-class Ways(Settings):
-    models: tuple[Trained, ...] = ("comas",)
-    """Those of `evaluate.models` that are tested."""
-    tasks: PositiveInt | None = None
-    """The first so many. By default all."""
-    temperature: PositiveFloat = 0.7
-    """Of every call."""
-    max_tokens: PositiveInt = 256
-    """Of the user's turns in the dialogue."""
-
-    async def measure(
-        self, name: str, agent: Agent, examiner: Examiner, tasks: list[Task], seed: int
-    ) -> dict[str, Any]:
-        caller = Caller(self.max_tokens, self.temperature, derive_seed(seed, "ways"))
-        members = dict[Function, Chat].fromkeys(FUNCTIONS, agent)
-        solvers = [partial(caller.together, TEAMS[way].program, members) for way in _WAYS]
-        papers = [Paper(solver, tasks[: self.tasks]) for solver in solvers]
-        tables = await examiner.examine(f"teams of {name}", papers)
-        return {way: summarise(table) for way, table in zip(_WAYS, tables, strict=True)}
