@@ -38,6 +38,7 @@ CHANGES = {
     "comas.steps": 2,
     "comas.questions_per_step": 1,
     "comas.discussion.max_tokens": 4,
+    "comas.discussion.evaluations": 2,
     "xmas_design.questions": 3,
     "xmas_design.max_votes": 2,
 }

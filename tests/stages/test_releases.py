@@ -1,5 +1,6 @@
 """Params and workspaces of earlier versions."""
 
+import json
 import shutil
 from contextlib import chdir
 
@@ -36,7 +37,8 @@ def test_a_workspace_of_0_1_is_refused_until_it_is_upgraded_and_keeps_its_files(
     ]
     assert (tmp_path / "params.yaml").read_text() == (OLD / "params.yaml").read_text()
     assert (tmp_path / "coa.version").read_text().strip() == __version__
-    assert sorted(repro(tmp_path, "--dry")) == sorted(STAGES)
+    assert set(json.loads(run(tmp_path, "dvc", "status", "--json").stdout)) == set(STAGES)
+    assert repro(tmp_path, "prepare") == ["prepare"]
 
 
 @pytest.mark.slow
