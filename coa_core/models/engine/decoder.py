@@ -31,7 +31,8 @@ class _Layer:
         }
         self.activation, self.scale = modules.mlp.act_fn.forward, attention.scaling
         like = model.model.embed_tokens.weight
-        self.cache = like.new_empty(cache_tokens, 2, kv_heads, attention.head_dim)
+        dtype = torch.bfloat16 if rounded else like.dtype  # decoding waits for this memory
+        self.cache = like.new_empty(cache_tokens, 2, kv_heads, attention.head_dim, dtype=dtype)
 
 
 class Decoder:
@@ -43,6 +44,7 @@ class Decoder:
         self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
         self.head = Projection(model, "lm_head")
         self.like: Tensor = self._body.embed_tokens.weight  # in device and dtype
+        self.like_keys: Tensor = self._layers[0].cache
 
     def load_adapter(self, name: str, weights: Adapter) -> None:
         for layer in self._layers:
@@ -66,8 +68,10 @@ class Decoder:
                 rotated[:, heads:] = rms_norm(rotated[:, heads:], *layer.norms["k_norm"])
             swapped = rotated.roll(width // 2, -1)
             rotated.mul_(cos).addcmul_(swapped, sin)
+            qkv = qkv.to(layer.cache.dtype)
             layer.cache.index_copy_(0, slots, qkv[:, heads:].unflatten(1, (2, kv_heads)))
-            x += layer.out(attend_tiles(tiling, query, layer.cache, layer.scale).flatten(1), spans)
+            attended = attend_tiles(tiling, qkv[:, :heads], layer.cache, layer.scale)
+            x += layer.out(attended.flatten(1).to(x.dtype), spans)
             normed = rms_norm(x, *layer.norms["post_attention_layernorm"])
             gate, up = layer.gate_up(normed, spans).chunk(2, 1)
             x += layer.down(layer.activation(gate).mul_(up), spans)

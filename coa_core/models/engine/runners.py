@@ -70,7 +70,7 @@ class TreeRunner:
                     branches.append(Branch(np.array(request.slots), new))
             spans.append((adapter, slice(first_row, len(rows))))
 
-        like = self._decoder.like
+        like = self._decoder.like_keys
         tiling = plan_tiles(branches, self._config, like)
         columns = torch.tensor([tokens, positions, list(rows)], device=like.device)
         hidden = self._decoder(columns[0], columns[1], columns[2], tiling, spans)
