@@ -12,7 +12,8 @@ from coa_core.training.learner.packing import Row
 from coa_core.training.order import endless
 from coa_core.types import derive_seed
 
-Lesson = Batch = Sequence[Episode]
+Lesson = Sequence[Episode]
+Batch = Sequence[Episode]
 _CLOSING_RATE = 1 / 3
 
 
