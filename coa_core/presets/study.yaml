@@ -15,5 +15,5 @@ rl:
   temperature: 0.9
   overlong_penalty: false
   skip_certain: 0.99
-  learner: {learning_rate: 2.0e-4}
+  learner: {learning_rate: 3.0e-4}
 comas: {audit_tasks: null}
