@@ -42,13 +42,28 @@ def test_every_model_is_scored_with_an_interval_and_a_cost(finished):
     assert "Accuracy on the test split" in (finished / "reports" / "index.html").read_text()
 
 
-def test_every_training_stage_moves_weights_of_its_own(finished):
-    folders = ["sft/model", "rl/model", "comas/agent0", "comas/agent1"]
-    weights = [load_file(finished / "artifacts" / f / "adapter_model.safetensors") for f in folders]
-    assert len({sum(w.double().sum().item() for w in each.values()) for each in weights}) == 4
-    losses = pl.read_parquet(finished / "artifacts/sft/curve.parquet")["loss"]
-    assert losses.tail(4).mean() < losses.head(4).mean() / 2
-    assert pl.read_parquet(finished / "artifacts/rl/curve.parquet")["sampler_gap"].max() < 1e-3
+def test_weights_move_exactly_where_a_stage_made_an_update(finished):
+    """With so few episodes a policy's rewards can all be equal, and which differs between CPUs."""
+
+    def total(folder):
+        weights = load_file(finished / "artifacts" / folder / "adapter_model.safetensors")
+        return sum(each.double().sum().item() for each in weights.values())
+
+    rl, comas = metrics(finished, "rl"), metrics(finished, "comas")
+    assert (total("rl/model") != total("sft/model")) == (rl["informative_groups"] > 0)
+    for agent, updates in comas["updates_by_agent"].items():
+        assert (total(f"comas/{agent}") != total("rl/model")) == (updates > 0)
+    assert total("comas/agent0") != total("comas/agent1")
+
+
+def test_sft_learns_and_the_sampler_agrees_with_the_learner(finished):
+    sft, *later = (
+        pl.read_parquet(finished / "artifacts" / stage / "curve.parquet")
+        for stage in ("sft", "rl", "comas")
+    )
+    assert sft["loss"].tail(4).mean() < sft["loss"].head(4).mean() / 2
+    gaps = [gap.max() for curve in later for gap in curve if gap.name.endswith("sampler_gap")]
+    assert max(gaps) < 1e-3
 
 
 def test_mlflow_has_each_stage_under_the_pipelines_run(finished):
