@@ -16,4 +16,13 @@ rl:
   overlong_penalty: false
   skip_certain: 0.99
   learner: {learning_rate: 3.0e-4}
-comas: {audit_tasks: null}
+comas:
+  steps: 8
+  warmup_steps: 2
+  questions_per_step: 4
+  discussions: 4
+  discussion: {protocol: waves, rounds: 1, evaluations: 2}
+  normalise_by: question
+  skip_certain: 0.99
+  audit_tasks: null
+  learner: {learning_rate: 1.0e-4}
