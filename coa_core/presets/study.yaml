@@ -26,3 +26,6 @@ comas:
   skip_certain: 0.99
   audit_tasks: null
   learner: {learning_rate: 1.0e-4}
+xmas: {max_tokens: 80}
+xmas_bench: {items_per_cell: 20}
+xmas_design: {questions: 60, teams: [proto, debate, agentverse, dylan]}
