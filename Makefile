@@ -5,6 +5,8 @@ export DVC_NO_ANALYTICS := 1
 # PostgreSQL does not run as root, so this is outside any home folder.
 SERVICES_ENV ?= $(or $(TMPDIR),/tmp)/coa-services-$(shell id -u)
 BIN := .venv/bin
+# Compiling is left to the first import. With this set, as in many images, every process repeats it.
+unexport PYTHONDONTWRITEBYTECODE
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint infra/constraints.txt
 # Most tests wait on imports and small operations, where a second thread gains nothing.
 TWO_WORKERS := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
