@@ -36,7 +36,8 @@ class Coevolution:
         for step in range(len(done), self.settings.steps):
             topics = await self._hold(list(islice(queue, each_step)))
             turns = await self.reward(topics, derive_seed(seed, "rewards", step))
-            metrics = _scores(topics) | _rewards([t for each in turns for t in each])
+            metrics = _scores(topics) | _unanswered(topics)
+            metrics |= _rewards([t for each in turns for t in each])
             for agent, trainee in enumerate(self.trainees):
                 own = [
                     [t for t in each if t.agent == agent and t.episode.written] for each in turns
@@ -94,6 +95,16 @@ def _scores(topics: Sequence[Topic]) -> dict[str, float]:
     return metrics
 
 
+def _unanswered(topics: Sequence[Topic]) -> dict[str, float]:
+    rounds = [round_ for _, held in topics for round_ in held]
+    return {
+        f"agent{agent}/unanswered": fmean(
+            round_.solution.answer is None for round_ in rounds if round_.solver == agent
+        )
+        for agent in sorted({round_.solver for round_ in rounds})
+    }
+
+
 def collapse(curve: Sequence[Mapping[str, float]]) -> str | None:
     """What has gone wrong with the last three steps' reviews, once there are enough to tell."""
     recent = [point for point in curve[-3:] if point.get("reviews")]
@@ -105,4 +116,10 @@ def collapse(curve: Sequence[Mapping[str, float]]) -> str | None:
     approval = fmean(point["reward/solver"] for point in recent) / (1 - unreadable)
     if approval >= 0.97:
         return "nearly every solution is approved"
-    return "nearly every solution is rejected" if approval <= 0.03 else None
+    if approval <= 0.03:
+        return "nearly every solution is rejected"
+    for key in sorted({key for point in recent for key in point if key.endswith("/unanswered")}):
+        first, last = ([p[key] for p in part if key in p] for part in (curve[:-3][:3], recent))
+        if first and fmean(last) - fmean(first) >= 0.3:
+            return f"{key.partition('/')[0]} is learning to give no answer"
+    return None

@@ -281,3 +281,29 @@ async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_bas
 )
 def test_collapse_is_named_once_there_are_enough_reviews(point, fault):
     assert collapse([{"reviews": 99, "reward/solver": 0.5}] + [{"reviews": 8} | point] * 3) == fault
+
+
+@pytest.mark.parametrize(
+    ("shares", "fault"),
+    [
+        ([0, 0.1, 0, 0.2, 0.5, 0.7], "agent1 is learning to give no answer"),
+        ([0, 0.1, 0, 0.2, 0.1, 0.4], None),
+        ([0.9] * 6, None),  # an untrained model, which has lost nothing
+        ([0, 1, 1], None),
+    ],
+)
+def test_an_agent_that_loses_its_answers_is_named_though_the_scores_look_sound(shares, fault):
+    sound = {"reviews": 8, "reward/solver": 0.5, "agent0/unanswered": 0}
+    assert collapse([sound | {"agent1/unanswered": share} for share in shares]) == fault
+
+
+async def test_solutions_without_an_answer_are_counted_for_their_own_agent():
+    def member(reply):
+        return Agent(ScriptedPolicy(lambda *_: reply), Toolbox([]), AgentSettings(), True)
+
+    agents = [member("<answer>a</answer>"), member("no idea")]
+    discussion = Discussion(agents, DiscussionSettings(protocol="waves", rounds=1), 1.0)
+    settings = CoevolutionSettings(steps=1, questions_per_step=1, discussions=1)
+    loop = Coevolution([Recorder(), Recorder()], discussion, by_peers, OutageWatch(0), settings)
+    (logged,) = [m async for m in loop.train([Problem("1", "q", "text", "lookup")], 0)]
+    assert (logged["agent0/unanswered"], logged["agent1/unanswered"]) == (0, 1)
