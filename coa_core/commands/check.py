@@ -70,6 +70,11 @@ def check() -> None:
     for name, source in params.data.files.items():
         if not source.path.exists():
             raise UserError(f"params.yaml: data.files.{name}.path: there is no {source.path}")
+        if source.path.is_dir() and source.use != "corpus":
+            raise UserError(
+                f"params.yaml: data.files.{name}.path: {source.path} is a folder, which only a "
+                "corpus can be. Give each of its files an entry."
+            )
 
 
 def refuse_changed_rank(params: Mapping[str, Any]) -> None:

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from coa_core.commands import init
-from coa_core.commands.check import read_params, refuse_changed_rank
+from coa_core.commands.check import check, read_params, refuse_changed_rank
 from coa_core.errors import UserError
 from coa_core.stages import STAGES
 from tests.graph import ROOT
@@ -76,6 +76,18 @@ def test_an_adapter_cannot_go_on_at_another_rank_but_can_be_merged(params):
     edit(params.parent, {"rl.enabled": False})
     with pytest.raises(UserError, match=r"comas\.learner\.lora_rank: sft hands on .* rank 16"):
         refuse_changed_rank(read_params(params))
+
+
+def test_only_a_corpus_can_be_a_folder(params, monkeypatch):
+    monkeypatch.chdir(params.parent)
+    (params.parent / "texts").mkdir()
+    (params.parent / "tasks.jsonl").touch()
+    tasks, mine = {"path": "tasks.jsonl", "use": "train"}, {"path": "texts", "use": "corpus"}
+    edit(params.parent, {"data.files": {"tasks": tasks, "mine": mine}})
+    check()
+    edit(params.parent, {"data.files.mine.use": "train"})
+    with pytest.raises(UserError, match=r"data\.files\.mine\.path: texts is a folder"):
+        check()
 
 
 @pytest.mark.parametrize("text", ["seed: [sk-secret\nrl: 1", "a: sk-secret\na: sk-secret"])
