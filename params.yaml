@@ -110,7 +110,7 @@ rl:  # as DAPO; for GRPO, REINFORCE++ and PPO see docs/rl.md
   focus: false  # true draws more from the domains and difficulties that the policy fails at
   validation: null  # such as {every: 10}, to keep the checkpoint that is best on dev
   advantage: group  # reinforce or gae
-  steps: 4
+  steps: 3
   warmup_steps: 0
   tasks_per_step: 6
   group_size: 4
@@ -137,7 +137,7 @@ comas:  # REINFORCE++ on peer rewards
   reward: peer  # no_evaluation, no_scoring, shuffled, majority or gold
   normalise_by: agent  # role or question
   steps: 2
-  questions_per_step: 4
+  questions_per_step: 2
   discussions: 1  # of each question
   discussion:
     protocol: rounds  # or waves
@@ -148,7 +148,7 @@ comas:  # REINFORCE++ on peer rewards
   temperature: 1.0
   clip: 0.2
   kl_weight: 0.0  # β
-  audit_tasks: 10  # of dev, on which the peer reward is checked; null is all
+  audit_tasks: 6  # of dev, on which the peer reward is checked; null is all
   learner:
     learning_rate: 2.0e-5
     lora_rank: 16
@@ -178,7 +178,7 @@ xmas:  # docs/xmas.md
 xmas_bench:
   enabled: true  # false skips both X-MAS stages
   backend: torch
-  items_per_cell: 3
+  items_per_cell: 2
   max_roles: 2  # that a planner may list
 
 xmas_design:
@@ -190,5 +190,5 @@ xmas_design:
   max_cost: null  # of a question, in tokens or by xmas.prices
   max_votes: 64  # of the majority vote that a team is compared with
   pool_sizes: false  # true also runs the first team with the best 2, 4, … models
-  approaches: 4  # of proto
-  cycles: 3  # of proto's evaluating and revising
+  approaches: 2  # of proto; the default is 4
+  cycles: 1  # of proto's evaluating and revising; the default is 3

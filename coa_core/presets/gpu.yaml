@@ -47,4 +47,9 @@ xmas:
   pool: {small: Qwen/Qwen2.5-3B-Instruct, large: Qwen/Qwen2.5-7B-Instruct, agent: comas}
   max_tokens: 1024
 xmas_bench: {backend: vllm, items_per_cell: 60, max_roles: 3}
-xmas_design: {backend: vllm, questions: 200, teams: [proto, debate, agentverse, dylan]}
+xmas_design:
+  backend: vllm
+  questions: 200
+  teams: [proto, debate, agentverse, dylan]
+  approaches: 4
+  cycles: 3

@@ -44,4 +44,9 @@ xmas:
   max_tokens: 2048
   temperature: 0.5
 xmas_bench: {items_per_cell: 500, max_roles: 3}
-xmas_design: {questions: 3000, teams: [proto, debate, agentverse, dylan], pool_sizes: true}
+xmas_design:
+  questions: 3000
+  teams: [proto, debate, agentverse, dylan]
+  pool_sizes: true
+  approaches: 4
+  cycles: 3

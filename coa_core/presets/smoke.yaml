@@ -7,8 +7,7 @@ sft: {epochs: 4, batch_size: 1, judge_runs: 2}
 rl: {steps: 1, tasks_per_step: 3, mini_batches: 1}
 comas:
   steps: 1
-  questions_per_step: 2
   discussion: {max_tokens: 8}
 xmas: {max_tokens: 12}
 xmas_bench: {items_per_cell: 1, max_roles: 1}
-xmas_design: {questions: 2, approaches: 2, cycles: 1, max_votes: 2}
+xmas_design: {questions: 2, max_votes: 2}

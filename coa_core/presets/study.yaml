@@ -28,4 +28,4 @@ comas:
   learner: {learning_rate: 1.0e-4}
 xmas: {max_tokens: 80}
 xmas_bench: {items_per_cell: 20}
-xmas_design: {questions: 60, teams: [proto, debate, agentverse, dylan]}
+xmas_design: {questions: 60, teams: [proto, debate, agentverse, dylan], approaches: 4, cycles: 3}

@@ -13,4 +13,9 @@ xmas:
   helpers: [small, large]
   max_tokens: 128
 xmas_bench: {items_per_cell: 30}
-xmas_design: {questions: 30, teams: [proto, debate, agentverse, dylan], pool_sizes: true}
+xmas_design:
+  questions: 30
+  teams: [proto, debate, agentverse, dylan]
+  pool_sizes: true
+  approaches: 4
+  cycles: 3
