@@ -109,7 +109,7 @@ def curves(curve: pl.DataFrame, panels: Mapping[str, Sequence[str]]) -> Figure:
     size = -(-len(curve) // _MOST_POINTS)
     curve = curve.group_by(pl.int_range(pl.len()).alias("bin") // size, maintain_order=True).mean()
     rows = -(-len(shown) // 3)
-    figure = Figure((10, 2.3 * rows))
+    figure = Figure((10, 2.6 * rows))
     for place, (title, columns) in enumerate(shown.items(), 1):
         axes = figure.add_subplot(rows, min(3, len(shown)), place, title=title, xlabel="step")
         for column in columns:
@@ -117,7 +117,7 @@ def curves(curve: pl.DataFrame, panels: Mapping[str, Sequence[str]]) -> Figure:
             axes.plot(*points, marker="o" if len(points) <= 12 else "", markersize=4, label=column)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         if len(columns) > 1:
-            axes.legend()
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.3), ncols=2, columnspacing=1)
     return figure
 
 
