@@ -7,10 +7,10 @@ from collections.abc import Callable
 import torch
 
 from benchmarks.work import NEW_TOKENS, Setup, Stopwatch
-from coa_core.concurrency import gather
 from coa_core.models.host import Host
 from coa_core.models.loading import device_of, load_tokenizer
 from coa_core.models.settings import SamplerSettings
+from coa_core.system.concurrency import gather
 from coa_core.types import Sampling
 
 PROMPTS = 32
@@ -65,8 +65,8 @@ def transformers(setup: Setup) -> list[float]:
 
 async def vllm(setup: Setup) -> list[float]:
     """One request for all prompts, with no adapters and no log-probabilities."""
-    from coa_core import http
     from coa_core.models.vllm.server import Server
+    from coa_core.net import http
 
     watch, dtype = Stopwatch(), str(setup.dtype).removeprefix("torch.")
     options = [f"--model={setup.model}", "--host=127.0.0.1", f"--dtype={dtype}"]

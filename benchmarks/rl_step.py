@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from benchmarks.work import LORA_RANK, NEW_TOKENS, Setup, Stopwatch
-from coa_core.concurrency import gather
 from coa_core.models.host import Host
 from coa_core.models.settings import SamplerSettings
 from coa_core.rollouts.episode import Episode
+from coa_core.system.concurrency import gather
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.training.rl import update

@@ -30,8 +30,8 @@ def episodes(setup: Setup) -> list[Episode]:
             if (written := list(range(64, length, 2)))
         ]
     from coa_core.data.tables import read_table
+    from coa_core.runtime import paths
     from coa_core.stages.sft import episodes_of
-    from coa_core.stages.shared import paths
 
     if not (kept := paths.table("filter", "kept")).exists():
         command = [sys.executable, "-m", "coa_core", "stage"]

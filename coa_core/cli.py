@@ -10,9 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
-from coa_core import __version__, telemetry
-from coa_core.errors import Outage, UserError
+from coa_core import __version__
 from coa_core.stages import STAGES
+from coa_core.system import telemetry
+from coa_core.system.errors import Outage, UserError
 from coa_core.types import Kind
 
 _PRESETS = sorted(path.stem for path in (Path(__file__).parent / "presets").glob("*.yaml"))

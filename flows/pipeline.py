@@ -20,7 +20,7 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS, temporary_settings
 from prefect.states import Completed, State
 
-from coa_core.errors import Outage, UserError
+from coa_core.system.errors import Outage, UserError
 from flows.summary import publish
 from flows.workspace import dvc, held, read_graph
 

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 
-from coa_core.commands.check import read_params
-from coa_core.stages.shared.paths import METRICS, STATE
-from coa_core.stages.shared.tracking import flatten, result_id
+from coa_core.params import read_params
+from coa_core.runtime.paths import METRICS, STATE
+from coa_core.runtime.run import flatten, result_id
 
 
 def publish(workspace: Path, target: str) -> None:

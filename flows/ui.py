@@ -11,9 +11,9 @@ from pathlib import Path
 
 import httpx
 
-from coa_core.errors import UserError
-from coa_core.processes import Child, end_with_parent
-from coa_core.stages.shared.paths import STATE
+from coa_core.runtime.paths import STATE
+from coa_core.system.errors import UserError
+from coa_core.system.processes import Child, end_with_parent
 from flows.workspace import environment
 
 _STARTUP_S = 240

@@ -14,11 +14,11 @@ from typing import Any
 
 import pydot
 
-from coa_core.commands.check import read_params
 from coa_core.commands.init import round_trip_yaml
-from coa_core.errors import UserError
-from coa_core.processes import Child
-from coa_core.stages.shared.paths import FLOW_LOCK, OVERRIDDEN, STATE
+from coa_core.params import read_params
+from coa_core.runtime.paths import FLOW_LOCK, OVERRIDDEN, STATE
+from coa_core.system.errors import UserError
+from coa_core.system.processes import Child
 
 Say = Callable[[str], None]
 

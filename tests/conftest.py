@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from coa_core import telemetry
+from coa_core.system import telemetry
 
 telemetry.switch_off()
 
@@ -27,10 +27,10 @@ def test_data():
 def trained(tiny, tmp_path_factory):
     """A tiny workspace after unbroken runs of its stages. Copy it before you change it."""
     from coa_core.stages import STAGES
-    from tests.tiny_pipeline import make_workspace, run_here, write_lessons
+    from tests.tiny_pipeline import make_workspace, run_here, write_kept
 
     folder = make_workspace(tmp_path_factory.mktemp("trained"), tiny())
-    write_lessons(folder)
+    write_kept(folder)
     for stage in STAGES[:-1]:
         if stage != "filter":
             run_here(folder, stage)

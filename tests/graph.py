@@ -1,11 +1,6 @@
-"""Which source files a stage can run: every import, at any depth of any function, followed.
-
-`python -m tests.graph` writes them into dvc.yaml.
-"""
+"""Which source files a stage can run: every import, at any depth of any function, followed."""
 
 import ast
-import re
-import textwrap
 from functools import cache
 from pathlib import Path
 
@@ -47,30 +42,3 @@ def imported_by(stage):
         seen |= todo
         todo = {other for file in todo for other in _imports(file)} - seen
     return {file.relative_to(ROOT) for file in seen if _does_something(file)}
-
-
-def _shortest(files):
-    """A folder stands for its modules where all of them are imported."""
-
-    def whole(folder):
-        modules = (f for f in (ROOT / folder).rglob("*.py") if _does_something(f))
-        return len(folder.parts) > 1 and all(f.relative_to(ROOT) in files for f in modules)
-
-    return sorted({next(filter(whole, reversed(file.parents[:-1])), file) for file in files})
-
-
-def write_deps():
-    text = (ROOT / "dvc.yaml").read_text()
-    for name, stage in list(dvc_stages().items())[1:]:
-        kept = [dep for dep in stage["deps"] if not dep.startswith("coa_core/")]
-        lines = (
-            textwrap.fill(", ".join(map(str, deps)) + ",", 94)
-            for deps in (kept, _shortest(imported_by(name)))
-        )
-        listed = textwrap.indent("\n".join(lines), " " * 6)
-        text = re.sub(rf"(?s)(\n  {name}:.*?deps: \[\n).*?(\n    \])", rf"\1{listed}\2", text)
-    (ROOT / "dvc.yaml").write_text(text)
-
-
-if __name__ == "__main__":
-    write_deps()

@@ -14,10 +14,10 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
-from coa_core.commands.check import stage_module
-from coa_core.models.remote import Endpoint
+from coa_core.models.remote.chat import Endpoint
+from coa_core.params import stage_module
+from coa_core.runtime.run import RunSettings
 from coa_core.stages import STAGES
-from coa_core.stages.shared.tracking import RunSettings
 from coa_core.training.learner.settings import LearnerSettings
 from tests.graph import ROOT
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import polars as pl
 from safetensors.torch import load_file
 
-from coa_core.commands.check import read_params, stage_module
 from coa_core.commands.init import init
-from coa_core.commands.provenance import resume_key
 from coa_core.data.tables import write_table
 from coa_core.evaluation.journal import Journal
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.tracking import Run
+from coa_core.params import read_params, stage_module
+from coa_core.runtime import paths
+from coa_core.runtime.provenance import resume_key
+from coa_core.runtime.run import Run
 from tests.workspace import edit
 
 CHANGES = {
@@ -51,7 +51,7 @@ def make_workspace(folder, model, changes=()):
     return folder
 
 
-def write_lessons(folder):
+def write_kept(folder):
     """In place of `filter`, which would keep nothing of a random teacher."""
     rows = [
         {"question": f"q{n}", "tools": ["code"], "weight": 1, "outcome": "right"}

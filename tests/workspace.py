@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from ruamel.yaml import YAML
 
-from coa_core import telemetry
+from coa_core.system import telemetry
 from tests.graph import ROOT
 
 

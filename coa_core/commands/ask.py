@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from coa_core.data.files.questions import read_questions
-from coa_core.errors import Outage, UserError
-from coa_core.progress import progress
+from coa_core.system.errors import Outage, UserError
+from coa_core.system.progress import progress
 from coa_core.types import Problem
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # which could drive the terminal
@@ -19,7 +19,7 @@ _AT_ONCE = 64
 
 def ask(question: str, model: str | None, options: dict[str, Any]) -> None:
     """The work goes to standard error, and the answer alone to standard output."""
-    from coa_core.commands.assistant import open_assistant
+    from coa_core.serving.assistant import open_assistant
 
     def show(text: str, by_model: bool) -> None:
         text = re.sub(r"(?<=>)(?=<\w)", "\n", _plain(text))
@@ -41,7 +41,7 @@ def ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
     """In file order. A question that fails gets a line with `error`, and the rest go on."""
     problems = read_questions(path)
 
-    from coa_core.commands.assistant import Assistant, open_assistant
+    from coa_core.serving.assistant import Assistant, open_assistant
 
     async def line(assistant: Assistant, problem: Problem) -> dict[str, Any]:
         asked = {"id": problem.id, "question": problem.question}

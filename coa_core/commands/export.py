@@ -9,14 +9,14 @@ import torch
 from peft import PeftModel
 
 from coa_core import __version__
-from coa_core.commands.check import read_params
-from coa_core.commands.model_names import AGENT_FILE, find_checkpoint
 from coa_core.data.tables import read_table
-from coa_core.errors import UserError
 from coa_core.models.loading import adapter_config, base_of, dtype_of, load_model, load_tokenizer
-from coa_core.programs.agent_prompts import agent_messages
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.checkpoints import OWN, Checkpoint, checkpoint_named
+from coa_core.params import read_params
+from coa_core.rollouts.agent_prompts import agent_messages
+from coa_core.runtime import paths
+from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named
+from coa_core.runtime.model_names import AGENT_FILE, find_checkpoint
+from coa_core.system.errors import UserError
 
 
 def export(folder: Path, model: str | None) -> None:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from coa_core.commands.check import read_params
-from coa_core.sealed import digest_of
+from coa_core.params import read_params
+from coa_core.system.sealed import digest_of
 
 
 def fingerprint(name: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from coa_core import __version__
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 
 VERSION_FILE = Path("coa.version")
 _PACKAGE = Path(__file__).parents[1]

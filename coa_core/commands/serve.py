@@ -7,10 +7,10 @@ from pathlib import Path
 
 import uvicorn
 
-from coa_core.commands.assistant import open_assistant
-from coa_core.commands.endpoint import Limits, make_app
-from coa_core.errors import UserError
-from coa_core.service import read_key
+from coa_core.net.service import read_key
+from coa_core.serving.assistant import open_assistant
+from coa_core.serving.endpoint import Limits, make_app
+from coa_core.system.errors import UserError
 
 
 def serve(model: str | None, host: str, port: int, key_env: str | None, limits: Limits) -> None:

@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from coa_core import __version__
-from coa_core.commands.check import read_params, refuse_leftover_overrides, stage_module
+from coa_core.commands.check import refuse_leftover_overrides
 from coa_core.commands.init import VERSION_FILE
-from coa_core.commands.launch import joined, launch
-from coa_core.commands.provenance import origin_of, origin_tags, record_origin, resume_key
-from coa_core.errors import UserError
-from coa_core.processes import end_with_parent, rank, under_torchrun
+from coa_core.params import read_params, stage_module
+from coa_core.runtime import paths
+from coa_core.runtime.launch import joined, launch
+from coa_core.runtime.provenance import origin_of, origin_tags, record_origin, resume_key
+from coa_core.runtime.run import Run, flatten, result_id
 from coa_core.stages import STAGES
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.tracking import Run, flatten, result_id
+from coa_core.system.errors import UserError
+from coa_core.system.processes import end_with_parent, rank, under_torchrun
 from coa_core.tracking.courier import courier
 
 _FINISHED = "finished"

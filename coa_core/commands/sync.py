@@ -1,6 +1,6 @@
 """`coa sync`: delivers what MLflow missed."""
 
-from coa_core.errors import Outage
+from coa_core.system.errors import Outage
 from coa_core.tracking import outbox
 from coa_core.tracking.courier import deliver
 

@@ -11,13 +11,13 @@ from pydantic import ValidationError
 
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
-from coa_core.errors import UserError
 from coa_core.evaluation.responses import grade_responses
 from coa_core.graders.grading import Graders
-from coa_core.models.remote import Endpoint, RemoteChat
+from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.runtime.paths import CACHE
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
-from coa_core.stages.shared.paths import CACHE
+from coa_core.system.errors import UserError
 from coa_core.types import Task
 
 

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.types import Problem, Task, derive_seed
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 from pyarrow import ArrowInvalid, parquet
 
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 
 FORMAT = 1
 _PART_ROWS = 1024

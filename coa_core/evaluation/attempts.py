@@ -8,15 +8,15 @@ from typing import NamedTuple, Protocol
 
 import polars as pl
 
-from coa_core.concurrency import each
-from coa_core.errors import Outage
 from coa_core.evaluation.journal import Journal
 from coa_core.evaluation.summary import LOST, Outcome
-from coa_core.programs.agent import Rollout
-from coa_core.progress import progress
+from coa_core.rollouts.agent import Rollout
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.usage import Usage
+from coa_core.system.concurrency import each
+from coa_core.system.errors import Outage
+from coa_core.system.progress import progress
 from coa_core.types import Grader, Problem, Task
 
 _OPTIONAL = {
@@ -63,14 +63,14 @@ class Tasks(Protocol):
     def __iter__(self) -> Iterator[Task]: ...
 
 
-class Paper(NamedTuple):
+class EvalJob(NamedTuple):
     solver: Solver
     tasks: Tasks
-    grader: Grader | None = None  # in place of the examiner's
+    grader: Grader | None = None  # in place of the runner's
 
 
 @dataclass(frozen=True)
-class Examiner:
+class EvalRunner:
     """A row a task, in order. A solver sees the problem, never the task."""
 
     grader: Grader
@@ -78,21 +78,21 @@ class Examiner:
     at_once: int
     journal: Journal
 
-    async def examine(self, label: str, papers: Sequence[Paper]) -> list[pl.DataFrame]:
+    async def run(self, label: str, jobs: Sequence[EvalJob]) -> list[pl.DataFrame]:
         """Side by side, so that no solver's last long episodes run in a nearly empty batch."""
-        rows = pl.concat([part async for part in self.parts(label, papers)] or [pl.DataFrame()])
-        ends = list(accumulate((len(paper.tasks) for paper in papers), initial=0))
+        rows = pl.concat([part async for part in self.parts(label, jobs)] or [pl.DataFrame()])
+        ends = list(accumulate((len(job.tasks) for job in jobs), initial=0))
         return [rows[start:end] for start, end in pairwise(ends)]
 
-    async def parts(self, label: str, papers: Sequence[Paper]) -> AsyncIterator[pl.DataFrame]:
+    async def parts(self, label: str, jobs: Sequence[EvalJob]) -> AsyncIterator[pl.DataFrame]:
         """`label` names the work in the journal, so a stage uses each label once."""
-        watches = [OutageWatch(self.max_outage_share) for _ in papers]
-        items = ((number, task) for number, paper in enumerate(papers) for task in paper.tasks)
+        watches = [OutageWatch(self.max_outage_share) for _ in jobs]
+        items = ((number, task) for number, job in enumerate(jobs) for task in job.tasks)
         chunks = iter(lambda: list(islice(items, self.journal.rows_per_part)), [])
 
         async def row(item: tuple[int, Task]) -> dict[str, object]:
             number, task = item
-            attempt, outcome, cause = await self._attempt(papers[number], task)
+            attempt, outcome, cause = await self._attempt(jobs[number], task)
             watches[number].record(cause)
             bar.update()
             return asdict(task.problem) | {
@@ -113,7 +113,7 @@ class Examiner:
                 watch.check()
             return pl.DataFrame(rows, schema_overrides=_OPTIONAL)
 
-        with progress(label, sum(len(paper.tasks) for paper in papers)) as bar:
+        with progress(label, sum(len(job.tasks) for job in jobs)) as bar:
             for index, chunk in enumerate(chunks):
                 before = bar.n
                 part = await self.journal.part(f"{label} {index}", partial(work, chunk))
@@ -124,14 +124,14 @@ class Examiner:
                     bar.update(len(part))
                 yield part
 
-    async def _attempt(self, paper: Paper, task: Task) -> tuple[Attempt, Outcome, str | None]:
+    async def _attempt(self, job: EvalJob, task: Task) -> tuple[Attempt, Outcome, str | None]:
         try:
-            attempt = await paper.solver(task.problem)
+            attempt = await job.solver(task.problem)
         except Outage as outage:
             return Attempt(None), "outage", str(outage)
         if attempt.response is None:
             return attempt, outcome_of(attempt, False), None
-        grade = await (paper.grader or self.grader)(task, attempt.response)
+        grade = await (job.grader or self.grader)(task, attempt.response)
         if grade.correct is None:
             return attempt, "ungraded", grade.reason
         return attempt, outcome_of(attempt, grade.correct), None

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from coa_core.processes import rank
-from coa_core.sealed import is_whole, sealing
+from coa_core.system.processes import rank
+from coa_core.system.sealed import is_whole, sealing
 
 log = logging.getLogger(__name__)
 

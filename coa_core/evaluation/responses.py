@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from coa_core.concurrency import each
-from coa_core.errors import UserError
+from coa_core.system.concurrency import each
+from coa_core.system.errors import UserError
 from coa_core.types import Grader, Task
 
 _AT_ONCE = 32

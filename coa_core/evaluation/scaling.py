@@ -1,27 +1,21 @@
-"""More compute at test time: pass@k, majority vote and best-of-N, over tables of samples.
+"""More compute at test time: pass@k and the majority vote, over tables of samples.
 
 Each table has one sample of every task, in the same order.
 """
 
 import math
-import re
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import polars as pl
 
-from coa_core.errors import Outage
-from coa_core.evaluation.attempts import Attempt
 from coa_core.evaluation.summary import COST, LOST
 from coa_core.graders.keys import answer_key
-from coa_core.programs.functions import Calls
-from coa_core.programs.review import shown
-from coa_core.programs.voting import majority
-from coa_core.types import Chat
+from coa_core.rollouts.voting import majority
 
 Samples = Sequence[pl.DataFrame]
-Row = dict[str, Any]
+SampleRow = dict[str, Any]
 
 
 def unbiased_pass_at(k: int, right: int, total: int) -> float:
@@ -35,7 +29,7 @@ def pass_at(k: int, samples: Samples) -> float:
     return fmean([unbiased_pass_at(k, sum(t), len(t)) for t in tasks if len(t) >= k] or [0])
 
 
-def graded(samples: Samples) -> list[list[Row]]:
+def graded(samples: Samples) -> list[list[SampleRow]]:
     """By task, without the samples that were lost."""
     tasks = zip(*(table.iter_rows(named=True) for table in samples), strict=True)
     return [[row for row in rows if row["outcome"] not in LOST] for rows in tasks]
@@ -53,17 +47,3 @@ def voted(samples: Samples) -> pl.DataFrame:
 def billed(table: pl.DataFrame, parts: Samples) -> pl.DataFrame:
     costs = {name: sum(part[name] for part in parts) for name in (*COST, "cost")}
     return table.with_columns(**costs)
-
-
-async def picked(selector: Chat, calls: Calls, rows: Sequence[Row]) -> Attempt:
-    """The selector sees one solution for each distinct answer. No readable pick means the first."""
-    if not rows:
-        raise Outage("every sample of the task was lost")
-    distinct = {answer_key(row["kind"], row["response"]): row for row in reversed(rows)}
-    options = [row for row in rows if row["response"] and any(row is r for r in distinct.values())]
-    places = [0]
-    if len(options) > 1:
-        work = [shown([(p["text"], p["trained"]) for p in row["pieces"]]) for row in options]
-        places = await calls.rank(selector, [re.sub(r"\n+", "\n  ", text) for text in work], 1)
-    response = options[places[0] if places else 0]["response"] if options else None
-    return Attempt(response, usage=calls.session.usage, fallbacks=[] if places else ["selector"])

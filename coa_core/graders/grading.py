@@ -2,7 +2,6 @@
 
 from typing import Self, assert_never
 
-from coa_core.errors import Outage
 from coa_core.graders.answers import final_answer, indented_answer
 from coa_core.graders.choice import grade_choice
 from coa_core.graders.code import grade_code
@@ -11,6 +10,7 @@ from coa_core.graders.math import grade_math
 from coa_core.graders.text import grade_text
 from coa_core.graders.workers import MathWorkers
 from coa_core.sandbox.runner import Sandbox
+from coa_core.system.errors import Outage
 from coa_core.types import Chat, Grade, Task
 
 

@@ -10,8 +10,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from coa_core.errors import Outage
 from coa_core.sandbox.runner import usable_cores
+from coa_core.system.errors import Outage
 from coa_core.types import Grade
 
 _CPU_LIMIT_S = 5.0

@@ -5,7 +5,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from coa_core.models.loading import adapter_config, base_of, load_config
-from coa_core.sealed import digest_of
+from coa_core.system.sealed import digest_of
 
 
 def identity_of(source: str) -> str:

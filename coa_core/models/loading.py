@@ -12,8 +12,8 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
-from coa_core.errors import UserError
 from coa_core.models.settings import Hardware
+from coa_core.system.errors import UserError
 
 
 def device_of(hardware: Hardware) -> torch.device:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from jinja2 import TemplateError
 
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.types import Message
 
 # Put after the first character of a marker in a message, it hides the marker from the template

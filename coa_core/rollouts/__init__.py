@@ -1,1 +1,1 @@
-"""The tagged format, and episodes: the only code that writes a loss mask."""
+"""The tagged format, the agent's loop, and episodes: the only code that writes a loss mask."""

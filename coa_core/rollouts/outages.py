@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from coa_core.errors import Outage
+from coa_core.system.errors import Outage
 
 T = TypeVar("T")
 _FEWEST = 20  # episodes before the share means anything

@@ -1,13 +1,15 @@
 """The chain-of-agents format: flat `<name>…</name>` blocks inside one assistant turn."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 ROLE_TAGS = ("think", "plan", "reflection", "suggested_answer", "double_check", "answer")
 TOOL_TAGS = ("wiki_search", "web_search", "crawl_page", "code")
 TAGS = (*ROLE_TAGS, *TOOL_TAGS, "observation")
 _OPENING = re.compile(r"<([a-z][a-z0-9_]*)>")
+_SELF_REVIEW = re.compile(r"<(reflection|suggested_answer|double_check)>.*?</\1>", re.S)
+_TOOL = "Tool:"
 
 
 class Block(NamedTuple):
@@ -57,3 +59,16 @@ def last_block(text: str, tags: Collection[str]) -> Block | None:
     end, tag = max((text.rfind(f"</{tag}>"), tag) for tag in tags)
     start = text.rfind(f"<{tag}>", 0, max(end, 0))
     return None if start < 0 else Block(tag, text[start + len(tag) + 2 : end].strip())
+
+
+def shown(pieces: Sequence[tuple[str, bool]]) -> str:
+    """A solution's steps, without its praise of itself. No model can write a tool's line."""
+    lines = []
+    for text, own in pieces:
+        if own:
+            text = re.sub(r"</\w+>", "\n", _SELF_REVIEW.sub("", text))
+            text = re.sub(r"<(\w+)>", lambda tag: f"{tag[1].capitalize()}: ", text)
+            lines.append(text.replace(_TOOL, "Tool -").strip())
+        else:
+            lines.append(f"{_TOOL} {re.sub('</?observation>', '', text)}")
+    return "\n".join(lines)

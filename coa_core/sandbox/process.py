@@ -10,11 +10,11 @@ import time
 from contextlib import ExitStack, suppress
 from typing import IO
 
-from coa_core.errors import Outage
 from coa_core.sandbox.isolation import Isolation
 from coa_core.sandbox.job import encode_job, environment, interpreter, wall_limit_s
 from coa_core.sandbox.result import Run, last_error
 from coa_core.sandbox.settings import SandboxSettings
+from coa_core.system.errors import Outage
 
 _START_S = 30  # for the interpreter to start on an overloaded machine
 

@@ -7,12 +7,12 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-from coa_core.errors import Outage, UserError
 from coa_core.sandbox.isolation import Isolation, with_bubblewrap, without_install
 from coa_core.sandbox.job import SCRATCH_BYTES
 from coa_core.sandbox.process import Line, execute
 from coa_core.sandbox.result import Run
 from coa_core.sandbox.settings import SandboxSettings
+from coa_core.system.errors import Outage, UserError
 
 logger = logging.getLogger(__name__)
 

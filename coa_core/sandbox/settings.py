@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from coa_core.settings import Settings
+from coa_core.system.settings import Settings
 
 
 class SandboxSettings(Settings):

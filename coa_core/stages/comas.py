@@ -5,17 +5,17 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from coa_core.comas.discussion import Discussion
+from coa_core.comas.peers import Comas, Peer
+from coa_core.comas.rewards import REVIEWERS, without_answers
 from coa_core.data.stored_tasks import load_problems
-from coa_core.errors import UserError
-from coa_core.programs.agent import Agent, AgentSettings
-from coa_core.programs.discussion import Discussion
-from coa_core.programs.peer_rewards import REVIEWERS, without_answers
+from coa_core.rollouts.agent import Agent, AgentSettings
 from coa_core.rollouts.outages import OutageWatch
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.checkpoints import read_checkpoints, write_checkpoints
-from coa_core.stages.shared.params import GradedParams
-from coa_core.stages.shared.peers import Comas, Peer
-from coa_core.stages.shared.tracking import Run
+from coa_core.runtime import paths
+from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
+from coa_core.runtime.params import GradedParams
+from coa_core.runtime.run import Run
+from coa_core.system.errors import UserError
 from coa_core.types import derive_seed
 
 if TYPE_CHECKING:
@@ -40,16 +40,16 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             "comas has no questions. Raise data.splits.comas, or set comas.enabled to false."
         )
 
-    from coa_core.stages.shared.course import course
-    from coa_core.stages.shared.runtime import open_runtime
-    from coa_core.training.comas import Coevolution, collapse
+    from coa_core.comas.loop import ComasLoop, collapse
+    from coa_core.runtime.resources import open_runtime
+    from coa_core.runtime.resume import resumable_steps
 
     outages, starts = OutageWatch(params.max_outage_share), [peer.start for peer in settings.peers]
     folders = [paths.ARTIFACTS / "comas" / f"agent{number}" for number in range(len(starts))]
     async with open_runtime(params, settings.backend) as runtime, AsyncExitStack() as stack:
         reward = without_answers(settings.reward)
         if settings.reward == "gold":
-            from coa_core.stages.shared.gold import by_gold
+            from coa_core.comas.gold import by_gold
 
             reward = await stack.enter_async_context(by_gold(runtime, params.judge, outages))
         trainees = await _trainees(params, runtime.host, folders)
@@ -59,9 +59,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         ]
         reviewers = REVIEWERS[settings.reward]
         discussion = Discussion(agents, settings.discussion, settings.temperature, reviewers)
-        loop = Coevolution(trainees, discussion, reward, outages, settings)
+        loop = ComasLoop(trainees, discussion, reward, outages, settings)
         learners = [trainee.learner for trainee in trainees]
-        with course(tracker, learners, settings.steps, "reward/solver") as record:
+        with resumable_steps(tracker, learners, settings.steps, "reward/solver") as record:
             for trainee in trainees if tracker.curve else ():
                 await trainee.publish()
             async for metrics in loop.train(problems, params.seed, tracker.curve):

@@ -6,19 +6,19 @@ from typing import Any
 
 import polars as pl
 
+from coa_core.comas.audit import audit
+from coa_core.comas.discussion import Discussion
+from coa_core.comas.peers import Comas
+from coa_core.comas.rewards import REVIEWERS, reviewed
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.attempts import Attempt, Paper, attempt_of
-from coa_core.evaluation.audit import audit
+from coa_core.evaluation.attempts import Attempt, EvalJob, attempt_of
 from coa_core.evaluation.summary import counted
-from coa_core.programs.agent import AgentSettings
-from coa_core.programs.discussion import Discussion
-from coa_core.programs.peer_rewards import REVIEWERS, reviewed
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.agents import best_on_dev, open_agent
-from coa_core.stages.shared.checkpoints import read_checkpoints, write_checkpoints
-from coa_core.stages.shared.params import GradedParams
-from coa_core.stages.shared.peers import Comas
-from coa_core.stages.shared.tracking import Run
+from coa_core.rollouts.agent import AgentSettings
+from coa_core.runtime import paths
+from coa_core.runtime.agents import best_on_dev, open_agent
+from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
+from coa_core.runtime.params import GradedParams
+from coa_core.runtime.run import Run
 from coa_core.types import Problem, derive_seed
 
 
@@ -33,13 +33,13 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         write_checkpoints(tracker, agents)
         return {"agent": 0}
 
-    from coa_core.stages.shared.graded import open_graded
+    from coa_core.runtime.graded import open_graded
 
     tables = {}
     audited = load_tasks(paths.split("dev"))[: settings.audit_tasks]
     moments = {"before": [peer.start for peer in settings.peers], "after": agents}
     reviewers = REVIEWERS[settings.reward] or REVIEWERS["peer"]
-    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         for moment, checkpoints in moments.items() if audited else ():
             async with runtime.host.borrowing():
                 opened = {
@@ -48,9 +48,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                 }
                 peers = [opened[checkpoint] for checkpoint in checkpoints]
                 discussion = Discussion(peers, settings.discussion, settings.temperature, reviewers)
-                paper = Paper(partial(_reviewed, discussion, params.seed), audited)
-                (tables[moment],) = await examiner.examine(f"audit {moment}", [paper])
-        best, on_dev = await best_on_dev(runtime, examiner, agents, params.agent, params.seed)
+                job = EvalJob(partial(_reviewed, discussion, params.seed), audited)
+                (tables[moment],) = await runner.run(f"audit {moment}", [job])
+        best, on_dev = await best_on_dev(runtime, runner, agents, params.agent, params.seed)
     write_checkpoints(tracker, [agents[best]])
     if tables:
         tracker.table(

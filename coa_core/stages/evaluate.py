@@ -6,23 +6,19 @@ from typing import Any, Literal, get_args
 import polars as pl
 from pydantic import NonNegativeFloat, PositiveInt
 
+from coa_core.comas.team_setups import TeamSetups
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.attempts import Paper
+from coa_core.distill.teacher.solver import Teacher, TeacherParams
+from coa_core.evaluation.attempts import EvalJob
 from coa_core.evaluation.summary import accuracy_by, compare, summarise
-from coa_core.programs.agent import AgentSettings
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.agents import best_on_dev, examine_checkpoints, open_agent
-from coa_core.stages.shared.checkpoints import (
-    Checkpoint,
-    chosen_agent,
-    is_audited,
-    read_checkpoints,
-)
-from coa_core.stages.shared.params import GradedParams, ModelName, Sampled
-from coa_core.stages.shared.sampling import Scaling
-from coa_core.stages.shared.teacher import Teacher, TeacherParams
-from coa_core.stages.shared.tracking import Run
-from coa_core.stages.shared.ways import Ways
+from coa_core.models.reference import ModelName
+from coa_core.rollouts.agent import AgentSettings
+from coa_core.runtime import paths
+from coa_core.runtime.agents import best_on_dev, evaluate_checkpoints, open_agent
+from coa_core.runtime.checkpoints import Checkpoint, chosen_agent, is_audited, read_checkpoints
+from coa_core.runtime.params import GradedParams, Sampled
+from coa_core.runtime.run import Run
+from coa_core.xmas.best_of_n import Scaling
 
 Model = Literal["base", "teacher", "sft", "rl", "comas"]
 
@@ -38,7 +34,7 @@ class Evaluate(Sampled):
     """In place of `agent.max_tool_calls`."""
     scaling: Scaling | None = None
     """Adds pass@k, majority vote and best-of-N."""
-    ways: Ways | None = None
+    ways: TeamSetups | None = None
     """Adds the four tests of the CoMAS paper."""
 
 
@@ -51,7 +47,7 @@ class Params(GradedParams):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    from coa_core.stages.shared.graded import open_graded
+    from coa_core.runtime.graded import open_graded
 
     settings, seed = params.evaluate, params.seed
     tasks = load_tasks(paths.split(settings.split))
@@ -60,17 +56,17 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
     results: dict[str, pl.DataFrame] = {}
     extras: dict[str, dict[str, Any]] = {name: {} for name in get_args(Model)}
-    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         agent_number, agents = chosen_agent()[0], read_checkpoints("comas")
         if "comas" in settings.models and not is_audited():
-            agent_number, _ = await best_on_dev(runtime, examiner, agents, params.agent, seed)
+            agent_number, _ = await best_on_dev(runtime, runner, agents, params.agent, seed)
         checkpoints = _checkpoints(params, agents[agent_number])
         if "teacher" in settings.models:
             async with runtime.host.borrowing():
                 teacher = await Teacher.open(params.teacher, runtime, seed)
-                (results["teacher"],) = await examiner.examine("teacher", [Paper(teacher, tasks)])
-        results |= await examine_checkpoints(
-            runtime, examiner, checkpoints, limits, tasks, settings.temperature, seed
+                (results["teacher"],) = await runner.run("teacher", [EvalJob(teacher, tasks)])
+        results |= await evaluate_checkpoints(
+            runtime, runner, checkpoints, limits, tasks, settings.temperature, seed
         )
         for name, checkpoint in checkpoints.items():
             if (scaling := settings.scaling) and name in scaling.models:
@@ -78,12 +74,12 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                     agent = await open_agent(runtime, checkpoint, limits)
                     judge = await runtime.chat(scaling.selector or params.teacher.model)
                     extras[name]["scaling"] = await scaling.measure(
-                        name, agent, judge, examiner, tasks, seed
+                        name, agent, judge, runner, tasks, seed
                     )
             if (ways := settings.ways) and name in ways.models:
                 async with runtime.host.borrowing():
                     agent = await open_agent(runtime, checkpoint, limits)
-                    extras[name]["ways"] = await ways.measure(name, agent, examiner, tasks, seed)
+                    extras[name]["ways"] = await ways.measure(name, agent, runner, tasks, seed)
 
     results = {name: results[name] for name in get_args(Model) if name in results}
     named = [table.with_columns(model=pl.lit(name)) for name, table in results.items()]

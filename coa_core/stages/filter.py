@@ -9,18 +9,19 @@ from typing import Any
 
 import polars as pl
 
-from coa_core.concurrency import each
 from coa_core.data.tables import TableWriter, read_parts, read_table
-from coa_core.data.trajectories import FILTERS, FilterSettings, apply_filters, dropping
-from coa_core.errors import UserError
+from coa_core.distill.compliance import follows_instructions
+from coa_core.distill.filters import FILTERS, FilterSettings, apply_filters, dropping
+from coa_core.models.reference import ChatModel
 from coa_core.models.settings import Hardware, SamplerSettings
-from coa_core.programs.agent_prompts import agent_messages
-from coa_core.programs.compliance import follows_instructions
+from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.tags import Block, escape
-from coa_core.settings import Settings
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.params import ChatModel, Sampled
-from coa_core.stages.shared.tracking import Run
+from coa_core.runtime import paths
+from coa_core.runtime.params import Sampled
+from coa_core.runtime.run import Run
+from coa_core.system.concurrency import each
+from coa_core.system.errors import UserError
+from coa_core.system.settings import Settings
 from coa_core.types import Chat, derive_seed
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     seen, unreadable = set[tuple[str, int]](), 0
     async with AsyncExitStack() as stack:
         if params.filter.instruction_checker:
-            from coa_core.stages.shared.runtime import open_chat
+            from coa_core.runtime.resources import open_chat
 
             model, backend = params.filter.instruction_checker, params.filter.backend
             opened = open_chat(model, backend, params.hardware, params.sampler)

@@ -12,12 +12,12 @@ from pydantic import PositiveInt
 from coa_core.data.stored_tasks import StoredTasks
 from coa_core.data.tables import TableWriter, read_parts, read_table
 from coa_core.data.trajectories import SCHEMA, tool_tags
-from coa_core.evaluation.attempts import Examiner, Paper
+from coa_core.distill.teacher.solver import Teacher, TeacherParams
+from coa_core.evaluation.attempts import EvalJob, EvalRunner
 from coa_core.evaluation.summary import COST, summarise
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.params import GradedParams, Sampled
-from coa_core.stages.shared.teacher import Teacher, TeacherParams
-from coa_core.stages.shared.tracking import Run
+from coa_core.runtime import paths
+from coa_core.runtime.params import GradedParams, Sampled
+from coa_core.runtime.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -37,15 +37,15 @@ class Params(GradedParams):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    from coa_core.stages.shared.graded import open_graded
+    from coa_core.runtime.graded import open_graded
 
     settings, path = params.generate, paths.table("generate", "trajectories")
-    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         tools = pl.lit(runtime.tools.tags, dtype=pl.List(pl.String))
         with TableWriter(path, SCHEMA) as table:
             if settings.enabled:
                 teacher = await Teacher.open(params.teacher, runtime, params.seed)
-                async for part in _attempts(teacher, examiner, settings):
+                async for part in _attempts(teacher, runner, settings):
                     if not table.rows:
                         tracker.trace("teacher", part)
                     table.add(part.with_columns(tools=tools))
@@ -62,15 +62,15 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
 
 async def _attempts(
-    teacher: Teacher, examiner: Examiner, settings: Generate
+    teacher: Teacher, runner: EvalRunner, settings: Generate
 ) -> AsyncIterator[pl.DataFrame]:
     """An ungraded task is not tried again: later attempts would have an ever larger share."""
     tasks, settled = StoredTasks(paths.split("sft")), set[str]()
     for attempt in range(settings.attempts):
         if settings.until_right:
             tasks = replace(tasks, left_out=frozenset(settled))
-        paper = Paper(partial(teacher, attempt=attempt), tasks)
-        async for part in examiner.parts(f"teacher, attempt {attempt + 1}", [paper]):
+        job = EvalJob(partial(teacher, attempt=attempt), tasks)
+        async for part in runner.parts(f"teacher, attempt {attempt + 1}", [job]):
             settled.update(part.filter(pl.col("outcome").is_in(["right", "ungraded"]))["id"])
             yield part.with_columns(attempt=attempt)
 

@@ -10,7 +10,6 @@ import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from coa_core.data.files.corpus import read_passages
-from coa_core.data.files.logs import read_trajectories
 from coa_core.data.files.sources import FileSource, HubSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.options import shuffle_options
@@ -19,11 +18,12 @@ from coa_core.data.stored_tasks import load_tasks, write_problems, write_tasks
 from coa_core.data.tables import TableWriter
 from coa_core.data.trajectories import SCHEMA, imported_row
 from coa_core.data.world import build_world
-from coa_core.errors import UserError
-from coa_core.sealed import digest_of
-from coa_core.settings import Settings
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.tracking import Run
+from coa_core.distill.logs import read_trajectories
+from coa_core.runtime import paths
+from coa_core.runtime.run import Run
+from coa_core.system.errors import UserError
+from coa_core.system.sealed import digest_of
+from coa_core.system.settings import Settings
 from coa_core.tools.search import build_index
 from coa_core.types import Passage, Task, derive_seed
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from coa_core.data.tables import read_parts, read_table
-from coa_core.settings import Settings
+from coa_core.runtime import paths
+from coa_core.runtime.checkpoints import OWN, read_checkpoints
+from coa_core.runtime.run import Run
 from coa_core.stages import STAGES
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.checkpoints import OWN, read_checkpoints
-from coa_core.stages.shared.tracking import Run
+from coa_core.system.settings import Settings
 
 PAGE = Path("reports") / "index.html"
 _EPISODES = {

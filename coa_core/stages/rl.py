@@ -9,26 +9,27 @@ import polars as pl
 from pydantic import PositiveInt, field_validator, model_validator
 
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.errors import Outage, UserError
-from coa_core.evaluation.attempts import Examiner, attempt_of, outcome_of
-from coa_core.plugins import check_import_path
-from coa_core.processes import rank
-from coa_core.programs.agent import Agent, AgentSettings
+from coa_core.evaluation.attempts import EvalRunner, attempt_of, outcome_of
+from coa_core.models.reference import ModelName
+from coa_core.rollouts.agent import Agent, AgentSettings
 from coa_core.rollouts.outages import OutageWatch
-from coa_core.sealed import sealing
-from coa_core.settings import Settings
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.checkpoints import read_checkpoints, write_checkpoints
-from coa_core.stages.shared.params import GradedParams, ModelName, Sampled
-from coa_core.stages.shared.selection import Selection, from_memory, select
-from coa_core.stages.shared.tracking import Run
+from coa_core.runtime import paths
+from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
+from coa_core.runtime.params import GradedParams, Sampled
+from coa_core.runtime.run import Run
+from coa_core.system.errors import Outage, UserError
+from coa_core.system.plugins import check_import_path
+from coa_core.system.processes import rank
+from coa_core.system.sealed import sealing
+from coa_core.system.settings import Settings
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.rewards import BUILT_IN, Player, Rewarded
+from coa_core.training.rewards import BUILT_IN, EpisodeRunner, Rewarded
+from coa_core.training.selection import Selection, from_memory, select
 from coa_core.training.settings import RlSettings
 from coa_core.types import Task, derive_seed
 
 if TYPE_CHECKING:
-    from coa_core.stages.shared.runtime import Runtime
+    from coa_core.runtime.resources import Runtime
     from coa_core.training.learner.learner import Learner
 
 _TOTALS = ("updates", "episodes", "informative_groups", "tokens", "computed_tokens")
@@ -78,26 +79,28 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         write_checkpoints(tracker, [start.handed_on("switched off")])
         return {"updates": 0}
 
-    from coa_core.stages.shared.course import course
-    from coa_core.stages.shared.graded import open_graded
+    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.resume import resumable_steps
     from coa_core.training.estimators import Critic
-    from coa_core.training.rl import Reinforcement
+    from coa_core.training.rl import RlLoop
     from coa_core.training.trainee import Trainee
     from coa_core.training.validation import Validation
 
     folder, outages = paths.ARTIFACTS / "rl" / "model", OutageWatch(params.max_outage_share)
-    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         learners = _learners(params, start.source)
         critic = Critic(learners[1], settings.critic) if learners[1:] else None
         trainee = await Trainee.start(learners[0], runtime.host, folder, settings)
         agent = Agent(trainee.policy, runtime.tools, params.agent, start.distilled)
-        play = Player(agent, examiner.grader, settings.reward, settings.overlong_penalty)
-        tasks = await _selected(params, runtime, examiner, play, tracker)
-        loop = Reinforcement(trainee, play, outages, settings, critic, partial(_keep, tracker))
+        run_episode = EpisodeRunner(
+            agent, runner.grader, settings.reward, settings.overlong_penalty
+        )
+        tasks = await _selected(params, runtime, runner, run_episode, tracker)
+        loop = RlLoop(trainee, run_episode, outages, settings, critic, partial(_keep, tracker))
         checks = settings.validation
         dev = load_tasks(paths.split("dev"))[: checks.tasks] if checks else []
-        validation = Validation(trainee, play, dev, params.max_outage_share, tracker.saved)
-        with course(tracker, learners, settings.steps, "reward") as record:
+        validation = Validation(trainee, run_episode, dev, params.max_outage_share, tracker.saved)
+        with resumable_steps(tracker, learners, settings.steps, "reward") as record:
             if tracker.curve:
                 await trainee.publish()
             steps = loop.train(tasks, params.seed, tracker.curve)
@@ -149,10 +152,10 @@ def _keep(tracker: Run, step: int, group: Sequence[Rewarded]) -> None:
 
 
 async def _selected(
-    params: Params, runtime: "Runtime", examiner: Examiner, play: Player, tracker: Run
+    params: Params, runtime: "Runtime", runner: EvalRunner, run_episode: EpisodeRunner, tracker: Run
 ) -> list[Task]:
     async def with_policy(task: Task, seed: int) -> bool | Outage:
-        result = await play(task, params.rl.temperature, seed)
+        result = await run_episode(task, params.rl.temperature, seed)
         return result if isinstance(result, Outage) else result.correct
 
     tasks, tables = load_tasks(paths.split("rl")), []
@@ -160,11 +163,11 @@ async def _selected(
         raise UserError("rl has no tasks. Raise data.splits.rl, or set rl.enabled to false.")
     if bare := params.rl.selection.without_tools:
         model = await runtime.chat(bare.model or params.student)
-        try_ = partial(from_memory, model, examiner.grader, bare.max_tokens)
-        tasks, table = await select("without_tools", bare, try_, tasks, examiner, params.seed)
+        try_ = partial(from_memory, model, runner.grader, bare.max_tokens)
+        tasks, table = await select("without_tools", bare, try_, tasks, runner, params.seed)
         tables.append(table)
     if band := params.rl.selection.with_policy:
-        tasks, table = await select("with_policy", band, with_policy, tasks, examiner, params.seed)
+        tasks, table = await select("with_policy", band, with_policy, tasks, runner, params.seed)
         tables.append(table)
     if tables:
         tracker.table("selection", pl.concat(tables))

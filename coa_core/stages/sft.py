@@ -7,17 +7,17 @@ from typing import Annotated, Any
 import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from coa_core.comas.review import review_examples
 from coa_core.data.tables import read_table
-from coa_core.errors import UserError
 from coa_core.models.settings import Hardware
-from coa_core.programs.agent_prompts import agent_messages
-from coa_core.programs.review import lessons
+from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.tags import Block
-from coa_core.settings import Settings
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.checkpoints import Checkpoint, write_checkpoints
-from coa_core.stages.shared.tracking import Run
+from coa_core.runtime import paths
+from coa_core.runtime.checkpoints import Checkpoint, write_checkpoints
+from coa_core.runtime.run import Run
+from coa_core.system.errors import UserError
+from coa_core.system.settings import Settings
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.types import Tokens, derive_seed
 
@@ -61,7 +61,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         return {"updates": 0}
 
     from coa_core.models.rendering import Renderer
-    from coa_core.stages.shared.course import course
+    from coa_core.runtime.resume import resumable_steps
     from coa_core.training.learner.learner import Learner
     from coa_core.training.sft import balanced_batches, sft_batches, train_sft
 
@@ -70,16 +70,16 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     codec = Renderer(learner.tokenizer)
     episodes, too_long = episodes_of(kept, codec, settings.max_tokens)
     runs = [(kind, [e if settings.mask_observations else e.unmasked()]) for kind, e in episodes]
-    judging = judge_lessons(kept, codec, settings, seed) if settings.teach_judge else []
+    judging = judge_examples(kept, codec, settings, seed) if settings.teach_judge else []
     taught = [*runs, *((None, each) for each in judging)]
     kinds: dict[Kind | None, list[list[Episode]]] = {}
-    for kind, lesson in taught:
-        kinds.setdefault(kind, []).append(lesson)
+    for kind, example in taught:
+        kinds.setdefault(kind, []).append(example)
     size = settings.batch_size
-    batches = sft_batches([lesson for _, lesson in taught], settings.epochs, size, seed)
+    batches = sft_batches([example for _, example in taught], settings.epochs, size, seed)
     closing = balanced_batches(kinds.values(), settings.balanced_runs, size, seed)
     steps = len(batches) + len(closing)
-    with course(tracker, [learner], steps, "loss") as record:
+    with resumable_steps(tracker, [learner], steps, "loss") as record:
         for metrics in train_sft(learner, batches, len(tracker.curve), closing):
             record(metrics)
     folder = paths.ARTIFACTS / "sft" / "model"
@@ -115,7 +115,7 @@ def episodes_of(
     return episodes, too_long
 
 
-def judge_lessons(
+def judge_examples(
     kept: pl.DataFrame, codec: Tokens, settings: Sft, seed: int
 ) -> list[list[Episode]]:
     """CoMAS's evaluator and scorer, from as many of the teacher's right runs as wrong ones."""
@@ -130,5 +130,5 @@ def judge_lessons(
     for runs, is_right in ((right, True), (wrong, False)):
         for number, (question, blocks) in enumerate(chance.sample(runs, half)):
             steps = [Block(**block) for block in blocks]
-            made.append(lessons(codec, question, steps, is_right, misled=number % 2 == 1))
+            made.append(review_examples(codec, question, steps, is_right, misled=number % 2 == 1))
     return [each for each in made if max(len(e.tokens) for e in each) <= settings.max_tokens]

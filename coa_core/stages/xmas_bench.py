@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import PositiveInt
 
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.grid import Bench, cells
 from coa_core.evaluation.summary import accuracy
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.params import Sampled
-from coa_core.stages.shared.pool import PoolParams
-from coa_core.stages.shared.tracking import Run
+from coa_core.runtime import paths
+from coa_core.runtime.params import Sampled
+from coa_core.runtime.run import Run
+from coa_core.xmas.grid import Bench, cells
+from coa_core.xmas.pool import PoolParams
 
 
 class XmasBench(Sampled):
@@ -33,17 +33,17 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         (paths.ARTIFACTS / "xmas_bench" / "off").touch()  # DVC would not restore an empty folder
         return {}
 
-    from coa_core.stages.shared.graded import open_graded
-    from coa_core.stages.shared.members import open_members
+    from coa_core.runtime.graded import open_graded
+    from coa_core.xmas.members import open_members
 
     for task in load_tasks(paths.split("dev")):
         taken[task.domain] += 1
         if taken[task.domain] <= settings.items_per_cell:
             tasks.append(task)
-    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         pool = await open_members(params, runtime, params.xmas.members)
         helpers = {name: pool[name] for name in params.xmas.helpers or list(pool)[:3]}
-        bench = Bench(examiner, params.caller, helpers, settings.max_roles)
+        bench = Bench(runner, params.caller, helpers, settings.max_roles)
         helped = await bench.helper_answers(tasks)
         results = await bench.run(pool, tasks, helped)
     tracker.table("helpers", helped)

@@ -7,18 +7,18 @@ from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveIn
 
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.data.tables import read_table
-from coa_core.errors import UserError
-from coa_core.evaluation.assignment import ALL, Roles, assign, ranking
-from coa_core.evaluation.contest import Contest, Lineup, judged, scores
-from coa_core.plugins import ImportPath
-from coa_core.programs.functions import FUNCTIONS, Function
-from coa_core.programs.teams import TEAMS
-from coa_core.settings import Settings
-from coa_core.stages.shared import paths
-from coa_core.stages.shared.params import Sampled
-from coa_core.stages.shared.pool import Pool, PoolParams
-from coa_core.stages.shared.saved_team import SavedTeam, program_of
-from coa_core.stages.shared.tracking import Run
+from coa_core.runtime import paths
+from coa_core.runtime.params import Sampled
+from coa_core.runtime.run import Run
+from coa_core.system.errors import UserError
+from coa_core.system.plugins import ImportPath
+from coa_core.system.settings import Settings
+from coa_core.xmas.functions import FUNCTIONS, Function
+from coa_core.xmas.pool import Pool, PoolParams
+from coa_core.xmas.role_assignment import ALL, Roles, assign, ranking
+from coa_core.xmas.saved_team import SavedTeam, program_of
+from coa_core.xmas.teams import TEAMS
+from coa_core.xmas.verdicts import Contest, Lineup, judged, scores
 
 _FOLDER = paths.ARTIFACTS / "xmas_design"
 _POOL = "pool of "
@@ -94,8 +94,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         (_FOLDER / "off").touch()
         return {}
 
-    from coa_core.stages.shared.graded import open_graded
-    from coa_core.stages.shared.members import open_members
+    from coa_core.runtime.graded import open_graded
+    from coa_core.xmas.members import open_members
 
     settings, grid = params.xmas_design, read_table(paths.table("xmas_bench", "grid"))
     tasks, ranked = load_tasks(paths.split("test"))[: settings.questions], ranking(grid)
@@ -108,10 +108,10 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     lineups |= {f"{name}/one_model": lineups[name].all_played_by(ranked[0]) for name in names}
     by_size = _by_pool_size(settings, names[0], lineups[names[0]], grid, domains)
 
-    async with open_graded(params, settings.backend, tracker.saved) as (runtime, examiner):
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         needed = set[str]().union(*(each.models for each in (lineups | by_size).values()))
         members = await open_members(params, runtime, sorted(needed))
-        contest = Contest(examiner, params.caller, members, tasks)
+        contest = Contest(runner, params.caller, members, tasks)
         played = await contest.play(lineups | by_size)
         alone, votes = await contest.vote(ranked[0], [played[n] for n in names], settings.max_votes)
 

@@ -4,8 +4,8 @@ import asyncio
 import inspect
 from concurrent.futures import ThreadPoolExecutor
 
-from coa_core.errors import Outage, UserError
-from coa_core.plugins import load_plugin
+from coa_core.system.errors import Outage, UserError
+from coa_core.system.plugins import load_plugin
 from coa_core.tools.settings import CustomToolSettings
 
 _AT_ONCE = 32  # a call's time starts when it has its place

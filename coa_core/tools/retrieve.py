@@ -4,8 +4,8 @@ import json
 from typing import Any
 from urllib.parse import urlsplit
 
-from coa_core.errors import Outage
-from coa_core.http import request
+from coa_core.net.http import request
+from coa_core.system.errors import Outage
 from coa_core.tools.passages import DESCRIPTION, TAG, observation, passage_line
 from coa_core.types import Passage
 

@@ -23,7 +23,7 @@ from tantivy import (
     Tokenizer,
 )
 
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.tools.passages import DESCRIPTION, TAG, observation, passage_line
 from coa_core.types import Passage
 

@@ -4,10 +4,10 @@ import re
 
 from pydantic import JsonValue, PositiveFloat, PositiveInt, field_validator
 
-from coa_core.plugins import ImportPath
+from coa_core.net.service import check_url
 from coa_core.rollouts.tags import ROLE_TAGS, TOOL_TAGS
-from coa_core.service import check_url
-from coa_core.settings import Settings
+from coa_core.system.plugins import ImportPath
+from coa_core.system.settings import Settings
 from coa_core.tools.web.settings import WebSettings
 
 

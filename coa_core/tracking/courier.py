@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.tracking import outbox
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Any
 import mlflow
 from mlflow.entities import Metric, Param
 
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.tracking.outbox import home
 
 _PARENT = "mlflow.parentRunId"

@@ -7,10 +7,10 @@ from statistics import fmean
 import numpy as np
 
 from coa_core.losses.advantages import Array, gae, group_advantages, reinforce_advantages, whitened
-from coa_core.losses.objectives import ValueLoss
+from coa_core.losses.supervised import ValueLoss
 from coa_core.rollouts.episode import Episode
 from coa_core.training.learner.learner import Learner
-from coa_core.training.learner.packing import Row
+from coa_core.training.learner.packing import TokenRow
 from coa_core.training.settings import CriticSettings
 from coa_core.training.trainee import Experience, Trainee
 
@@ -57,7 +57,7 @@ class Critic:
     def estimate(self, scored: Sequence[Scored], mini_batches: int) -> Estimate:
         """GAE from the values as they are. The critic then learns from the returns."""
         settings, episodes = self.settings, [episode for episode, _ in scored]
-        values = self.learner.logprobs([Row(e.tokens, e.written) for e in episodes], 1.0)
+        values = self.learner.logprobs([TokenRow(e.tokens, e.written) for e in episodes], 1.0)
         advantages = [
             gae(reward, np.array(old), settings.gamma, settings.lam)
             for (_, reward), old in zip(scored, values, strict=True)
@@ -69,7 +69,7 @@ class Critic:
                 {"old": values[at], "return": list(advantages[at] + values[at])} for at in part
             )
             rows = [
-                Row(episodes[at].tokens, episodes[at].written, weight, own)
+                TokenRow(episodes[at].tokens, episodes[at].written, weight, own)
                 for at, own in zip(part, columns, strict=True)
             ]
             logs.append(self.learner.update(rows, ValueLoss(settings.value_clip)))

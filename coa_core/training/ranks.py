@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from coa_core.concurrency import gather
-from coa_core.errors import UserError
 from coa_core.models.loading import device_of
 from coa_core.models.settings import Hardware
-from coa_core.processes import rank, world
+from coa_core.system.concurrency import gather
+from coa_core.system.errors import UserError
+from coa_core.system.processes import rank, world
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,7 +34,7 @@ def leave() -> None:
     distributed.destroy_process_group()
 
 
-def everyone(value: T) -> list[T]:
+def all_gather(value: T) -> list[T]:
     """Each process's value, once all have got here."""
     if world() == 1:
         return [value]
@@ -43,7 +43,7 @@ def everyone(value: T) -> list[T]:
     return values
 
 
-async def shared_out(work: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
+async def distributed_map(work: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
     """Each process works on its share, which may be empty, and gets all results in order."""
-    shares = everyone(await gather(work(item) for item in items[rank() :: world()]))
+    shares = all_gather(await gather(work(item) for item in items[rank() :: world()]))
     return [shares[index % world()][index // world()] for index in range(len(items))]

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 
-from coa_core.errors import Outage, UserError
-from coa_core.losses.rewards import overlong_penalty
-from coa_core.plugins import load_plugin
-from coa_core.programs.agent import Agent, Rollout
+from coa_core.losses.length_penalty import overlong_penalty
+from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.tags import Block, is_well_formed
+from coa_core.system.errors import Outage, UserError
+from coa_core.system.plugins import load_plugin
 from coa_core.types import Grade, Grader, Solution, Task
 
 Reward = Callable[[Solution], float | Awaitable[float]]
@@ -30,7 +30,7 @@ class Rewarded:
     reward: float
 
 
-class Player:
+class EpisodeRunner:
     """Runs the agent on a task and rewards it. An outage must reach neither loss nor baseline."""
 
     def __init__(self, agent: Agent, grader: Grader, reward: str, penalise_length: bool) -> None:

@@ -8,30 +8,30 @@ from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
 
-from coa_core.concurrency import gather
-from coa_core.errors import Outage
-from coa_core.losses.objectives import ClippedLoss
+from coa_core.losses.dapo import ClippedLoss
 from coa_core.rollouts.outages import OutageWatch
+from coa_core.system.concurrency import gather
+from coa_core.system.errors import Outage
 from coa_core.training.curriculum import Curriculum
 from coa_core.training.estimators import Critic, Scored, against_batch, against_group
-from coa_core.training.ranks import shared_out
+from coa_core.training.ranks import distributed_map
 from coa_core.training.rewards import Rewarded
 from coa_core.training.settings import RlSettings
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Task, derive_seed
 
-Play = Callable[[Task, float, int], Awaitable[Rewarded | Outage]]  # at a temperature and seed
+RunEpisode = Callable[[Task, float, int], Awaitable[Rewarded | Outage]]  # at a temperature and seed
 Group = list[Rewarded]
 
 
 @dataclass(frozen=True)
-class Reinforcement:
+class RlLoop:
     trainee: Trainee
-    play: Play
+    run_episode: RunEpisode
     outages: OutageWatch
     settings: RlSettings
     critic: Critic | None = None
-    witness: Callable[[int, Group], None] = lambda step, group: None  # is shown one group a step
+    on_group: Callable[[int, Group], None] = lambda step, group: None  # is shown one group a step
 
     async def train(
         self, tasks: Sequence[Task], seed: int, done: Sequence[Mapping[str, float]] = ()
@@ -41,7 +41,7 @@ class Reinforcement:
         self.outages.resume(done)
         for step in range(len(done), self.settings.steps):
             batch, sampled = await self._fill_batch(curriculum)
-            self.witness(step + 1, (batch or sampled)[0])
+            self.on_group(step + 1, (batch or sampled)[0])
             groups = [[(e.rollout.episode, e.reward) for e in group] for group in batch]
             metrics = await update(self.trainee, groups, self.settings, step, self.critic)
             episodes = [episode for group in sampled for episode in group]
@@ -57,7 +57,7 @@ class Reinforcement:
         sampled: list[Group] = []
         for _ in range(self.settings.sampling_rounds):
             wanted = curriculum.draw(self.settings.tasks_per_step - len(batch))
-            for results in await shared_out(self._group, wanted):
+            for results in await distributed_map(self._group, wanted):
                 sampled.append(group := self.outages.survivors(results))
                 if _differs(group) if self.settings.drop_uniform else group:
                     batch.append(group)
@@ -66,7 +66,9 @@ class Reinforcement:
     async def _group(self, visit: tuple[Task, int]) -> list[Rewarded | Outage]:
         task, seed = visit
         seeds = [derive_seed(seed, sample) for sample in range(self.settings.group_size)]
-        return await gather(self.play(task, self.settings.temperature, each) for each in seeds)
+        return await gather(
+            self.run_episode(task, self.settings.temperature, each) for each in seeds
+        )
 
 
 async def update(

@@ -1,4 +1,4 @@
-"""Settings of the RL and CoMAS loops."""
+"""Settings of the RL loop, and those that CoMAS shares with it."""
 
 from typing import Annotated, Literal, Self
 
@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from coa_core.settings import Settings
+from coa_core.system.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 MeanOver = Literal["tokens", "sequences"]
@@ -82,14 +82,3 @@ class RlSettings(PolicySettings):
                 "drop_uniform to false and advantage to reinforce or gae"
             )
         return self
-
-
-class CoevolutionSettings(PolicySettings):
-    questions_per_step: PositiveInt
-    """Questions in a batch."""
-    discussions: PositiveInt = 4
-    """Of each question."""
-    normalise_by: Literal["agent", "role", "question"] = "agent"
-    """Advantages are normalised over an agent's turns: all, by role, or by question too."""
-    clip: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    """The ratio is clipped at 1 ± this."""

@@ -5,38 +5,40 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from coa_core.losses.objectives import cross_entropy
+from coa_core.losses.supervised import cross_entropy
 from coa_core.rollouts.episode import Episode
 from coa_core.training.learner.learner import Learner
-from coa_core.training.learner.packing import Row
+from coa_core.training.learner.packing import TokenRow
 from coa_core.training.order import endless
 from coa_core.types import derive_seed
 
-Lesson = Sequence[Episode]
+Example = Sequence[Episode]
 Batch = Sequence[Episode]
 _CLOSING_RATE = 1 / 3
 
 
 def sft_batches(
-    lessons: Sequence[Lesson], epochs: int, batch_size: int, seed: int
+    review_examples: Sequence[Example], epochs: int, batch_size: int, seed: int
 ) -> list[list[Episode]]:
     """The episodes of a lesson share most of their tokens, so they stay together."""
     batches = []
     for epoch in range(epochs):
-        order = random.Random(derive_seed(seed, "sft", epoch)).sample(lessons, len(lessons))
+        order = random.Random(derive_seed(seed, "sft", epoch)).sample(
+            review_examples, len(review_examples)
+        )
         batches += [
-            [episode for lesson in order[at : at + batch_size] for episode in lesson]
+            [episode for example in order[at : at + batch_size] for episode in example]
             for at in range(0, len(order), batch_size)
         ]
     return batches
 
 
 def balanced_batches(
-    kinds: Iterable[Sequence[Lesson]], each: int, batch_size: int, seed: int
+    kinds: Iterable[Sequence[Example]], each: int, batch_size: int, seed: int
 ) -> list[list[Episode]]:
     """Equally many lessons of every kind. Those of a rare kind are repeated."""
     drawn = (islice(endless(kind, derive_seed(seed, n)), each) for n, kind in enumerate(kinds))
-    return sft_batches([lesson for kind in drawn for lesson, _ in kind], 1, batch_size, seed)
+    return sft_batches([example for kind in drawn for example, _ in kind], 1, batch_size, seed)
 
 
 def train_sft(
@@ -47,7 +49,7 @@ def train_sft(
     rates += [_CLOSING_RATE * warm_up_and_decay(n, len(closing)) for n in range(len(closing))]
     for batch, rate in islice(zip([*batches, *closing], rates, strict=True), done, None):
         weight = 1 / sum(len(episode.written) for episode in batch)
-        rows = [Row(episode.tokens, episode.written, weight) for episode in batch]
+        rows = [TokenRow(episode.tokens, episode.written, weight) for episode in batch]
         yield learner.update(rows, cross_entropy, rate=rate)
 
 

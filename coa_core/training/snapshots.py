@@ -12,10 +12,10 @@ from pathlib import Path
 
 import torch
 
-from coa_core.processes import rank
-from coa_core.sealed import is_whole, sealing
+from coa_core.system.processes import rank
+from coa_core.system.sealed import is_whole, sealing
 from coa_core.training.learner.learner import Learner
-from coa_core.training.ranks import everyone
+from coa_core.training.ranks import all_gather
 
 log = logging.getLogger(__name__)
 Curve = list[dict[str, float]]
@@ -39,20 +39,20 @@ class Snapshots:
             if learner.shard == rank():
                 with sealing(path) as file:
                     torch.save(learner.state(), file)
-        everyone(None)
+        all_gather(None)
         if rank() == 0:
             with sealing(target / _CURVE) as file:
                 file.write(json.dumps(curve).encode())
             kept = [step for step in self._finished() if step <= target][:2]
             for step in set(self.folder.glob("step-*")) - set(kept):
                 shutil.rmtree(step)
-        everyone(None)
+        all_gather(None)
 
     def restore(self) -> Curve:
         """From the newest snapshot that is whole. With none, the learners stay as they are."""
         for step in self._finished():
             files = self._files(step)
-            if all(everyone(all(map(is_whole, [step / _CURVE, *files])))):
+            if all(all_gather(all(map(is_whole, [step / _CURVE, *files])))):
                 for learner, path in zip(self.learners, files, strict=True):
                     learner.restore(torch.load(path, "cpu", weights_only=True))
                 return json.loads((step / _CURVE).read_text())

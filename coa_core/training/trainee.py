@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Self
 
-from coa_core.losses.objectives import ClippedLoss
+from coa_core.losses.dapo import ClippedLoss
 from coa_core.models.host import Host, LocalModel
 from coa_core.rollouts.episode import Episode
 from coa_core.training.learner.learner import Learner
-from coa_core.training.learner.packing import Row
-from coa_core.training.ranks import everyone
+from coa_core.training.learner.packing import TokenRow
+from coa_core.training.ranks import all_gather
 from coa_core.training.settings import MeanOver, PolicySettings
 
 _TOTALS = ("tokens", "computed_tokens")
@@ -23,12 +23,12 @@ class Experience:
     episode: Episode
     advantages: Sequence[float]  # one a written token
 
-    def row(self, weight: float, skip_certain: float | None) -> Row:
+    def row(self, weight: float, skip_certain: float | None) -> TokenRow:
         """A token sampled with probability p has a gradient in proportion to 1 − p."""
         limit = math.log(skip_certain) if skip_certain else math.inf
         kept = [at for at, logprob in enumerate(self.episode.logprobs) if logprob <= limit]
         columns = {"advantage": self.advantages, "sampled": self.episode.logprobs}
-        return Row(
+        return TokenRow(
             self.episode.tokens,
             [self.episode.written[at] for at in kept],
             weight,
@@ -90,23 +90,23 @@ class Trainee:
     async def publish(self) -> None:
         self.learner.save(self.folder)
         await self.policy.update(self.folder)
-        everyone(None)  # no process samples from a shared replica that another is still updating
+        all_gather(None)  # no process samples from a shared replica that another is still updating
 
     async def anchors(self, episodes: Sequence[Episode]) -> list[list[float]]:
         """The reference's log-probabilities of the written tokens; with none, the sampler's."""
         if not self.reference:
             return [episode.logprobs for episode in episodes]
         await self.policy.backend.sleep()
-        rows = [Row(episode.tokens, episode.written) for episode in episodes]
+        rows = [TokenRow(episode.tokens, episode.written) for episode in episodes]
         return self.reference.logprobs(rows, self.settings.temperature)
 
-    def _with(self, column: str, learner: Learner, rows: list[Row]) -> list[Row]:
+    def _with(self, column: str, learner: Learner, rows: list[TokenRow]) -> list[TokenRow]:
         pairs = zip(rows, learner.logprobs(rows, self.settings.temperature), strict=True)
         return [replace(row, columns={**row.columns, column: values}) for row, values in pairs]
 
     def _weighted(
         self, batch: Sequence[Experience], mean_over: MeanOver, loss: ClippedLoss
-    ) -> list[Row]:
+    ) -> list[TokenRow]:
         """Tokens that can have no gradient count in the mean, and are never computed."""
         batch = [experience for experience in batch if experience.advantages]
         tokens = sum(len(experience.advantages) for experience in batch)

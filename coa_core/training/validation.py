@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from coa_core.errors import Outage
-from coa_core.processes import rank
 from coa_core.rollouts.outages import OutageWatch
-from coa_core.training.ranks import everyone, shared_out
+from coa_core.system.errors import Outage
+from coa_core.system.processes import rank
+from coa_core.training.ranks import all_gather, distributed_map
 from coa_core.training.rewards import Rewarded
-from coa_core.training.rl import Play
+from coa_core.training.rl import RunEpisode
 from coa_core.training.snapshots import oldest_step
 from coa_core.training.trainee import Trainee
 from coa_core.types import Task
@@ -22,7 +22,7 @@ Curve = Sequence[Mapping[str, float]]
 @dataclass(frozen=True)
 class Validation:
     trainee: Trainee
-    play: Play
+    run_episode: RunEpisode
     tasks: Sequence[Task]
     max_outage_share: float
     saved: Path  # the stage's snapshots; beside them, each best step that a resumed run may need
@@ -48,15 +48,15 @@ class Validation:
         step = _best(scores)
         if rank() == 0:
             _copy(self.folder / str(step), self.trainee.folder)
-        everyone(None)
+        all_gather(None)
         return {"best_step": step, "dev_at_start": scores[0], "dev_accuracy": scores[step]}
 
     async def _check(self, step: int, scores: dict[int, float]) -> float:
         async def greedy(task: Task) -> Rewarded | Outage:
-            return await self.play(task, 0.0, 0)
+            return await self.run_episode(task, 0.0, 0)
 
         outages = OutageWatch(self.max_outage_share)
-        results: list[Rewarded] = outages.survivors(await shared_out(greedy, self.tasks))
+        results: list[Rewarded] = outages.survivors(await distributed_map(greedy, self.tasks))
         outages.check()
         await self.trainee.stay()
         scores[step] = fmean([result.correct for result in results] or [0])

@@ -15,9 +15,9 @@ from transformers import AutoTokenizer
 
 from coa_core import cli
 from coa_core.models.engine import backend
-from coa_core.programs.agent import Agent, AgentSettings
-from coa_core.programs.streaming import Streaming
+from coa_core.rollouts.agent import Agent, AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
+from coa_core.serving.streaming import Streaming
 from coa_core.types import Sample
 from tests.graph import ROOT
 from tests.servers import Response, serve

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from coa_core.data.files.chunks import PASSAGE_CHARS, chunk
 from coa_core.data.files.corpus import read_passages
 from coa_core.data.files.sources import FileSource
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.types import Passage
 
 VESK = Passage("Vesk", "A river. It is long.")

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from coa_core.data.files import limits
 from coa_core.data.files.sources import FileSource, HubSource
 from coa_core.data.files.tasks import read_tasks
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 
 PAIRS = [("Who runs the café, now?", "Zoë"), ('Which "agent"?', "007"), ("Which code?", "NA")]
 RECORDS = [{"question": question, "answer": answer} for question, answer in PAIRS]

@@ -9,7 +9,7 @@ import pytest
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.options import shuffle_options
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 
 ABC = "Pick. Choose from the following options:\n(A) red\n(B) green\n(C) blue"
 STUB = 'import math\n\n\ndef twice(x):\n    """Double x."""\n'

@@ -4,21 +4,22 @@ from statistics import fmean
 import polars as pl
 import pytest
 
-from coa_core.errors import Outage
-from coa_core.evaluation.attempts import Attempt, Examiner, Paper
-from coa_core.evaluation.audit import audit
+from coa_core.comas.audit import audit
+from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
 from coa_core.evaluation.intervals import paired_difference, wilson
 from coa_core.evaluation.journal import Journal
-from coa_core.evaluation.scaling import graded, pass_at, picked, unbiased_pass_at, voted
+from coa_core.evaluation.scaling import graded, pass_at, unbiased_pass_at, voted
 from coa_core.evaluation.summary import summarise
-from coa_core.programs.functions import Calls
 from coa_core.rollouts.usage import Session, Usage
+from coa_core.system.errors import Outage
 from coa_core.types import Grade, Task
+from coa_core.xmas.best_of_n import picked
+from coa_core.xmas.functions import Calls
 from tests.tiny import ScriptedChat
 
 
-def examiner(folder, max_outage_share):
-    return Examiner(exact, max_outage_share, 4, Journal(folder, 100, lambda: None))
+def runner(folder, max_outage_share):
+    return EvalRunner(exact, max_outage_share, 4, Journal(folder, 100, lambda: None))
 
 
 async def exact(task, response):
@@ -54,12 +55,12 @@ async def test_e4_e7_unanswered_tasks_stay_in_the_denominator_and_outages_leave_
         return attempts[int(problem.id)]
 
     tasks = [Task(str(n), "q", ("a",), "text", "lookup") for n in range(6)]
-    (results,) = await examiner(tmp_path, 0.5).examine("a", [Paper(solver, tasks)])
+    (results,) = await runner(tmp_path, 0.5).run("a", [EvalJob(solver, tasks)])
     assert " ".join(results["outcome"]) == "right wrong truncated malformed ungraded outage"
     summary = summarise(results)
     assert (summary["accuracy"], summary["n"], summary["tokens_per_task"]) == (0.25, 4, 10)
     with pytest.raises(Outage, match="2 of 6"):
-        await examiner(tmp_path, 0.1).examine("b", [Paper(solver, tasks)])
+        await runner(tmp_path, 0.1).run("b", [EvalJob(solver, tasks)])
     assert not list(tmp_path.glob("b*"))  # so the next run tries them again
 
 
@@ -70,14 +71,16 @@ def test_pass_at_k_is_the_mean_over_all_subsets():
 
 
 async def sampled(folder, *by_task):
-    def paper(number):
+    def job(number):
         async def solver(problem):
             text = by_task[int(problem.id)][number]
             return Attempt(text, usage=Usage(prompt_tokens=10), pieces=[(f"so {text}", True)])
 
-        return Paper(solver, [Task(str(n), "q", ("x",), "text", "d") for n in range(len(by_task))])
+        return EvalJob(
+            solver, [Task(str(n), "q", ("x",), "text", "d") for n in range(len(by_task))]
+        )
 
-    return await examiner(folder, 1).examine("s", list(map(paper, range(len(by_task[0])))))
+    return await runner(folder, 1).run("s", list(map(job, range(len(by_task[0])))))
 
 
 async def test_a_vote_costs_all_its_samples_and_lost_or_silent_ones_have_no_say(tmp_path):

@@ -9,7 +9,7 @@ import httpx
 import psutil
 import pytest
 
-from coa_core.processes import free_port
+from coa_core.system.processes import free_port
 from tests.tiny_pipeline import make_workspace
 from tests.workspace import processes_in, run, runs_in, start, wait_until
 

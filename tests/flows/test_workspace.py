@@ -4,9 +4,10 @@ from typing import get_args
 
 import pytest
 
-from coa_core.commands.check import check, read_params
-from coa_core.errors import UserError
+from coa_core.commands.check import check
+from coa_core.params import read_params
 from coa_core.stages import STAGES
+from coa_core.system.errors import UserError
 from flows.workspace import _override, held
 from tests.graph import ROOT
 

@@ -1,7 +1,7 @@
 import pytest
 
-from coa_core.errors import Outage
 from coa_core.graders.grading import Graders
+from coa_core.system.errors import Outage
 from coa_core.types import Reply
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from coa_core.errors import UserError
 from coa_core.evaluation.responses import grade_responses
+from coa_core.system.errors import UserError
 
 LINES = """\
 {"index": 1, "response": "<answer>Zoë\u2028</answer>"}

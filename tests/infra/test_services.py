@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from coa_core.processes import Child, free_port
 from coa_core.stages import STAGES
+from coa_core.system.processes import Child, free_port
 from tests.workspace import commit, environment, metrics, repro, run, runs_in, wait_until
 
 pytestmark = pytest.mark.services

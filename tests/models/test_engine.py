@@ -6,11 +6,11 @@ import random
 import pytest
 import torch
 
-from coa_core.concurrency import each, gather
-from coa_core.errors import UserError
 from coa_core.models.engine.linear import Projection
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, SamplerSettings, VllmSettings
+from coa_core.system.concurrency import each, gather
+from coa_core.system.errors import UserError
 from coa_core.types import Sampling
 from tests.tiny import plain_logprobs, plain_model
 

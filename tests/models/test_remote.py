@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from coa_core import http
-from coa_core.errors import Outage, UserError
-from coa_core.models.completion import Completion
-from coa_core.models.remote import Endpoint, RemoteChat
+from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.models.remote.completion import Completion
+from coa_core.net import http
+from coa_core.system.errors import Outage, UserError
 from coa_core.types import Reply, Sampling
 from tests.servers import Response, serve
 
@@ -221,7 +221,7 @@ def test_endpoints_in_params():
 
 @pytest.mark.slow
 def test_remote_models_and_web_tools_load_quietly_and_without_torch():
-    modules = "coa_core.models.remote, coa_core.tools.web.crawl, coa_core.tools.web.search"
+    modules = "coa_core.models.remote.chat, coa_core.tools.web.crawl, coa_core.tools.web.search"
     code = f"import sys, {modules}; print('torch' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("False\n", "")

@@ -1,7 +1,7 @@
 import pytest
 
-from coa_core.errors import UserError
 from coa_core.models.rendering import Renderer
+from coa_core.system.errors import UserError
 from tests.tiny import CHATML, renderer, tokenizer
 
 TALK = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "A cat?"}]

@@ -7,12 +7,12 @@ import pytest
 import pytest_asyncio
 import torch
 
-from coa_core.concurrency import gather
-from coa_core.losses.objectives import cross_entropy
+from coa_core.losses.supervised import cross_entropy
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, SamplerSettings, VllmSettings
+from coa_core.system.concurrency import gather
 from coa_core.training.learner.learner import Learner
-from coa_core.training.learner.packing import Row
+from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.types import Sampling
 from tests.tiny import plain_logprobs, plain_model, save_model
@@ -55,7 +55,7 @@ def assert_matches(source, sample, prompt=PROMPT, temperature=1.0):
 
 
 def nudge(learner, folder):
-    learner.update([Row(PROMPT, range(1, 40))], cross_entropy)
+    learner.update([TokenRow(PROMPT, range(1, 40))], cross_entropy)
     learner.save(folder)
     return folder
 

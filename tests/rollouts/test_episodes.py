@@ -3,12 +3,12 @@
 import polars as pl
 import pytest
 
-from coa_core.errors import UserError
-from coa_core.programs.agent import REPEATED, Agent, AgentSettings
+from coa_core.rollouts.agent import REPEATED, Agent, AgentSettings
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.stages.sft import episodes_of
+from coa_core.system.errors import UserError
 from tests.tiny import FakeTool, ScriptedPolicy, renderer, tokenizer
 
 CODEC = renderer()

@@ -65,7 +65,8 @@ async def test_e2_the_death_of_the_caller_leaves_no_process(make_sandbox, name):
     code = HUNG.format(name=name) + "time.sleep(60)"
     script = f"""
 import asyncio, shutil
-from coa_core.sandbox.runner import Sandbox, SandboxSettings
+from coa_core.sandbox.runner import Sandbox
+from coa_core.sandbox.runner import SandboxSettings
 if not {make_sandbox().isolated}:
     shutil.which = lambda _: None
 asyncio.run(Sandbox(SandboxSettings(timeout_s=60)).run({code!r}))

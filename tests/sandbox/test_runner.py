@@ -3,11 +3,11 @@ import logging
 
 import pytest
 
-from coa_core.errors import Outage, UserError
 from coa_core.sandbox import runner
 from coa_core.sandbox.result import Run
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
+from coa_core.system.errors import Outage, UserError
 
 
 async def test_input_output_and_status(make_sandbox):

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 from coa_core.data.stored_tasks import write_tasks
 from coa_core.data.tables import count_rows
-from coa_core.evaluation.attempts import Attempt, Examiner
+from coa_core.distill.teacher.solver import Teacher
+from coa_core.evaluation.attempts import Attempt, EvalRunner
 from coa_core.evaluation.journal import Journal
 from coa_core.rollouts.tags import Block
-from coa_core.stages.shared.teacher import Teacher
 from coa_core.types import Grade, Task
 from tests.tiny_pipeline import run_here
 
@@ -33,13 +33,13 @@ async def right(*_):
 @asynccontextmanager
 async def open_graded(params, backend, saved):
     runtime = SimpleNamespace(tools=SimpleNamespace(tags=["code"]))
-    yield runtime, Examiner(right, 0, 64, Journal(saved, 512, lambda: None))
+    yield runtime, EvalRunner(right, 0, 64, Journal(saved, 512, lambda: None))
 
 
 if __name__ == "__main__":
     folder, rows = Path(sys.argv[1]), int(sys.argv[2])
     Teacher.open = open_teacher
-    sys.modules["coa_core.stages.shared.graded"] = SimpleNamespace(open_graded=open_graded)
+    sys.modules["coa_core.runtime.graded"] = SimpleNamespace(open_graded=open_graded)
     split = folder / "artifacts/prepare/sft.parquet"
     write_tasks([Task(str(n), "q", ("a",), "text", "lookup") for n in range(rows)], split)
     run_here(folder, "generate")

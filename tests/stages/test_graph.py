@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from coa_core.commands.check import stage_module
+from coa_core.params import stage_module
 from coa_core.stages import STAGES
 from tests.graph import ROOT, dvc_stages, imported_by
 
@@ -19,7 +19,8 @@ def test_the_graph_has_every_stage():
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_stages_deps_are_what_it_imports(stage):
-    files, deps = imported_by(stage), sources(stage)
+    deps, harmless = sources(stage), ("tracking", "__init__.py")  # logging, and the version
+    files = [file for file in imported_by(stage) if file.parts[1] not in harmless]
     missing = [str(file) for file in files if not any(map(file.is_relative_to, deps))]
     unused = [dep for dep in deps if not any(file.is_relative_to(dep) for file in files)]
     assert (missing, unused) == ([], [])
@@ -34,6 +35,20 @@ def test_a_stages_params_are_what_it_reads(stage):
 @pytest.mark.parametrize("stage", ["prepare", "generate", "filter"])
 def test_an_edit_to_a_loss_leaves_the_data_stages_alone(stage):
     assert not any("losses" in dep.parts or dep == Path("coa_core") for dep in sources(stage))
+
+
+@pytest.mark.parametrize(
+    ("edited", "stage"),
+    [
+        ("coa_core/comas/loop.py", "sft"),
+        ("coa_core/comas/rewards.py", "rl"),
+        ("coa_core/xmas/teams.py", "comas"),
+        ("coa_core/distill/filters.py", "generate"),
+    ],
+)
+def test_an_edit_to_a_later_method_leaves_an_earlier_stage_alone(edited, stage):
+    assert (ROOT / edited).is_file()
+    assert not any(map(Path(edited).is_relative_to, sources(stage)))
 
 
 def test_comas_is_given_no_file_with_answers():

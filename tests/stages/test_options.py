@@ -6,13 +6,13 @@ import shutil
 import polars as pl
 import pytest
 
-from coa_core.data.files.logs import read_trajectories
 from coa_core.data.files.sources import FileSource
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.errors import UserError
+from coa_core.distill.logs import read_trajectories
+from coa_core.distill.teacher.solver import Teacher
 from coa_core.evaluation.attempts import Attempt
 from coa_core.rollouts.tags import Block
-from coa_core.stages.shared.teacher import Teacher
+from coa_core.system.errors import UserError
 from coa_core.training import validation
 from tests.servers import Response, serve
 from tests.tiny import CHATML, save_model, tokenizer

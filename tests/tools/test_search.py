@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from coa_core.errors import Outage, UserError
+from coa_core.system.errors import Outage, UserError
 from coa_core.tools.passages import NOTHING_FOUND
 from coa_core.tools.retrieve import RetrieveSearch
 from coa_core.tools.search import LocalSearch, build_index

@@ -8,8 +8,8 @@ import time
 import pytest
 import trustme
 
-from coa_core import http
-from coa_core.errors import Outage
+from coa_core.net import http
+from coa_core.system.errors import Outage
 from coa_core.tools.web import fetch
 from coa_core.tools.web.crawl import CrawlPage
 from coa_core.tools.web.extract import extract

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from coa_core import http
+from coa_core.net import http
 from coa_core.tools.web import fetch
 from coa_core.tools.web.addresses import is_public
 from coa_core.tools.web.settings import WebSettings

@@ -4,8 +4,8 @@ import traceback
 import pytest
 from pydantic import ValidationError
 
-from coa_core import http
-from coa_core.errors import Outage, UserError
+from coa_core.net import http
+from coa_core.system.errors import Outage, UserError
 from coa_core.tools.web.search import WebSearch
 from coa_core.tools.web.settings import WebSettings
 from tests.servers import Response, serve

@@ -5,13 +5,13 @@ import torch
 from peft import PeftModel
 from torch.nn.attention.flex_attention import flex_attention
 
-from coa_core.errors import UserError
-from coa_core.losses.objectives import cross_entropy
+from coa_core.losses.supervised import cross_entropy
+from coa_core.models.kernels.tiles import attend_tiles, pair, plan_tiles
 from coa_core.models.settings import Hardware
-from coa_core.models.tiles import attend_tiles, pair, plan_tiles
+from coa_core.system.errors import UserError
 from coa_core.training.learner import scoring
 from coa_core.training.learner.learner import Learner
-from coa_core.training.learner.packing import Row, pack_trees
+from coa_core.training.learner.packing import TokenRow, pack_trees
 from coa_core.training.learner.settings import LearnerSettings
 from tests.tiny import plain_logprobs, plain_model
 from tests.training.two_processes import gradients
@@ -28,7 +28,9 @@ def branching_rows(seed, count=7, longest=60):
         tail = chance.choices(range(2, 9), k=chance.choice([0, chance.randint(2, longest)]))
         sequences.append(stem + tail if len(stem + tail) > 1 else [4, 5])
     return [
-        Row(tokens, sorted(chance.sample(places, chance.randint(1, len(places)))), chance.random())
+        TokenRow(
+            tokens, sorted(chance.sample(places, chance.randint(1, len(places)))), chance.random()
+        )
         for tokens in sequences
         if (places := range(1, len(tokens)))
     ]
@@ -75,7 +77,7 @@ def test_attention_work_grows_with_the_rows_and_not_with_the_square_of_the_pack(
     config = plain_model(tiny()).config
 
     def pairs(count):
-        (pack,) = pack_trees([Row([1, n + 2] + [7] * 200, [201]) for n in range(count)], 10**6)
+        (pack,) = pack_trees([TokenRow([1, n + 2] + [7] * 200, [201]) for n in range(count)], 10**6)
         return sum(
             b.bias.numel() for b in plan_tiles(pack.branches, config, torch.zeros(1)).batches
         )

@@ -6,30 +6,27 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from coa_core.concurrency import gather
-from coa_core.errors import Outage
-from coa_core.losses.objectives import ClippedLoss, cross_entropy
+from coa_core.comas.discussion import Discussion, DiscussionSettings
+from coa_core.comas.loop import ComasLoop, collapse
+from coa_core.comas.rewards import by_peers
+from coa_core.comas.settings import ComasLoopSettings
+from coa_core.losses.dapo import ClippedLoss
+from coa_core.losses.supervised import cross_entropy
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, SamplerSettings
-from coa_core.programs.agent import Agent, AgentSettings
-from coa_core.programs.discussion import Discussion, DiscussionSettings
-from coa_core.programs.peer_rewards import by_peers
+from coa_core.rollouts.agent import Agent, AgentSettings
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.training.comas import Coevolution, collapse
+from coa_core.system.concurrency import gather
+from coa_core.system.errors import Outage
 from coa_core.training.estimators import Critic
 from coa_core.training.learner.learner import Learner
-from coa_core.training.learner.packing import Row
+from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.rewards import Player
-from coa_core.training.rl import Reinforcement, update
-from coa_core.training.settings import (
-    CoevolutionSettings,
-    CriticSettings,
-    PolicySettings,
-    RlSettings,
-)
+from coa_core.training.rewards import EpisodeRunner
+from coa_core.training.rl import RlLoop, update
+from coa_core.training.settings import CriticSettings, PolicySettings, RlSettings
 from coa_core.training.sft import balanced_batches, sft_batches, train_sft
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Grade, Problem, Sampling, Task
@@ -114,7 +111,7 @@ def test_the_critic_learns_the_value_of_the_state_before_each_token(tiny, archit
     good, bad = (Episode([2, first, 7, 8, 9], 1, [1, 4]) for first in (5, 6))
     for _ in range(60):
         Critic(values, CriticSettings()).estimate([(good, 1.0), (bad, 0.0)], 1)
-    found = values.logprobs([Row(e.tokens, e.written) for e in (good, bad)], 1.0)
+    found = values.logprobs([TokenRow(e.tokens, e.written) for e in (good, bad)], 1.0)
     assert found == [pytest.approx(each, abs=0.12) for each in ([0.5, 1], [0.5, 0])]
 
 
@@ -130,7 +127,7 @@ async def test_tokens_that_were_all_but_certain_are_not_computed(start):
 async def test_updating_one_agent_leaves_the_others_bit_identical_over_one_base(tiny):
     first = Learner.load(tiny(), LearnerSettings(0.01), FLOAT32, 0)
     others = [first.fork(), Learner.load(tiny(), LearnerSettings(0.02), FLOAT32, 1, beside=[first])]
-    rows = [Row([2, 3, 4, 5], [2, 3])]
+    rows = [TokenRow([2, 3, 4, 5], [2, 3])]
     before = [(copy.deepcopy(each.model.state_dict()), each.logprobs(rows, 1.0)) for each in others]
     first.update(rows, cross_entropy)
     assert first.logprobs(rows, 1.0) != before[0][1]
@@ -163,8 +160,8 @@ def test_the_closing_pass_has_each_kind_equally_often_at_a_lower_rate_and_resume
 
 async def test_o5_rl_from_an_sft_adapter_starts_at_kl_zero(start, tiny, tmp_path):
     student = Learner.load(tiny(), LearnerSettings(0.02), FLOAT32, 0)
-    lesson = Episode([2, 3, 4, 9, 9, 9], 3, [3, 4, 5])
-    losses = [step["loss"] for step in train_sft(student, sft_batches([[lesson]], 5, 1, 0))]
+    example = Episode([2, 3, 4, 9, 9, 9], 3, [3, 4, 5])
+    losses = [step["loss"] for step in train_sft(student, sft_batches([[example]], 5, 1, 0))]
     assert losses[-1] < losses[0] - 1
     student.save(tmp_path / "sft")
 
@@ -189,7 +186,7 @@ async def run_dapo(script, grader, tools=(), max_outages=1.0, **settings):
     recorder, outages = Recorder(), OutageWatch(max_outages)
     agent = Agent(ScriptedPolicy(script), Toolbox(tools), AgentSettings(), True)
     settings = RlSettings(**{"steps": 1, "tasks_per_step": 2, "group_size": 4} | settings)
-    loop = Reinforcement(recorder, Player(agent, grader, "correct", True), outages, settings)
+    loop = RlLoop(recorder, EpisodeRunner(agent, grader, "correct", True), outages, settings)
     (logged,) = [metrics async for metrics in loop.train(TASKS, 0)]
     return logged, recorder.learnt, outages
 
@@ -253,10 +250,10 @@ async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_bas
 
     agents, recorders = [member("A"), member("B")], [Recorder(), Recorder()]
     discussion = Discussion(agents, DiscussionSettings(rounds=4), 1.0)
-    settings = CoevolutionSettings(
+    settings = ComasLoopSettings(
         steps=1, questions_per_step=2, discussions=2, normalise_by=normalise_by
     )
-    loop = Coevolution(recorders, discussion, by_peers, OutageWatch(0), settings)
+    loop = ComasLoop(recorders, discussion, by_peers, OutageWatch(0), settings)
     (logged,) = [m async for m in loop.train([Problem("1", "q", "text", "lookup")], 0)]
     assert (logged["reward/solver"], logged["score/3"]) == (1, 1)
     assert sum(len(recorder.learnt) for recorder in recorders) == 2 * 2 * 4 * 3
@@ -303,7 +300,7 @@ async def test_solutions_without_an_answer_are_counted_for_their_own_agent():
 
     agents = [member("<answer>a</answer>"), member("no idea")]
     discussion = Discussion(agents, DiscussionSettings(protocol="waves", rounds=1), 1.0)
-    settings = CoevolutionSettings(steps=1, questions_per_step=1, discussions=1)
-    loop = Coevolution([Recorder(), Recorder()], discussion, by_peers, OutageWatch(0), settings)
+    settings = ComasLoopSettings(steps=1, questions_per_step=1, discussions=1)
+    loop = ComasLoop([Recorder(), Recorder()], discussion, by_peers, OutageWatch(0), settings)
     (logged,) = [m async for m in loop.train([Problem("1", "q", "text", "lookup")], 0)]
     assert (logged["agent0/unanswered"], logged["agent1/unanswered"]) == (0, 1)

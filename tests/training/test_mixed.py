@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from coa_core.losses.objectives import cross_entropy
+from coa_core.losses.supervised import cross_entropy
 from coa_core.models.host import Host
 from coa_core.models.loading import rounds_products
 from coa_core.models.settings import Hardware, SamplerSettings

@@ -1,11 +1,11 @@
 import pytest
 
-from coa_core.errors import UserError
 from coa_core.graders.grading import Graders
-from coa_core.programs.agent import Agent, AgentSettings
+from coa_core.rollouts.agent import Agent, AgentSettings
 from coa_core.rollouts.tags import is_well_formed
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.training.rewards import Player
+from coa_core.system.errors import UserError
+from coa_core.training.rewards import EpisodeRunner
 from coa_core.types import Task
 from tests.tiny import FakeTool, ScriptedChat, ScriptedPolicy
 
@@ -16,7 +16,7 @@ TIDY = ["<plan>p</plan>\n<code>1</code>", "<answer>Ola Vik</answer>"]
 async def reward(name, turns):
     agent = Agent(ScriptedPolicy(*turns), Toolbox([FakeTool("code", "1")]), AgentSettings(), True)
     with Graders(None, ScriptedChat("Verdict: correct")) as grader:
-        return (await Player(agent, grader, name, True)(TASK, 1.0, 0)).reward
+        return (await EpisodeRunner(agent, grader, name, True)(TASK, 1.0, 0)).reward
 
 
 @pytest.mark.parametrize(

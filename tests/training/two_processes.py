@@ -5,20 +5,20 @@ from pathlib import Path
 
 import torch
 
-from coa_core.losses.objectives import cross_entropy
+from coa_core.losses.supervised import cross_entropy
 from coa_core.models.settings import Hardware
-from coa_core.processes import rank
+from coa_core.system.processes import rank
 from coa_core.training import ranks
 from coa_core.training.learner.learner import Learner
-from coa_core.training.learner.packing import Row
+from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.training.learner.sharding import whole
 from tests.tiny_pipeline import run_here
 
-SHORT = Row([5, 6, 7], [1, 2], 1 / 301)
-LONG = Row([2 + n % 200 for n in range(300)], range(1, 300), 1 / 301)
+SHORT = TokenRow([5, 6, 7], [1, 2], 1 / 301)
+LONG = TokenRow([2 + n % 200 for n in range(300)], range(1, 300), 1 / 301)
 # Even shares, an empty share, and uneven shares.
-BATCHES = [[SHORT, LONG], [LONG], [SHORT, LONG, Row(LONG.tokens[::-1], [9, 299], 0.1)]]
+BATCHES = [[SHORT, LONG], [LONG], [SHORT, LONG, TokenRow(LONG.tokens[::-1], [9, 299], 0.1)]]
 STAGES = ("sft", "rl", "comas")
 
 
@@ -53,10 +53,10 @@ if __name__ == "__main__":
         torch.save(found, root / strategy / f"rank{rank()}.pt")
         for stage in STAGES:
             run_here(root / strategy, stage)
-            ranks.everyone(None)
+            ranks.all_gather(None)
     if rank() == 0:  # leaves the snapshot before the last
         max((root / "fsdp2").glob(".coa/resume/sft/*/step-*/curve.json")).unlink()
         (root / "fsdp2/artifacts/sft").rename(root / "fsdp2/artifacts/unbroken")
-    ranks.everyone(None)
+    ranks.all_gather(None)
     run_here(root / "fsdp2", "sft")
     ranks.leave()

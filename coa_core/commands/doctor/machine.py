@@ -8,9 +8,9 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from coa_core.commands.doctor.needs import Caution, Needs
-from coa_core.errors import UserError
 from coa_core.models.loading import base_of, device_of, dtype_of, load_config
 from coa_core.sandbox.runner import Sandbox
+from coa_core.system.errors import UserError
 from coa_core.training.learner.settings import LearnerSettings
 
 _GB = 1e9

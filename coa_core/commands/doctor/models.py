@@ -9,16 +9,16 @@ from transformers import GenerationConfig
 
 from coa_core.commands.doctor.machine import weights_of
 from coa_core.commands.doctor.needs import Caution, Needs
-from coa_core.errors import UserError
 from coa_core.models.host import Host
 from coa_core.models.loading import base_of, dtype_of, load_tokenizer, rounds_products
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import BackendName
-from coa_core.programs.agent_prompts import agent_messages
+from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.tags import Block
+from coa_core.system.errors import UserError
 from coa_core.training.learner.learner import Learner
-from coa_core.training.learner.packing import Row
+from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.types import Sampling
 
@@ -87,7 +87,7 @@ async def agreement(needs: Needs, source: str) -> str:
         episode = Episode.start(policy.tokens, _MESSAGES)
         await episode.generate(policy, Sampling(12, rl.temperature))
     learner = Learner.load(source, settings, shared.hardware, 0)
-    (learnt,) = learner.logprobs([Row(episode.tokens, episode.written)], rl.temperature)
+    (learnt,) = learner.logprobs([TokenRow(episode.tokens, episode.written)], rl.temperature)
     gap = max(abs(a - b) for a, b in zip(learnt, episode.logprobs, strict=True))
     found = f"their log-probabilities differ by up to {gap:.1e} on {len(learnt)} tokens"
     exact = dtype_of(shared.hardware) == torch.float32 and not rounds_products(shared.hardware)

@@ -6,8 +6,8 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from coa_core.models.remote import Endpoint
-from coa_core.stages.shared.checkpoints import OWN
+from coa_core.models.remote.chat import Endpoint
+from coa_core.runtime.checkpoints import OWN
 from coa_core.training.learner.settings import LearnerSettings
 
 

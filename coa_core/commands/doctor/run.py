@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any
 
-from coa_core.commands.check import read_params, refuse_changed_rank, refuse_leftover_overrides
+from coa_core.commands.check import refuse_changed_rank, refuse_leftover_overrides
 from coa_core.commands.doctor import machine, models, services
 from coa_core.commands.doctor.needs import Caution, Needs
-from coa_core.errors import Outage, UserError
+from coa_core.params import read_params
+from coa_core.system.errors import Outage, UserError
 
 Check = Callable[[], Awaitable[str]]  # says what it found, or raises with the fix
 

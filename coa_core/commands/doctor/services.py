@@ -7,15 +7,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from coa_core import http
 from coa_core.commands.doctor.needs import Caution
 from coa_core.data.files.corpus import read_passages
-from coa_core.data.files.logs import read_trajectories
 from coa_core.data.files.sources import Source
 from coa_core.data.files.tasks import read_tasks
-from coa_core.errors import Outage, UserError
-from coa_core.models.remote import Endpoint, RemoteChat
-from coa_core.plugins import load_plugin
+from coa_core.distill.logs import read_trajectories
+from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.net import http
+from coa_core.system.errors import Outage, UserError
+from coa_core.system.plugins import load_plugin
 from coa_core.tools.retrieve import RetrieveSearch
 from coa_core.tools.settings import ToolSettings
 from coa_core.tools.web.search import WebSearch

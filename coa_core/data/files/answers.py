@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from coa_core.data.files.row import Row, excerpt, unpack
+from coa_core.data.files.record import Record, excerpt, unpack
 
 _NUMBER = re.compile(
     r"[-+−]?\$?(([1-9]\d{0,2}(,\d{3})+|[1-9]\d*|0)(\.\d+)?|\.\d+)([eE][-+]?\d{1,3})?%?"
@@ -12,7 +12,7 @@ _NUMBER = re.compile(
 _LISTS = ("golden_answers", "answers")
 
 
-def gold_answers(row: Row) -> tuple[str, ...]:
+def gold_answers(row: Record) -> tuple[str, ...]:
     value = row.get("answer")
     if row.flat or any(value is row.own(name) for name in _LISTS):
         value = unpack_aliases(value)
@@ -26,7 +26,7 @@ def unpack_aliases(value: Any) -> Any:
     return inner if is_list else value
 
 
-def aliases(row: Row, value: Any) -> tuple[str, ...]:
+def aliases(row: Record, value: Any) -> tuple[str, ...]:
     if isinstance(value, dict):  # verl, TriviaQA and SQuAD
         keys = [key for key in ("target", "value", "aliases", "text") if key in value]
         value = [value[key] for key in keys] or value
@@ -70,7 +70,7 @@ def final_value(solution: str) -> str | None:
     return None
 
 
-def math_value(row: Row, answer: str) -> str:
+def math_value(row: Record, answer: str) -> str:
     value = final_value(answer) or answer
     if row.flat and re.fullmatch(r"-?[\d.]+,(\d\d?|\d{4,})", value):
         raise row.error(

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from string import ascii_uppercase as LETTERS
 
-from coa_core.data.files.row import Row, excerpt, unpack
+from coa_core.data.files.record import Record, excerpt, unpack
 
 _LABEL = re.compile(r"^[ \t]*(\(?)([A-Z])([.):])[ \t]*", re.M)
 _INTRODUCTION = re.compile(r"(options|choices)[\w ]{0,20}:\s*\Z", re.I)
@@ -45,7 +45,7 @@ def options_in(question: str) -> tuple[str, ...]:
     return (*texts, last.strip())
 
 
-def options_beside(row: Row) -> tuple[str, ...]:
+def options_beside(row: Record) -> tuple[str, ...]:
     """The options in a list, a mapping by letter, or columns A, B, ..."""
     value = unpack(row.get("options"))
     if isinstance(value, dict):
@@ -100,7 +100,7 @@ def gold_letter(answer: str, options: tuple[str, ...]) -> str | None:
     return letter if letter and letter in letters else None
 
 
-def indexed_letter(row: Row, index: str, options: tuple[str, ...]) -> str:
+def indexed_letter(row: Record, index: str, options: tuple[str, ...]) -> str:
     if index not in map(str, range(len(options))):
         raise row.error(f"the answer index {excerpt(index)} is not in 0 to {len(options) - 1}.")
     return LETTERS[int(index)]

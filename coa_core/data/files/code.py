@@ -4,27 +4,27 @@ import ast
 import re
 import warnings
 
-from coa_core.data.files.row import Row, unpack
+from coa_core.data.files.record import Record, unpack
 from coa_core.types import CodeTests
 
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Assign)
 _REFERENCES = ("canonical_solution", "code")
 
 
-def has_tests(row: Row) -> bool:
+def has_tests(row: Record) -> bool:
     """A column named `test` may as well name an exam, so its content decides."""
     if row.is_mapped("tests") or (row.get("stdin") and row.get("expected_output")):
         return True
     return bool(re.search(r"assert|def check\(", str(row.get("tests") or "")))
 
 
-def reference(row: Row) -> tuple[str, ...]:
+def reference(row: Record) -> tuple[str, ...]:
     """The solution exactly as the file has it: a bare body needs its indentation."""
     own = [] if row.is_mapped("answer") else [row.own(name) for name in _REFERENCES]
     return tuple(v for v in (*own, row.get("answer")) if isinstance(v, str) and v.strip())[:1]
 
 
-def with_example(row: Row, question: str) -> str:
+def with_example(row: Record, question: str) -> str:
     """MBPP's questions do not name the function, so its authors show a test."""
     asserts = unpack(row.own("test_list"))
     if not isinstance(asserts, list) or not asserts or str(asserts[0]) in question:
@@ -32,7 +32,7 @@ def with_example(row: Row, question: str) -> str:
     return f"{question}\nYour code should pass this test:\n{asserts[0]}"
 
 
-def code_tests(row: Row, question: str) -> CodeTests:
+def code_tests(row: Record, question: str) -> CodeTests:
     if row.get("fn_name"):
         raise row.error("tests given as `fn_name` and arguments are not read. Write asserts.")
     for given, wanted in (("stdin", "expected_output"), ("inputs", "outputs")):
@@ -57,14 +57,14 @@ def code_tests(row: Row, question: str) -> CodeTests:
     return CodeTests(_runnable(row, checks, entry), entry, stub)
 
 
-def _texts(row: Row, field: str) -> tuple[str, ...]:
+def _texts(row: Record, field: str) -> tuple[str, ...]:
     value = unpack(row.get(field)) if row.flat or field == "tests" else row.get(field)
     if value is None:
         return ()
     return tuple(row.verbatim(v, field) for v in (value if isinstance(value, list) else [value]))
 
 
-def _runnable(row: Row, checks: str, entry: str) -> str:
+def _runnable(row: Record, checks: str, entry: str) -> str:
     """Tests that are only defined would pass every solution."""
     try:
         body = _parse(checks).body

@@ -8,11 +8,11 @@ from typing import Any
 
 from coa_core.data.files.chunks import chunk, chunk_markdown
 from coa_core.data.files.decoding import read_text, split_lines
-from coa_core.data.files.row import Row, unpack
+from coa_core.data.files.record import Record, unpack
 from coa_core.data.files.rows import known_names, read_rows
 from coa_core.data.files.sources import FileSource, Source
 from coa_core.data.files.tables import header_score
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.types import Passage
 
 _log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ def _is_prose(source: FileSource) -> bool:
     )
 
 
-def _passages(row: Row) -> Iterator[Passage]:
+def _passages(row: Record) -> Iterator[Passage]:
     if not row.has("text"):
         if carried := list(_carried(row)):
             return iter(carried)
@@ -103,7 +103,7 @@ def _passages(row: Row) -> Iterator[Passage]:
     return chunk(title, text)
 
 
-def _carried(row: Row) -> Iterator[Passage]:
+def _carried(row: Record) -> Iterator[Passage]:
     """HotpotQA and 2Wiki, as published or as the Hub and FlashRAG hold them, and MuSiQue."""
     nested = unpack(row.get("metadata"))
     value = row.get("paragraphs") or row.get("context")
@@ -115,12 +115,12 @@ def _carried(row: Row) -> Iterator[Passage]:
         value = [list(pair) for pair in zip(value["title"], texts, strict=True)]
     for item in value if isinstance(value, list) else ():
         if isinstance(item, dict):
-            paragraph = Row(row.where, item, {})
+            paragraph = Record(row.where, item, {})
             item = [paragraph.get("title"), paragraph.get("text") or paragraph.get("sentences")]
         title, text = item if isinstance(item, list) and len(item) == 2 else ("", item)
         yield from chunk(row.as_text(title, "title"), _joined(row, text))
 
 
-def _joined(row: Row, text: Any) -> str:
+def _joined(row: Record, text: Any) -> str:
     sentences = text if isinstance(text, list) else [text]
     return " ".join(row.as_text(sentence, "text") for sentence in sentences).strip()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from coa_core.data.files import limits
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 
 _log = logging.getLogger(__name__)
 _SAMPLE_BYTES = 4 * limits.MB

@@ -2,7 +2,7 @@
 
 import re
 
-from coa_core.data.files.row import plain_name
+from coa_core.data.files.record import plain_name
 from coa_core.types import Kind
 
 _SETS = {

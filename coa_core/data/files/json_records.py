@@ -9,8 +9,8 @@ from typing import Any
 
 from coa_core.data.files import limits
 from coa_core.data.files.decoding import too_long
-from coa_core.data.files.row import plain_name
-from coa_core.errors import UserError
+from coa_core.data.files.record import plain_name
+from coa_core.system.errors import UserError
 
 _SPACE = re.compile(r"\s*")
 

@@ -7,7 +7,7 @@ from typing import cast, get_args
 from coa_core.data.files import choices, code, verl
 from coa_core.data.files.answers import final_value, gold_answers, is_number, math_value
 from coa_core.data.files.domains import domain_of_set, domain_of_subject, usual_domain
-from coa_core.data.files.row import Row, excerpt, plain_name, unpack
+from coa_core.data.files.record import Record, excerpt, plain_name, unpack
 from coa_core.types import Kind, Task
 
 # Relative. These sets round their answers; 5% for SciBench follows CoMAS.
@@ -16,7 +16,7 @@ _PROSE_SETS = ("pubmedqa", "financebench")
 _SHORT_ANSWER_WORDS = 4
 
 
-def to_task(row: Row, kind: Kind | None) -> Task:
+def to_task(row: Record, kind: Kind | None) -> Task:
     """The id and domain are empty where the row does not tell them."""
     if row.has("reward_model"):
         row = verl.plain_row(row)
@@ -51,7 +51,7 @@ def to_task(row: Row, kind: Kind | None) -> Task:
     return replace(task, answers=values, kind=kind, tolerance=_TOLERANCES.get(_set(row), 0.0))
 
 
-def _as_choice(row: Row, task: Task, answers: tuple[str, ...], kind: Kind | None) -> Task | None:
+def _as_choice(row: Record, task: Task, answers: tuple[str, ...], kind: Kind | None) -> Task | None:
     beside = choices.options_beside(row)
     options = beside or choices.options_in(task.question)
     if not options:
@@ -82,7 +82,7 @@ def _as_choice(row: Row, task: Task, answers: tuple[str, ...], kind: Kind | None
     )
 
 
-def _kind(row: Row, task: Task, answer: str) -> Kind:
+def _kind(row: Record, task: Task, answer: str) -> Kind:
     if _is_xmas(row):
         if task.domain == "math" or _set(row) == "scibench" or is_number(answer):
             return "math"
@@ -93,7 +93,7 @@ def _kind(row: Row, task: Task, answer: str) -> Kind:
     return "math" if is_math or final_value(answer) else "text"
 
 
-def _stated_kind(row: Row) -> Kind | None:
+def _stated_kind(row: Record) -> Kind | None:
     kind = row.label("kind").lower()
     if kind in get_args(Kind):
         return cast(Kind, kind)
@@ -102,7 +102,7 @@ def _stated_kind(row: Row) -> Kind | None:
     return None
 
 
-def _domain(row: Row) -> str:
+def _domain(row: Record) -> str:
     if stated := row.label("domain"):
         return stated.lower()
     if _is_xmas(row):
@@ -116,7 +116,7 @@ def _domain(row: Row) -> str:
     return domain_of_set(row.label("data_source"))
 
 
-def _difficulty(row: Row) -> str:
+def _difficulty(row: Record) -> str:
     steps = unpack(row.get("question_decomposition"))
     if isinstance(steps, list):
         return f"{len(steps)}-hop"
@@ -124,20 +124,20 @@ def _difficulty(row: Row) -> str:
     return row.label("difficulty") or "".join(levels[:1])
 
 
-def _is_xmas(row: Row) -> bool:
+def _is_xmas(row: Record) -> bool:
     return row.has("gt") and row.has("query") and row.has("source")
 
 
-def _set(row: Row) -> str:
+def _set(row: Record) -> str:
     return plain_name(row.label("source")) if _is_xmas(row) else ""
 
 
-def _tags(row: Row) -> list[str]:
+def _tags(row: Record) -> list[str]:
     tags = unpack(row.get("tag"))
     return [str(tag) for tag in tags] if isinstance(tags, list) else []
 
 
-def _missing(row: Row, field: str) -> Exception:
+def _missing(row: Record, field: str) -> Exception:
     if row.has(field):
         return row.error(f"the {field} is empty. Fill it in, or remove the row.")
     return row.error(

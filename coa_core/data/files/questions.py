@@ -5,10 +5,10 @@ from pathlib import Path
 from coa_core.data.files import limits
 from coa_core.data.files.decoding import read_text, split_lines
 from coa_core.data.files.layouts import to_task
-from coa_core.data.files.row import BrokenRow, Row
+from coa_core.data.files.record import BrokenRecord, Record
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import FileSource
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.types import Problem
 
 
@@ -25,11 +25,11 @@ def read_questions(path: Path) -> list[Problem]:
     return problems
 
 
-def _problem(row: Row, position: int) -> Problem:
+def _problem(row: Record, position: int) -> Problem:
     try:
         task = to_task(row, None)
         return Problem(task.id or str(position), task.question, task.kind, task.domain)
-    except BrokenRow:
+    except BrokenRecord:
         if row.has("options") or not (question := row.label("question")):
             raise
         return Problem(row.label("id") or str(position), question, "text", row.label("domain"))

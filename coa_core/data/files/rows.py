@@ -12,10 +12,10 @@ from typing import IO, Any
 from coa_core.data.files import limits
 from coa_core.data.files.decoding import open_bytes, read_text, split_lines, too_long
 from coa_core.data.files.json_records import json_records
-from coa_core.data.files.row import NAMES, Row, plain_name
+from coa_core.data.files.record import NAMES, Record, plain_name
 from coa_core.data.files.sources import FileSource, HubSource, Source
 from coa_core.data.files.tables import delimited_rows, table_records
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 
 _Record = tuple[str, dict[str, Any]]
 _MARKS = {
@@ -33,9 +33,9 @@ _UNREADABLE = {
 }
 
 
-def read_rows(source: Source) -> Iterator[Row]:
+def read_rows(source: Source) -> Iterator[Record]:
     if isinstance(source, HubSource):
-        return (Row(*record, source.columns) for record in _hub_records(source))
+        return (Record(*record, source.columns) for record in _hub_records(source))
     return _file_rows(source)
 
 
@@ -48,7 +48,7 @@ def known_names(source: Source) -> set[str]:
     return names
 
 
-def _file_rows(source: FileSource) -> Iterator[Row]:
+def _file_rows(source: FileSource) -> Iterator[Record]:
     path, known = source.path, known_names(source)
     max_bytes = None if source.use in _MARKS else limits.TASK_FILE_BYTES
     with open_bytes(path, max_bytes) as stream:
@@ -59,29 +59,31 @@ def _file_rows(source: FileSource) -> Iterator[Row]:
     if head.startswith(b"PAR1"):
         with _seekable(path, max_bytes) as file:
             for record in _parquet_records(path, file, max_bytes):
-                yield Row(*record, source.columns)
+                yield Record(*record, source.columns)
     elif head.startswith(b"PK\x03\x04"):
         from coa_core.data.files.workbooks import workbook_rows
 
         with _seekable(path, limits.WORKBOOK_BYTES) as file:
             cells = workbook_rows(path, file, source.sheet, known)
             for record in table_records(cells, known, delimited=False):
-                yield Row(*record, source.columns, flat=True)
+                yield Record(*record, source.columns, flat=True)
     else:
         yield from _text_rows(source, read_text(path, source.encoding, max_bytes), known)
 
 
-def _text_rows(source: FileSource, blocks: Iterator[str], known: Collection[str]) -> Iterator[Row]:
+def _text_rows(
+    source: FileSource, blocks: Iterator[str], known: Collection[str]
+) -> Iterator[Record]:
     first = next(blocks, "")
     blocks = chain([first], blocks)
     named_json = {".json", ".jsonl", ".ndjson"} & {s.lower() for s in source.path.suffixes[-2:]}
     if named_json or re.match(r'\s*(\[\s*)?\{\s*"', first):
         for record in json_records(source.path, blocks, known):
-            yield Row(*record, source.columns)
+            yield Record(*record, source.columns)
     else:
         cells = delimited_rows(source.path, split_lines(source.path, blocks), known)
         for record in table_records(cells, known, delimited=True):
-            yield Row(*record, source.columns, flat=True)
+            yield Record(*record, source.columns, flat=True)
 
 
 @contextmanager

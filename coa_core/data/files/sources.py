@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from coa_core.settings import Settings
+from coa_core.system.settings import Settings
 from coa_core.types import Kind
 
 Column = Literal[

@@ -8,8 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 
 from coa_core.data.files import limits
-from coa_core.data.files.row import excerpt, plain_name
-from coa_core.errors import UserError
+from coa_core.data.files.record import excerpt, plain_name
+from coa_core.system.errors import UserError
 
 HEADER_WITHIN = 50  # rows
 _DELIMITERS = "\t,;|"

@@ -8,10 +8,10 @@ from itertools import islice
 from coa_core.data.files.answers import bare_number, is_formula
 from coa_core.data.files.domains import usual_domain
 from coa_core.data.files.layouts import to_task
-from coa_core.data.files.row import BrokenRow
+from coa_core.data.files.record import BrokenRecord
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import Source
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.types import Task
 
 _log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def _tasks(source: Source) -> Iterator[Task]:
             _log.warning("%s names an attached file. Models never see attachments.", row.where)
         try:
             yield to_task(row, source.kind)
-        except BrokenRow as error:
+        except BrokenRecord as error:
             if not source.skip_broken:
                 raise
             _log.warning("Skipped %s", error)

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from coa_core.data.files.answers import unpack_aliases
-from coa_core.data.files.row import Row, unpack
+from coa_core.data.files.record import Record, unpack
 
 _MARKER = re.compile(r"(?:^|\s)(?:Task|Question|Problem):")
 _BEFORE = re.compile(r"\ASolve the following math problem step by step\..{0,300}?\n\n", re.S)
@@ -15,7 +15,7 @@ _AFTER = re.compile(
 )
 
 
-def plain_row(row: Row) -> Row:
+def plain_row(row: Record) -> Record:
     reward, extra = unpack(row.get("reward_model")), unpack(row.get("extra_info"))
     if not isinstance(reward, dict) or "ground_truth" not in reward:
         raise row.error("`reward_model` has no `ground_truth`. Add the gold answer there.")
@@ -36,7 +36,7 @@ def plain_row(row: Row) -> Row:
     return row.replaced(fields)
 
 
-def _question(row: Row) -> str:
+def _question(row: Record) -> str:
     prompt = unpack(row.own("prompt"))
     if isinstance(prompt, list):
         asked = [

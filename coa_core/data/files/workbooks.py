@@ -14,7 +14,7 @@ import openpyxl
 
 from coa_core.data.files import limits
 from coa_core.data.files.tables import HEADER_WITHIN, Cells, header_score
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 
 _LAST_ROW = 1_048_576
 

@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from coa_core.data.world.arithmetic import word_problem
 from coa_core.data.world.encyclopaedia import Encyclopaedia
 from coa_core.data.world.functions import function_task
-from coa_core.errors import UserError
+from coa_core.system.errors import UserError
 from coa_core.types import Passage, Task, derive_seed
 
 # (domain, difficulty), dealt in this order to every split, so all have the same mix:

@@ -11,10 +11,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from coa_core.concurrency import current_crowd
-from coa_core.models.attention import why_no_tree
 from coa_core.models.engine.request import Request
 from coa_core.models.engine.runners import PlainRunner, TreeRunner
+from coa_core.models.kernels.attention import why_no_tree
 from coa_core.models.loading import (
     context_of,
     device_of,
@@ -25,11 +24,14 @@ from coa_core.models.loading import (
 )
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import Hardware, SamplerSettings
+from coa_core.system.concurrency import current_lockstep
 from coa_core.types import Sample, Sampling
 
 log = logging.getLogger(__name__)
 Finish = Literal["stop", "end", "length"]
-_ranks = itertools.count()  # engines that serve one crowd take turns in the order of their making
+_ranks = (
+    itertools.count()
+)  # engines that serve one lockstep group take turns in the order of their making
 
 
 class TorchBackend:
@@ -89,21 +91,21 @@ class TorchBackend:
         limit = min(len(tokens) + settings.max_tokens, self._context)
         if limit <= len(tokens):
             return Sample([], [], "length", self._versions[adapter])
-        crowd = current_crowd.get() if self._settings.deterministic else None
+        lockstep = current_lockstep.get() if self._settings.deterministic else None
         done = asyncio.get_running_loop().create_future()
         chance = random.Random(settings.seed)
-        request = Request(adapter, list(tokens), limit, settings, chance, done, crowd)
+        request = Request(adapter, list(tokens), limit, settings, chance, done, lockstep)
         self._arrived.append(request)
-        if crowd:
-            crowd.at_rest(self._rank, self._step_in_lockstep)
-            crowd.add(-1)
+        if lockstep:
+            lockstep.at_rest(self._rank, self._step_in_lockstep)
+            lockstep.add(-1)
         elif not self._driver or self._driver.done():
             self._driver = asyncio.create_task(self._run_freely())
         try:
             await done
         finally:
-            if crowd and done.cancelled():
-                crowd.add(1)
+            if lockstep and done.cancelled():
+                lockstep.add(1)
         finish = self._finish(request) or "length"
         return Sample(request.sampled, request.logprobs, finish, self._versions[adapter])
 
@@ -152,8 +154,8 @@ class TorchBackend:
             self._runner.release(request)
             if request.done.done():
                 continue
-            if request.crowd:
-                request.crowd.add(1)
+            if request.lockstep:
+                request.lockstep.add(1)
             if error:
                 request.done.set_exception(error)
             else:

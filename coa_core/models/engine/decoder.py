@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import rms_norm
 
 from coa_core.models.engine.linear import Adapter, Projection, Spans
-from coa_core.models.tiles import Tiling, attend_tiles
+from coa_core.models.kernels.tiles import Tiling, attend_tiles
 
 
 class _Layer:

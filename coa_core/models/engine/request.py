@@ -4,7 +4,7 @@ import asyncio
 import random
 from dataclasses import dataclass, field
 
-from coa_core.concurrency import Crowd
+from coa_core.system.concurrency import Lockstep
 from coa_core.types import Sampling
 
 
@@ -16,7 +16,7 @@ class Request:
     settings: Sampling
     random: random.Random
     done: asyncio.Future[None]
-    crowd: Crowd | None
+    lockstep: Lockstep | None
     logprobs: list[float] = field(default_factory=list)
     slots: list[int] = field(default_factory=list)  # cache slots of the tokens computed so far
 

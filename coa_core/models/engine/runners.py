@@ -14,7 +14,7 @@ from coa_core.models.engine.cache import PrefixCache
 from coa_core.models.engine.decoder import Decoder
 from coa_core.models.engine.linear import read_adapter
 from coa_core.models.engine.request import Request
-from coa_core.models.tiles import Branch, plan_tiles
+from coa_core.models.kernels.tiles import Branch, plan_tiles
 
 
 class TreeRunner:

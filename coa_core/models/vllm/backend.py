@@ -11,13 +11,13 @@ from typing import Any, Self
 
 import torch
 
-from coa_core import http
-from coa_core.errors import Outage, UserError
 from coa_core.models.loading import context_of, load_config
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.models.vllm.server import Server, arguments
-from coa_core.processes import rank, world
+from coa_core.net import http
+from coa_core.system.errors import Outage, UserError
+from coa_core.system.processes import rank, world
 from coa_core.types import Sample, Sampling
 
 _REQUESTS_A_REPLICA = 256  # what vLLM runs at once by default; more would only use up sockets

@@ -8,11 +8,11 @@ import tempfile
 import time
 from contextlib import suppress
 
-from coa_core import http
-from coa_core.errors import UserError
 from coa_core.models.loading import device_of, dtype_of
 from coa_core.models.settings import Hardware, SamplerSettings
-from coa_core.processes import Child, free_port, under_torchrun
+from coa_core.net import http
+from coa_core.system.errors import UserError
+from coa_core.system.processes import Child, free_port, under_torchrun
 
 _TORCHRUN = ("RANK", "LOCAL_", "WORLD_SIZE", "MASTER_", "GROUP_", "ROLE_", "TORCHELASTIC_")
 _ENVIRONMENT = {

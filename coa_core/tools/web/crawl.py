@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from coa_core.cache import Cache
+from coa_core.net.cache import Cache
 from coa_core.tools.web.extract import extract
 from coa_core.tools.web.fetch import Unreadable, fetch
 from coa_core.tools.web.settings import WebSettings

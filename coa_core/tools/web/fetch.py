@@ -14,7 +14,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 
 import httpx
 
-from coa_core import http
+from coa_core.net import http
 from coa_core.tools.web.addresses import is_public
 from coa_core.tools.web.settings import WebSettings
 

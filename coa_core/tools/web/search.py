@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from coa_core import http
-from coa_core.cache import Cache
-from coa_core.errors import Outage, UserError
-from coa_core.service import read_key, route
+from coa_core.net import http
+from coa_core.net.cache import Cache
+from coa_core.net.service import read_key, route
+from coa_core.system.errors import Outage, UserError
 from coa_core.tools.web.settings import WebSettings
 
 _SERPER_URL = "https://google.serper.dev"

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from coa_core.service import Service
+from coa_core.net.service import Service
 
 _HOST = re.compile(r"([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])(:[1-9]\d{0,4})?")
 

@@ -7,8 +7,8 @@ import torch
 from peft.tuners.lora import Linear as LoraLinear
 from torch import Tensor, nn
 
-from coa_core.models.attention import why_no_tree
-from coa_core.models.products import Product, can_pack, packed
+from coa_core.models.kernels.attention import why_no_tree
+from coa_core.models.kernels.matmul import Product, can_pack, packed
 
 
 class _Frozen(torch.autograd.Function):

@@ -15,8 +15,7 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
-from coa_core.errors import UserError
-from coa_core.models.attention import why_no_tree
+from coa_core.models.kernels.attention import why_no_tree
 from coa_core.models.loading import (
     base_of,
     device_of,
@@ -26,13 +25,14 @@ from coa_core.models.loading import (
     rounds_products,
 )
 from coa_core.models.settings import Hardware
-from coa_core.processes import rank, world
+from coa_core.system.errors import UserError
+from coa_core.system.processes import rank, world
 from coa_core.training.learner import sharding, weights
 from coa_core.training.learner.cpu_layers import speed_up
-from coa_core.training.learner.packing import Pack, Row, pack_plainly, pack_trees
+from coa_core.training.learner.packing import Pack, TokenRow, pack_plainly, pack_trees
 from coa_core.training.learner.scoring import PlainScorer, TreeScorer
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.ranks import everyone
+from coa_core.training.ranks import all_gather
 
 log = logging.getLogger(__name__)
 Loss = Callable[[Tensor, Mapping[str, Tensor]], tuple[Tensor, dict[str, Tensor]]]
@@ -108,7 +108,7 @@ class Learner:
         state = sharding.gathered(self.model, keep=rank() == 0) if self._sharded else None
         if rank() == 0:
             weights.save(self.model, self.tokenizer, folder, state)
-        everyone(None)
+        all_gather(None)
 
     def state(self) -> list[dict[str, Tensor]]:
         """This shard of each trainable weight, and of the optimiser's state for it."""
@@ -126,18 +126,18 @@ class Learner:
                 self._optimizer.state[weight][name] = value
 
     @torch.no_grad()
-    def logprobs(self, rows: Sequence[Row], temperature: float) -> list[list[float]]:
+    def logprobs(self, rows: Sequence[TokenRow], temperature: float) -> list[list[float]]:
         found: dict[int, list[float]] = {}
         for pack in self._share(self._pack(rows, self._settings.micro_batch_tokens)):
             parts = self._score(pack, temperature).split([len(row.trained) for row in pack.rows])
             found |= zip(pack.indices, (part.tolist() for part in parts), strict=False)
         if self._sharded:
             self._scorer.reshard()
-        found = dict(ChainMap(*everyone(found)))
+        found = dict(ChainMap(*all_gather(found)))
         return [found[index] for index in range(len(rows))]
 
     def update(
-        self, rows: Sequence[Row], loss: Loss, temperature: float = 1.0, rate: float = 1.0
+        self, rows: Sequence[TokenRow], loss: Loss, temperature: float = 1.0, rate: float = 1.0
     ) -> dict[str, float]:
         """Descend on Σ weight × loss over the trained tokens, at `rate` × the learning rate."""
         metrics = self.backward(rows, loss, temperature)
@@ -150,7 +150,9 @@ class Learner:
         self._optimizer.zero_grad()
         return metrics | {"grad_norm": norm}
 
-    def backward(self, rows: Sequence[Row], loss: Loss, temperature: float) -> dict[str, float]:
+    def backward(
+        self, rows: Sequence[TokenRow], loss: Loss, temperature: float
+    ) -> dict[str, float]:
         """Weights are final, so micro-batches and processes only ever add up."""
         packs = self._pack(rows, self._settings.micro_batch_tokens)
         share, sums = self._share(packs), Counter[str]()
@@ -161,7 +163,7 @@ class Learner:
                 self._accelerator.backward(total * world())  # the exchange takes the mean
             if pack.indices:
                 sums.update({k: v.sum().item() for k, v in {"loss": total, **logged}.items()})
-        parts = everyone(sums)
+        parts = all_gather(sums)
         totals = {name: sum(part[name] for part in parts) for name in parts[0]}
         trained = sum(len(row.trained) for row in rows)
         return {name: value / trained for name, value in totals.items()} | {
@@ -176,7 +178,7 @@ class Learner:
         if len(share) * world() < len(packs):
             row = packs[0].rows[0]
             columns = {name: values[:1] for name, values in row.columns.items()}
-            (filler,) = self._pack([Row(row.tokens[:2], [1], 0.0, columns)], 1)
+            (filler,) = self._pack([TokenRow(row.tokens[:2], [1], 0.0, columns)], 1)
             share.append(replace(filler, indices=[]))
         return share
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from coa_core.models.tiles import Branch, shared_length
+from coa_core.models.kernels.tiles import Branch, shared_length
 
 
 @dataclass(frozen=True)
-class Row:
+class TokenRow:
     tokens: Sequence[int]
     trained: Sequence[int]  # ascending positions of the tokens to predict; never 0
     weight: float = 1.0  # of each trained token in the update's loss
@@ -26,15 +26,15 @@ class Pack:
     """Nodes are numbered depth first, so a node's descendants follow it without a gap."""
 
     indices: list[int] = field(default_factory=list)  # of its rows in the batch
-    rows: list[Row] = field(default_factory=list)
+    rows: list[TokenRow] = field(default_factory=list)
     branches: list[Branch] = field(default_factory=list)  # one a row: its nodes
     tokens: list[int] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
 
-    def shared(self, row: Row) -> int:
+    def shared(self, row: TokenRow) -> int:
         return shared_length(self.rows[-1].inputs, row.inputs) if self.rows else 0
 
-    def add(self, index: int, row: Row) -> None:
+    def add(self, index: int, row: TokenRow) -> None:
         shared, inputs = self.shared(row), row.inputs
         new = len(inputs) - shared
         path = np.arange(len(self.tokens) - shared, len(self.tokens) + new)
@@ -54,7 +54,7 @@ class Pack:
         return last
 
 
-def pack_trees(rows: Sequence[Row], budget: int) -> list[Pack]:
+def pack_trees(rows: Sequence[TokenRow], budget: int) -> list[Pack]:
     """At most `budget` nodes a pack, unless one row is longer. Cuts fall where least is shared."""
     order = sorted(range(len(rows)), key=lambda index: rows[index].inputs.tolist())
     inputs = [rows[index].inputs for index in order]
@@ -73,7 +73,7 @@ def pack_trees(rows: Sequence[Row], budget: int) -> list[Pack]:
     return packs
 
 
-def pack_plainly(rows: Sequence[Row], budget: int) -> list[Pack]:
+def pack_plainly(rows: Sequence[TokenRow], budget: int) -> list[Pack]:
     """For padded batches: rows of like length, at most `budget` tokens with their padding."""
     packs: list[Pack] = []
     for index in sorted(range(len(rows)), key=lambda index: -len(rows[index].inputs)):

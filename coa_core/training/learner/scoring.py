@@ -11,8 +11,8 @@ from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from coa_core.models.attention import Attend, use_tree_attention
-from coa_core.models.tiles import attend_tiles, pair, plan_tiles
+from coa_core.models.kernels.attention import Attend, use_tree_attention
+from coa_core.models.kernels.tiles import attend_tiles, pair, plan_tiles
 from coa_core.training.learner.packing import Pack
 
 CHUNK_LOGITS = 1 << 25  # 128 MB of float32 at a time, whatever the vocabulary and length

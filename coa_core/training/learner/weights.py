@@ -9,15 +9,9 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor, nn
 
-from coa_core.errors import UserError
-from coa_core.models.loading import (
-    adapter_config,
-    base_of,
-    device_of,
-    dtype_of,
-    load_model,
-)
+from coa_core.models.loading import adapter_config, base_of, device_of, dtype_of, load_model
 from coa_core.models.settings import Hardware
+from coa_core.system.errors import UserError
 
 
 def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed: int) -> Any:

@@ -1,0 +1,1 @@
+"""CoMAS: the discussion, its reviews and rewards, the training loop, and the audit."""

@@ -1,0 +1,125 @@
+"""CoMAS: every agent learns from its own turns in shared discussions, by REINFORCE++."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean, pstdev
+
+from coa_core.comas.discussion import Discussion, Round
+from coa_core.comas.rewards import Rewarder, Topic, Turn
+from coa_core.comas.settings import ComasLoopSettings
+from coa_core.losses.dapo import ClippedLoss
+from coa_core.rollouts.outages import OutageWatch
+from coa_core.system.errors import Outage
+from coa_core.training.estimators import against_batch
+from coa_core.training.order import endless
+from coa_core.training.ranks import distributed_map
+from coa_core.training.trainee import Trainee
+from coa_core.types import Problem, derive_seed
+
+
+@dataclass(frozen=True)
+class ComasLoop:
+    trainees: Sequence[Trainee]
+    discussion: Discussion
+    reward: Rewarder
+    outages: OutageWatch
+    settings: ComasLoopSettings
+
+    async def train(
+        self, problems: Sequence[Problem], seed: int, done: Sequence[Mapping[str, float]] = ()
+    ) -> AsyncIterator[dict[str, float]]:
+        """`done` is what an interrupted run had yielded."""
+        each_step = self.settings.questions_per_step
+        queue = islice(endless(problems, derive_seed(seed, "comas")), len(done) * each_step, None)
+        self.outages.resume(done)
+        for step in range(len(done), self.settings.steps):
+            topics = await self._hold(list(islice(queue, each_step)))
+            turns = await self.reward(topics, derive_seed(seed, "rewards", step))
+            metrics = _scores(topics) | _unanswered(topics)
+            metrics |= _rewards([t for each in turns for t in each])
+            for agent, trainee in enumerate(self.trainees):
+                own = [
+                    [t for t in each if t.agent == agent and t.episode.written] for each in turns
+                ]
+                logged = await self._improve(trainee, own, step)
+                metrics |= {f"agent{agent}/{name}": value for name, value in logged.items()}
+            yield metrics | self.outages.counts
+
+    async def _hold(self, visits: Sequence[tuple[Problem, int]]) -> list[Topic]:
+        async def discuss(topic: tuple[str, int]) -> list[Round] | Outage:
+            try:
+                return await self.discussion.run(*topic)
+            except Outage as outage:
+                return Outage(str(outage))  # a plain one, which can be sent to other processes
+
+        count = self.settings.discussions
+        asked = [(p.question, derive_seed(visit, n)) for p, visit in visits for n in range(count)]
+        results = iter(await distributed_map(discuss, asked))
+        topics = []
+        for problem, _ in visits:
+            held: list[list[Round]] = self.outages.survivors(list(islice(results, count)))
+            topics.append((problem, [round_ for rounds in held for round_ in rounds]))
+        return topics
+
+    async def _improve(
+        self, trainee: Trainee, by_topic: Sequence[Sequence[Turn]], step: int
+    ) -> dict[str, float]:
+        settings, turns = self.settings, [turn for topic in by_topic for turn in topic]
+        if not turns:
+            return await trainee.stay()
+        peers = [
+            {"agent": (), "role": turn.role, "question": (turn.role, number)}[settings.normalise_by]
+            for number, topic in enumerate(by_topic)
+            for turn in topic
+        ]
+        batch, logged = await against_batch(trainee, [(t.episode, t.reward) for t in turns], peers)
+        loss = ClippedLoss(settings.clip, settings.clip, correction_cap=settings.correction_cap)
+        return _rewards(turns) | logged | await trainee.improve([batch], loss, "sequences", step)
+
+
+def _rewards(turns: Sequence[Turn]) -> dict[str, float]:
+    roles = dict.fromkeys(turn.role for turn in turns)
+    return {f"reward/{role}": fmean(t.reward for t in turns if t.role == role) for role in roles}
+
+
+def _scores(topics: Sequence[Topic]) -> dict[str, float]:
+    rounds = [round_ for _, held in topics for round_ in held]
+    reviews = [review for round_ in rounds for review in round_.reviews]
+    metrics: dict[str, float] = {"solutions": len(rounds), "reviews": len(reviews)}
+    if scores := [review.scoring.score for review in reviews if review.scoring]:
+        metrics |= {
+            f"score/{s or 'unreadable'}": scores.count(s) / len(scores) for s in (1, 2, 3, None)
+        }
+        metrics["score/spread"] = pstdev([score for score in scores if score] or [0])
+    return metrics
+
+
+def _unanswered(topics: Sequence[Topic]) -> dict[str, float]:
+    rounds = [round_ for _, held in topics for round_ in held]
+    return {
+        f"agent{agent}/unanswered": fmean(
+            round_.solution.answer is None for round_ in rounds if round_.solver == agent
+        )
+        for agent in sorted({round_.solver for round_ in rounds})
+    }
+
+
+def collapse(curve: Sequence[Mapping[str, float]]) -> str | None:
+    """What has gone wrong with the last three steps' reviews, once there are enough to tell."""
+    recent = [point for point in curve[-3:] if point.get("reviews")]
+    if sum(point["reviews"] for point in recent) < 20:
+        return None
+    unreadable = fmean(point.get("score/unreadable", 0) for point in recent)
+    if unreadable >= 0.5:
+        return "most scores are unreadable"
+    approval = fmean(point["reward/solver"] for point in recent) / (1 - unreadable)
+    if approval >= 0.97:
+        return "nearly every solution is approved"
+    if approval <= 0.03:
+        return "nearly every solution is rejected"
+    for key in sorted({key for point in recent for key in point if key.endswith("/unanswered")}):
+        first, last = ([p[key] for p in part if key in p] for part in (curve[:-3][:3], recent))
+        if first and fmean(last) - fmean(first) >= 0.3:
+            return f"{key.partition('/')[0]} is learning to give no answer"
+    return None

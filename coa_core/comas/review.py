@@ -1,0 +1,82 @@
+"""The evaluator and the scorer of CoMAS: what they are shown, and what they are taught in SFT.
+
+Both prompts begin alike, up to the end of the solution, so that is computed once.
+"""
+
+import re
+from collections.abc import Sequence
+
+from coa_core.rollouts.episode import Episode, Policy
+from coa_core.rollouts.prompting import Prompt
+from coa_core.rollouts.tags import Block, escape, shown
+from coa_core.types import Message, Sampling, Tokens, derive_seed
+
+_REVIEWER = Prompt(
+    'Review a solution. As evaluator, name its faults briefly, or say "No fault". As scorer, give '
+    "a reason, then <score>3</score> if it is right, 2 for small flaws, or 1 for a fatal one."
+)
+
+
+def _evaluator(question: str, solution: str, history: str = "") -> list[Message]:
+    return _REVIEWER.messages(f"{question}\n{solution}\n\n{history}You are the evaluator.")
+
+
+def _scorer(question: str, solution: str, critique: str | None) -> list[Message]:
+    said = "" if critique is None else f"Critique: {critique}\n"
+    return _REVIEWER.messages(f"{question}\n{solution}\n\n{said}You are the scorer.")
+
+
+async def evaluate(
+    policy: Policy, question: str, solution: str, history: str, sampling: Sampling
+) -> tuple[Episode, str]:
+    episode = Episode.start(policy.tokens, _evaluator(question, solution, history))
+    return episode, policy.tokens.decode((await episode.generate(policy, sampling)).tokens)
+
+
+async def score(
+    policy: Policy, question: str, solution: str, critique: str | None, sampling: Sampling
+) -> tuple[Episode, int | None]:
+    """A scorer that has not opened `<score>` when its reason ends has it opened for it."""
+    episode = Episode.start(policy.tokens, _scorer(question, solution, critique))
+    heat, seeds = sampling.temperature, [derive_seed(sampling.seed, n) for n in range(2)]
+    reason = Sampling(sampling.max_tokens, heat, ("<score>",), seeds[0])
+    if (await episode.generate(policy, reason)).finish != "stop":
+        episode.read(policy.tokens, "<score>")
+    await episode.generate(policy, Sampling(4, heat, ("<",), seeds[1]))
+    return episode, read_score(policy.tokens.decode(episode.tokens[episode.prompt_length :]))
+
+
+def read_score(text: str) -> int | None:
+    """1, 2 or 3, alone in the tag. Anything else is unreadable: a value is never guessed."""
+    found = re.search(r"<score>\s*([123])\s*(<|\Z)", text)
+    return int(found[1]) if found else None
+
+
+def approves(critique: str) -> bool:
+    return "no fault" in critique.lower()
+
+
+def review_examples(
+    codec: Tokens, question: str, blocks: Sequence[Block], right: bool, misled: bool
+) -> list[Episode]:
+    """Both roles on one graded run. A `misled` scorer is given the wrong critique: evaluators
+    are paid for low scores, so a scorer that believed them would soon reject everything."""
+    solution = shown([(str(Block(t, escape(x))), t != "observation") for t, x in blocks])
+    critiques = {True: "No fault.", False: _fault(blocks)}
+    evaluation = Episode.start(codec, _evaluator(question, solution))
+    evaluation.teach(codec, critiques[right])
+    scoring = Episode.start(codec, _scorer(question, solution, critiques[right != misled]))
+    scoring.teach(codec, "Right.<score>" if right else "Wrong.<score>", ends_turn=False)
+    scoring.teach(codec, "3</" if right else "1</", ends_turn=False)
+    return [evaluation, scoring]
+
+
+def _fault(blocks: Sequence[Block]) -> str:
+    if blocks[-1].tag != "answer":
+        return "It gives no answer."
+    seen = [block.text for block in blocks if block.tag == "observation"]
+    if seen and "Error" in seen[-1]:
+        return "Its code fails."
+    if "```" not in blocks[-1].text and not any(blocks[-1].text in text for text in seen):
+        return "Its answer is not in the evidence."
+    return "Its steps do not fit the question."

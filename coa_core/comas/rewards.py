@@ -1,0 +1,107 @@
+"""CoMAS's reward table, and who earns what under its ablations and baselines."""
+
+import random
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from coa_core.comas.discussion import Round
+from coa_core.comas.review import approves
+from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.voting import majority, plain_key
+from coa_core.types import Problem
+
+RewardName = Literal["peer", "no_evaluation", "no_scoring", "shuffled", "majority", "gold"]
+REVIEWERS: dict[RewardName, tuple[str, ...]] = {
+    "peer": ("evaluator", "scorer"),
+    "no_evaluation": ("scorer",),
+    "no_scoring": ("evaluator",),
+    "shuffled": ("evaluator", "scorer"),
+    "majority": (),
+    "gold": (),
+}
+
+
+class PeerRewards(NamedTuple):
+    solver: float
+    evaluator: float
+    scorer: float
+
+
+def peer_rewards(score: int | None) -> PeerRewards:
+    """CoMAS: solver and evaluator split one point. An unreadable score costs the scorer alone."""
+    if score is None:
+        return PeerRewards(0.0, 0.0, -1.0)
+    return PeerRewards((score - 1) / 2, (3 - score) / 2, 0.0)
+
+
+@dataclass(frozen=True)
+class Turn:
+    agent: int
+    role: str
+    episode: Episode
+    reward: float
+
+
+Topic = tuple[Problem, list[Round]]  # every round of one question's discussions
+Rewarder = Callable[[Sequence[Topic], int], Awaitable[list[list[Turn]]]]  # with a seed; by topic
+
+
+def reviewed(round_: Round) -> Iterator[Turn]:
+    """The solution first. It counts once, with the mean of what its reviews give it."""
+    if any(review.scoring is None for review in round_.reviews):
+        yield from _voted(round_)
+        return
+    scorings = [review.scoring for review in round_.reviews if review.scoring]
+    rewards = [peer_rewards(scoring.score) for scoring in scorings]
+    yield solved(round_, fmean(reward.solver for reward in rewards))
+    for review, scoring, reward in zip(round_.reviews, scorings, rewards, strict=True):
+        if evaluation := review.evaluation:
+            yield Turn(evaluation.agent, "evaluator", evaluation.episode, reward.evaluator)
+        yield Turn(scoring.agent, "scorer", scoring.episode, reward.scorer)
+
+
+def _voted(round_: Round) -> Iterator[Turn]:
+    """With no scorer, the solver gets its share of approvals and a voter its share of agreement."""
+    evaluations = [review.evaluation for review in round_.reviews if review.evaluation]
+    votes = [approves(evaluation.critique) for evaluation in evaluations]
+    yield solved(round_, fmean(votes))
+    for evaluation, vote in zip(evaluations, votes, strict=True):
+        yield Turn(
+            evaluation.agent, "evaluator", evaluation.episode, votes.count(vote) / len(votes)
+        )
+
+
+def solved(round_: Round, reward: float) -> Turn:
+    return Turn(round_.solver, "solver", round_.solution.episode, reward)
+
+
+async def by_peers(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
+    return [[turn for round_ in rounds for turn in reviewed(round_)] for _, rounds in topics]
+
+
+async def by_chance(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
+    """The control: the same rewards, dealt anew among the turns of each role."""
+    turns = await by_peers(topics, seed)
+    rewards: dict[str, list[float]] = {}
+    for turn in (turn for topic in turns for turn in topic):
+        rewards.setdefault(turn.role, []).append(turn.reward)
+    chance = random.Random(seed)
+    for each in rewards.values():
+        chance.shuffle(each)
+    return [[replace(turn, reward=rewards[turn.role].pop()) for turn in topic] for topic in turns]
+
+
+async def by_majority(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
+    """TTRL: 1 for agreeing with most of the step's answers to the question."""
+    turns = []
+    for _, rounds in topics:
+        keys = [plain_key(round_.solution.answer) for round_ in rounds]
+        agrees = [key is not None and key == keys[majority(keys)] for key in keys]
+        turns.append([solved(r, float(yes)) for r, yes in zip(rounds, agrees, strict=True)])
+    return turns
+
+
+def without_answers(name: RewardName) -> Rewarder:
+    return {"shuffled": by_chance, "majority": by_majority}.get(name, by_peers)

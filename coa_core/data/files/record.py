@@ -1,0 +1,157 @@
+"""One record of any format, and the names that its fields go by."""
+
+import ast
+import datetime
+import json
+import math
+import re
+import unicodedata
+import warnings
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from coa_core.data.files.sources import Column
+from coa_core.system.errors import UserError
+
+# Best name first, each as `plain_name` gives it.
+NAMES: dict[str, tuple[str, ...]] = {
+    "id": ("id", "task_id", "unique_id", "question_id", "qid", "uid"),
+    "question": ("question", "query", "problem", "prompt", "question_text", "questions"),
+    "answer": (
+        *("golden_answers", "answers", "final_answer", "answer", "gt", "ground_truth", "target"),
+        *("correct_answer", "gold_answer", "expected_answer", "answerkey", "correct", "solution"),
+    ),
+    "options": ("options", "choices"),
+    "tests": ("test", "test_code", "tests", "test_list", "test_cases"),
+    "entry_point": ("entry_point", "function_signature"),
+    "difficulty": ("difficulty", "level"),
+    "text": ("contents", "text", "content", "passage", "paragraph_text", "body"),
+}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class BrokenRecord(UserError):
+    """A fault in one row, which leaves the other rows readable."""
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+class Record:
+    """Fields are asked for by meaning; `columns` is the user's own mapping, and wins."""
+
+    def __init__(
+        self,
+        where: str,
+        values: Mapping[str, Any],
+        columns: Mapping[Column, str],
+        *,
+        flat: bool = False,
+    ) -> None:
+        self.where = where
+        self.flat = flat  # from a table, where a list is written out as text
+        self.names = list(values)
+        self._values = {plain_name(name): value for name, value in values.items()}
+        self._mapped: dict[str, Any] = {
+            field: self._follow(values, name) for field, name in columns.items()
+        }
+
+    def replaced(self, values: Mapping[str, Any]) -> "Record":
+        """Other fields in the same place, still under the user's mapping."""
+        row = Record(self.where, values, {})
+        row._mapped = self._mapped
+        return row
+
+    def error(self, cause: str) -> BrokenRecord:
+        return BrokenRecord(f"{self.where}: {cause}")
+
+    def is_mapped(self, field: str) -> bool:
+        return field in self._mapped
+
+    def has(self, field: str) -> bool:
+        return field in self._mapped or any(n in self._values for n in NAMES.get(field, (field,)))
+
+    def get(self, field: str) -> Any:
+        if field in self._mapped:
+            return self._mapped[field]
+        names = [name for name in NAMES.get(field, (field,)) if name in self._values]
+        # Parquet and tables give every row every column, so a filled one beats an absent one.
+        return next((self._values[n] for n in names if self._values[n] is not None), None)
+
+    def own(self, name: str) -> Any:
+        """The field of exactly this name."""
+        return self._values.get(name)
+
+    def text(self, field: str) -> str:
+        return self.as_text(self.get(field), field)
+
+    def label(self, field: str) -> str:
+        """An optional note on the row, which is ignored unless it is a single value."""
+        return "" if isinstance(self.get(field), dict | list) else self.text(field)
+
+    def as_text(self, value: Any, field: str) -> str:
+        """One spelling for what looks the same, whichever program typed it."""
+        text = self.verbatim(value, field)
+        if not text.isascii():
+            text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+        return text.replace("\0", "").strip()
+
+    def verbatim(self, value: Any, field: str) -> str:
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            return ""
+        if isinstance(value, dict | list | bytes):
+            raise self.error(
+                f"`{field}` holds a {type(value).__name__}, not text. "
+                f"Name the right field, as in `columns: {{{field}: outer.inner}}`."
+            )
+        if isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+            return str(int(value))
+        if isinstance(value, datetime.datetime):
+            return str(value).removesuffix(" 00:00:00")
+        text = str(value).replace("\r\n", "\n").replace("\r", "\n")
+        return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+    def _follow(self, values: Any, path: str) -> Any:
+        for steps in ([path], path.split(".")):
+            value = values
+            for step in steps:
+                value = unpack(value)
+                keys = value if isinstance(value, dict) else ()
+                found = [key for key in keys if plain_name(key) == plain_name(step)]
+                if not found:
+                    break
+                value = value[step if step in found else found[0]]
+            else:
+                return value
+        raise self.error(f"`columns` names {path!r}, but the fields are {self.listing()}.")
+
+    def listing(self) -> str:
+        return ", ".join(repr(name[:40]) for name in self.names[:30]) or "none"
+
+
+def unpack(value: Any) -> Any:
+    """The list or mapping that JSON or pandas wrote into a string; anything else as it is."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        pass
+    if re.search(r"""['"]\s+['"]""", value) and not re.search(r"""['"],\s*['"]""", value):
+        # numpy prints no commas, and Python would read its items as one string.
+        value = re.sub(r"""(?<=['"])\s+(?=['"])""", ", ", value)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            parsed = ast.literal_eval(value.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value
+    return parsed if isinstance(parsed, list | dict) else value
+
+
+def excerpt(text: str) -> str:
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")

@@ -1,0 +1,1 @@
+"""Chain-of-Agents distillation: the teacher, the filters, and imported logs."""

@@ -1,0 +1,99 @@
+"""The X-MAS authors' model list. It holds keys, so no message quotes a value of it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+
+from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.system.errors import UserError
+from coa_core.types import Message, Reply, Sampling
+
+MAX_BYTES = 1_000_000
+
+
+class _Replica(BaseModel):
+    model_name: str = Field(min_length=1)
+    model_url: str = Field(validation_alias=AliasChoices("model_url", "url"))
+    api_key: SecretStr | None = None
+
+
+class _Entry(BaseModel):
+    model_list: list[_Replica] = Field(min_length=1)
+    max_workers_per_model: PositiveInt = 16
+    revision: str = ""  # these two are ours
+    thinking_tokens: NonNegativeInt = 0
+
+
+class _File(BaseModel):
+    model_dict: dict[str, _Entry]
+
+
+@dataclass(frozen=True)
+class Listed:
+    endpoint: Endpoint
+    key: str = field(repr=False)
+
+
+def read_model_list(path: Path) -> dict[str, list[Listed]]:
+    """Each alias with its replicas."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise UserError(f"{path} is over {MAX_BYTES:,} bytes, so it is no model list.")
+        entries = _File.model_validate(json.loads(data)).model_dict
+    except OSError as error:
+        raise UserError(f"xmas.model_list: cannot read {path}: {error.strerror}.") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"])) or "its top level"
+        raise UserError(
+            f"{path}: {where}: {fault['msg']}. See docs/xmas.md for the form."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        line = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise UserError(f"{path}{line} is not valid JSON in UTF-8.") from None
+    return {
+        alias: [_listed(path, alias, each, entry) for each in entry.model_list]
+        for alias, entry in entries.items()
+    }
+
+
+def _listed(path: Path, alias: str, replica: _Replica, entry: _Entry) -> Listed:
+    key = replica.api_key.get_secret_value().strip() if replica.api_key else ""
+    if not (key.isascii() and key.isprintable()):
+        raise UserError(f"{path}: an api_key of {alias} holds unusual characters.")
+    try:
+        endpoint = Endpoint(
+            url=replica.model_url.strip(),
+            model=replica.model_name,
+            concurrency=entry.max_workers_per_model,
+            revision=entry.revision,
+            thinking_tokens=entry.thinking_tokens,
+        )
+        return Listed(endpoint, key)
+    except UserError:
+        raise UserError(
+            f"{path}: a model_url of {alias} must be like http://host:port/v1, with no login in it."
+        ) from None
+
+
+class Replicas:
+    """A request always goes to the same replica, whose cache then has it."""
+
+    def __init__(self, listed: Sequence[Listed], cache_dir: Path) -> None:
+        self._chats = [RemoteChat(each.endpoint, cache_dir, each.key) for each in listed]
+
+    async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
+        return await self._chats[settings.seed % len(self._chats)].reply(messages, settings)

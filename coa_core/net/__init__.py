@@ -1,0 +1,1 @@
+"""HTTP, the settings of outside services, and the cache of their replies."""

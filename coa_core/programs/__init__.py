@@ -1,1 +1,0 @@
-"""Small async functions over agents, each beside its prompts."""

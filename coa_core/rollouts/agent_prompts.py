@@ -1,0 +1,55 @@
+"""A distilled model needs one line. Any other is told the format, and shown it for each tool."""
+
+from collections.abc import Sequence
+
+from coa_core.rollouts.prompting import Prompt
+from coa_core.rollouts.toolbox import Toolbox
+from coa_core.types import Message
+
+_FORMAT = (
+    "Solve the task in tagged steps. Start with a <plan>. To use a tool, write its input between "
+    "its tags, and its <observation> follows. Note what you learn in <think>. End with a short "
+    "<answer>. Your tools:"
+)
+_FUNCTION = "```py\ndef half(n):\n    return n / 2 - 1\n"
+_CODE_EXAMPLES = (
+    (
+        "Write a Python function half(n) that returns n divided by 2, minus 1.",
+        f"<plan>1. Write the function.</plan><code>{_FUNCTION}print(half(8))\n```</code>"
+        f"<observation>3.0</observation><answer>{_FUNCTION}```</answer>",
+    ),
+    (
+        "Sam buys 12 pens at 35 cents each and a bag for 90 cents. What does Sam pay?",
+        "<plan>1. Compute the amount.</plan><code>```py\nprint(12 * 35 + 90)\n```</code>"
+        "<observation>510</observation><answer>510</answer>",
+    ),
+)
+_SEARCH_EXAMPLES = (
+    (
+        "Who is the coach of Ajax?",
+        "<plan>1. Who is the coach of Ajax?</plan><{0}>Ajax</{0}>"
+        "<observation>Ajax plays in Amsterdam and is coached by Ben Vos.</observation>"
+        "<think>Ben Vos</think><answer>Ben Vos</answer>",
+    ),
+    (
+        "Where did the director of Jaws study?",
+        "<plan>1. Who is the director of Jaws?\n2. Where did #1 study?</plan><{0}>Jaws</{0}>"
+        "<observation>Jaws is a film by Steven Spielberg.</observation>"
+        "<think>Steven Spielberg</think><{0}>Steven Spielberg</{0}>"
+        "<observation>Steven Spielberg grew up in Phoenix and studied in Long Beach.</observation>"
+        "<think>Long Beach</think><answer>Long Beach</answer>",
+    ),
+)
+
+
+def agent_messages(question: str, tags: Sequence[str], shown: Toolbox | None) -> list[Message]:
+    if shown is None:
+        return Prompt(f"Work in tagged steps. Tools: {', '.join(tags)}.").messages(question)
+    examples = list(_CODE_EXAMPLES if "code" in tags else ())
+    if search := next((tag for tag in tags if tag.endswith("_search")), None):
+        examples += [(asked, worked.format(search)) for asked, worked in _SEARCH_EXAMPLES]
+    # `><` is often one token, which an episode never has next to an observation. Examples that
+    # had it there would teach a small model to end its turn after the first tool call.
+    examples = [(asked, worked.replace("><", ">\n<")) for asked, worked in examples]
+    tools = "".join(f"\n<{tool.tag}>: {tool.description}" for tool in shown)
+    return Prompt(_FORMAT + tools, tuple(examples)).messages(question)

@@ -1,0 +1,1 @@
+"""What a stage runs on: its models, tools and graders, its paths, provenance and resuming."""

@@ -1,0 +1,70 @@
+"""Opens checkpoints as agents, and scores them on tasks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from coa_core.data.stored_tasks import load_tasks
+from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner, attempt_of
+from coa_core.evaluation.summary import accuracy
+from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.runtime import paths
+from coa_core.runtime.checkpoints import Checkpoint
+from coa_core.types import Problem, Task, derive_seed
+
+if TYPE_CHECKING:
+    from coa_core.runtime.resources import Runtime
+
+
+async def open_agent(runtime: "Runtime", checkpoint: Checkpoint, limits: AgentSettings) -> Agent:
+    policy = await runtime.host.open(checkpoint.source)
+    return Agent(policy, runtime.tools, limits, checkpoint.distilled)
+
+
+async def solve(agent: Agent, temperature: float, seed: int, problem: Problem) -> Attempt:
+    own = derive_seed(seed, "evaluate", problem.id)
+    return attempt_of(await agent.run(problem.question, temperature, own))
+
+
+async def evaluate_checkpoints(
+    runtime: "Runtime",
+    runner: EvalRunner,
+    checkpoints: Mapping[str, Checkpoint],
+    limits: AgentSettings,
+    tasks: list[Task],
+    temperature: float,
+    seed: int,
+) -> dict[str, pl.DataFrame]:
+    """Adapters on one base run in one batch. Weights that were handed on unchanged run once."""
+    from coa_core.models.loading import base_of
+
+    tables: dict[Checkpoint, pl.DataFrame] = {}
+    weights = {name: replace(checkpoint, note="") for name, checkpoint in checkpoints.items()}
+    for base in dict.fromkeys(base_of(each.source) for each in weights.values()):
+        group = [each for each in dict.fromkeys(weights.values()) if base_of(each.source) == base]
+        async with runtime.host.borrowing():
+            agents = [await open_agent(runtime, each, limits) for each in group]
+            jobs = [EvalJob(partial(solve, agent, temperature, seed), tasks) for agent in agents]
+            label = ", ".join(name for name, each in weights.items() if each in group)
+            tables |= zip(group, await runner.run(label, jobs), strict=True)
+    return {name: tables[each] for name, each in weights.items()}
+
+
+async def best_on_dev(
+    runtime: "Runtime",
+    runner: EvalRunner,
+    agents: Sequence[Checkpoint],
+    limits: AgentSettings,
+    seed: int,
+) -> tuple[int, dict[str, float]]:
+    """The number of the best agent, and if there are several the greedy accuracy of each."""
+    if len(agents) == 1:
+        return 0, {}
+    named = {f"agent{number}": agent for number, agent in enumerate(agents)}
+    dev = load_tasks(paths.split("dev"))
+    tables = await evaluate_checkpoints(runtime, runner, named, limits, dev, 0.0, seed)
+    scores = {name: accuracy(table)["accuracy"] for name, table in tables.items()}
+    return list(scores.values()).index(max(scores.values())), scores

@@ -1,0 +1,26 @@
+"""What `--model` names."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from coa_core.runtime import paths
+from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named, read_checkpoints
+from coa_core.system.errors import UserError
+
+AGENT_FILE = "coa_agent.json"  # in an exported folder
+
+
+def find_checkpoint(model: str | None, student: str) -> Checkpoint:
+    """By default the last one that this workspace has trained."""
+    made = [stage for stage in OWN if (paths.ARTIFACTS / stage / "models.json").is_file()]
+    if model is None and not made:
+        raise UserError("Nothing is trained here yet. Run `dvc repro`, or name a model.")
+    if (model := model or made[-1]) in OWN:
+        return checkpoint_named(model)
+    for checkpoint in (each for stage in made for each in read_checkpoints(stage)):
+        if Path(checkpoint.source).resolve() == Path(model).resolve():
+            return checkpoint
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return Checkpoint(model, bool(json.loads(Path(model, AGENT_FILE).read_text())["distilled"]))
+    return Checkpoint(student if model == "base" else model, distilled=False)

@@ -1,0 +1,70 @@
+"""The models and tools of a stage, built from its params and closed when it ends."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from coa_core.models.host import Host
+from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.models.settings import BackendName, Hardware, SamplerSettings
+from coa_core.rollouts.toolbox import Toolbox
+from coa_core.runtime import paths
+from coa_core.runtime.params import RuntimeParams
+from coa_core.sandbox.runner import Sandbox
+from coa_core.tools.custom import CustomTool
+from coa_core.tools.python import PythonTool
+from coa_core.tools.retrieve import RetrieveSearch
+from coa_core.tools.search import LocalSearch
+from coa_core.types import Chat, Tool
+
+
+class Runtime:
+    tools: Toolbox
+
+    def __init__(self, params: RuntimeParams, host: Host) -> None:
+        self.host = host
+        self.sandbox = Sandbox(params.sandbox)
+        self._settings = params.tools
+        self._remote: dict[Endpoint, RemoteChat] = {}
+
+    async def chat(self, model: str | Endpoint) -> Chat:
+        if isinstance(model, str):
+            return await self.host.open(model)
+        if model not in self._remote:  # one client an endpoint, so its concurrency limit holds
+            self._remote[model] = RemoteChat(model, paths.CACHE)
+        return self._remote[model]
+
+    async def open_tools(self) -> None:
+        settings = self._settings
+        tools: list[Tool] = []
+        if settings.wiki and (url := settings.retrieve_url):
+            tools.append(RetrieveSearch(url, settings.top_k, settings.retrieve_timeout_s))
+        elif settings.wiki and (paths.INDEX / "meta.json").is_file():
+            tools.append(LocalSearch(paths.INDEX, settings.top_k))
+        if settings.web:
+            from coa_core.tools.web.crawl import CrawlPage
+            from coa_core.tools.web.search import WebSearch
+
+            summariser = await self.chat(settings.summariser) if settings.summariser else None
+            tools.append(WebSearch(settings.web, paths.CACHE))
+            tools.append(CrawlPage(settings.web, paths.CACHE, summariser))
+        if settings.python:
+            tools.append(PythonTool(self.sandbox))
+        tools += (CustomTool(tag, each) for tag, each in settings.custom.items())
+        self.tools = Toolbox(tools, settings.max_observation_chars)
+
+
+@asynccontextmanager
+async def open_runtime(params: RuntimeParams, backend: BackendName) -> AsyncIterator[Runtime]:
+    async with Host(backend, params.hardware, params.sampler) as host:
+        runtime = Runtime(params, host)
+        await runtime.open_tools()
+        yield runtime
+
+
+@asynccontextmanager
+async def open_chat(
+    model: str | Endpoint, backend: BackendName, hardware: Hardware, sampler: SamplerSettings
+) -> AsyncIterator[Chat]:
+    """One model, without tools."""
+    async with Host(backend, hardware, sampler) as host:
+        yield await host.open(model) if isinstance(model, str) else RemoteChat(model, paths.CACHE)

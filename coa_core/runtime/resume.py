@@ -1,0 +1,40 @@
+"""A training stage's steps: shown, logged, and saved so that it can go on after a crash."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from coa_core.runtime.run import Run
+from coa_core.system.processes import rank
+from coa_core.system.progress import progress
+from coa_core.training.learner.learner import Learner
+from coa_core.training.ranks import all_gather
+from coa_core.training.snapshots import Snapshots
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def resumable_steps(
+    tracker: Run, learners: Sequence[Learner], steps: int, shown: str
+) -> Iterator[Callable[[Mapping[str, float]], None]]:
+    """Restores the learners and the tracker's curve. Call what it yields after each step."""
+    snapshots = Snapshots(tracker.saved, learners)
+    for point in snapshots.restore():
+        tracker.step({name: value for name, value in point.items() if name != "step"})
+    if tracker.curve and rank() == 0:
+        log.warning("%s resumes after step %d of %d.", tracker.stage, len(tracker.curve), steps)
+    saved_at = time.monotonic()
+
+    def record(metrics: Mapping[str, float]) -> None:
+        nonlocal saved_at
+        tracker.step(metrics)
+        if all_gather(time.monotonic() - saved_at >= tracker.settings.checkpoint_seconds)[0]:
+            snapshots.save(tracker.curve)
+            saved_at = time.monotonic()
+        bar.set_postfix({shown: metrics.get(shown)}, refresh=False)
+        bar.update()
+
+    with progress(tracker.stage, steps, len(tracker.curve)) as bar:
+        yield record

@@ -1,0 +1,161 @@
+"""A checkpoint or a saved team that answers new questions, with the workspace's tools."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from coa_core.evaluation.attempts import Attempt, attempt_of
+from coa_core.graders.answers import final_answer
+from coa_core.models.host import LocalModel
+from coa_core.params import read_params
+from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.toolbox import Toolbox
+from coa_core.runtime import paths
+from coa_core.runtime.model_names import find_checkpoint
+from coa_core.runtime.resources import open_runtime
+from coa_core.serving.streaming import Listener, Streaming
+from coa_core.system.errors import BadQuestion
+from coa_core.types import Chat, Kind, Message, Problem, Reply, Sampling, derive_seed
+from coa_core.xmas.members import open_members
+from coa_core.xmas.role_assignment import ALL
+from coa_core.xmas.saved_team import SavedTeam, program_of
+from coa_core.xmas.solvers import Caller
+
+BEST_TEAM = paths.ARTIFACTS / "xmas_design" / "team.json"
+TOO_LONG = "The question does not fit the context. Shorten it, or raise sampler.context_tokens."
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str | None  # None if the model gave no answer
+    transcript: str
+    truncated: bool
+    prompt_tokens: int
+    generated_tokens: int
+    tool_calls: int
+
+
+@dataclass(frozen=True)
+class Query:
+    question: str
+    listener: Listener
+    temperature: float | None
+    seed: int
+    max_tokens: int | None
+    domain: str
+    kind: Kind
+
+
+_Solver = Callable[[Query], Awaitable[Attempt]]
+
+
+class Assistant:
+    def __init__(self, solver: _Solver, context_tokens: int) -> None:
+        self._solver, self._most_chars = solver, 16 * context_tokens
+
+    async def ask(
+        self,
+        question: str,
+        *,
+        on_text: Listener | None = None,
+        temperature: float | None = None,
+        seed: int = 0,
+        max_tokens: int | None = None,
+        domain: str = ALL,
+        kind: Kind = "text",
+    ) -> Answer:
+        """`on_text(text, by_model)` hears the work as it is done. An agent is greedy by default,
+        and a team as it was tested. `domain` picks a team's roles, and `kind` how it counts votes.
+        """
+        if not question.strip():
+            raise BadQuestion("The question is empty.")
+        if len(question) > self._most_chars:
+            raise BadQuestion(TOO_LONG)
+        heard: list[str] = []
+
+        def listener(text: str, by_model: bool) -> None:
+            heard.append(text)
+            if on_text and text:
+                on_text(text, by_model)
+
+        done = await self._solver(
+            Query(question, listener, temperature, seed, max_tokens, domain, kind)
+        )
+        if done.truncated and not done.usage.generated_tokens:
+            raise BadQuestion(TOO_LONG)
+        text, usage = final_answer(done.response or ""), done.usage
+        counts = (usage.prompt_tokens, usage.generated_tokens, usage.tool_calls)
+        return Answer(text, "".join(heard), done.truncated, *counts)
+
+
+@dataclass(frozen=True)
+class _Alone:
+    model: LocalModel
+    tools: Toolbox
+    limits: AgentSettings
+    distilled: bool
+
+    async def __call__(self, query: Query) -> Attempt:
+        most = min(query.max_tokens or self.limits.max_tokens, self.limits.max_tokens)
+        limits = self.limits.model_copy(update={"max_tokens": most})
+        agent = Agent(Streaming(self.model, query.listener), self.tools, limits, self.distilled)
+        return attempt_of(await agent.run(query.question, query.temperature or 0.0, query.seed))
+
+
+@dataclass(frozen=True)
+class _Heard:
+    model: Chat
+    label: str
+    listener: Listener
+
+    async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
+        reply = await self.model.reply(messages, settings)
+        self.listener(f"[{self.label}] {reply.text.strip()}\n", True)
+        return reply
+
+
+@dataclass(frozen=True)
+class _Together:
+    team: SavedTeam
+    members: Mapping[str, Chat]
+
+    async def __call__(self, query: Query) -> Attempt:
+        xmas, roles = self.team.xmas, self.team.roles.get(query.domain, self.team.roles[ALL])
+        heat = xmas.temperature if query.temperature is None else query.temperature
+        caller = Caller(min(query.max_tokens or xmas.max_tokens, xmas.max_tokens), heat, query.seed)
+        heard = {
+            f: _Heard(self.members[name], f"{f}: {name}", query.listener)
+            for f, name in roles.items()
+        }
+        problem = Problem(
+            str(derive_seed(query.question)), query.question, query.kind, query.domain
+        )
+        return await caller.together(
+            program_of(self.team.program, self.team.options), heard, problem
+        )
+
+
+@asynccontextmanager
+async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assistant]:
+    """In the workspace that is the current folder. `model` is base, sft, rl or comas; a model's
+    folder or Hugging Face name; `team` for the one that X-MAS saved; or a team's .json file."""
+    everything: dict[str, Any] = read_params()
+    name = None if model is None else str(BEST_TEAM if model == "team" else model)
+    team = SavedTeam.read(Path(name)) if name and name.endswith(".json") else None
+    params = everything["xmas_design" if team else "evaluate"]
+    backend = (params.xmas_design if team else params.evaluate).backend
+    free = replace(params.sampler, deterministic=False)  # so that the event loop stays free
+    params = params.model_copy(update={"sampler": free} | ({"xmas": team.xmas} if team else {}))
+    checkpoint = None if team else find_checkpoint(name, params.student)
+    async with open_runtime(params, backend) as runtime:
+        solver: _Solver
+        if team:
+            solver = _Together(
+                team, await open_members(params, runtime, sorted(team.names), live=True)
+            )
+        elif checkpoint:
+            opened = await runtime.host.open(checkpoint.source)
+            solver = _Alone(opened, runtime.tools, params.agent, checkpoint.distilled)
+        yield Assistant(solver, free.context_tokens)

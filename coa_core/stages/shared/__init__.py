@@ -1,1 +1,0 @@
-"""What stages have in common. Stages never import each other."""

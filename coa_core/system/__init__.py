@@ -1,0 +1,1 @@
+"""Errors, settings, processes, files and concurrency: what every other package builds on."""

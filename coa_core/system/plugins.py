@@ -1,0 +1,50 @@
+"""The user's own tools, rewards and teams, named in params by import path."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial, update_wrapper
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from coa_core.system.errors import UserError
+
+
+def check_import_path(path: str) -> str:
+    module, _, name = path.partition(":")
+    if not all(part.isidentifier() for part in (*module.split("."), *name.split("."))):
+        raise ValueError("write an import path as module:name, such as plugins.tools:Clock")
+    return path
+
+
+ImportPath = Annotated[str, AfterValidator(check_import_path)]
+
+
+def load_plugin(path: str, key: str, options: Mapping[str, Any]) -> Callable[[Any], Any]:
+    """From the workspace, or from any installed package. `key` is where params names it.
+
+    Every plug-in takes one argument, and its options by name.
+    """
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, here)
+    try:
+        found = pkgutil.resolve_name(path)
+    except Exception as error:  # importing runs the user's code, which may raise anything
+        raise UserError(
+            f"{key}: cannot import {path} ({type(error).__name__}: {error}). Check the path, and "
+            "that its module is in this workspace or installed."
+        ) from error
+    if not callable(found):
+        raise UserError(f"{key}: {path} is not a function or a class. Name one.")
+    try:
+        with suppress(ValueError):  # a built-in function may have no signature
+            inspect.signature(found).bind(None, **options)
+    except TypeError as error:
+        raise UserError(
+            f"{key}: {path} must take one argument and its `options` ({error})."
+        ) from None
+    return update_wrapper(partial(found, **options), found)

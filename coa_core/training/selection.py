@@ -1,0 +1,98 @@
+"""RL tasks by pass rate: not answerable from memory, and neither trivial nor hopeless."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from statistics import fmean
+from typing import Self
+
+import polars as pl
+from pydantic import PositiveInt, model_validator
+
+from coa_core.evaluation.attempts import EvalRunner
+from coa_core.models.reference import ChatModel
+from coa_core.rollouts.outages import OutageWatch
+from coa_core.rollouts.prompting import ANSWERING
+from coa_core.rollouts.usage import Session
+from coa_core.system.concurrency import gather
+from coa_core.system.errors import Outage, UserError
+from coa_core.system.settings import Settings
+from coa_core.training.settings import Share
+from coa_core.types import Chat, Grader, Task, derive_seed
+
+Try = Callable[[Task, int], Awaitable[bool | Outage]]  # whether one seeded try was right
+
+
+class Band(Settings):
+    samples: PositiveInt = 16
+    """Tries of each task."""
+    min_pass_rate: Share = 0.0
+    """A task below it is left out."""
+    max_pass_rate: Share = 1.0
+    """A task above it is left out."""
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if self.min_pass_rate > self.max_pass_rate:
+            raise ValueError("min_pass_rate is above max_pass_rate; swap them")
+        return self
+
+
+class BandWithoutTools(Band):
+    model: ChatModel | None = None
+    """By default the untrained student."""
+    max_tokens: PositiveInt = 256
+    """Of its reply."""
+
+
+class Selection(Settings):
+    without_tools: BandWithoutTools | None = None
+    """Keeps tasks by the pass rate of a model that has no tools."""
+    with_policy: Band | None = None
+    """Keeps tasks by the pass rate of the model that RL starts from."""
+
+
+async def from_memory(
+    model: Chat, grader: Grader, max_tokens: int, task: Task, seed: int
+) -> bool | Outage:
+    try:
+        messages = ANSWERING.messages(task.question.strip())
+        reply = await Session(seed).ask(model, messages, ("", 1), max_tokens, 1.0)
+    except Outage as outage:
+        return Outage(str(outage))
+    grade = await grader(task, reply.text)
+    return Outage(grade.reason) if grade.correct is None else grade.correct
+
+
+async def select(
+    name: str, band: Band, try_: Try, tasks: Sequence[Task], runner: EvalRunner, seed: int
+) -> tuple[list[Task], pl.DataFrame]:
+    """The tasks within the band, and every task's pass rate. One that has none is kept."""
+    from coa_core.training.ranks import distributed_map
+
+    async def tries(task: Task) -> list[bool | Outage]:
+        seeds = (derive_seed(seed, name, task.id, n) for n in range(band.samples))
+        return await gather(try_(task, each) for each in seeds)
+
+    async def measure(part: Sequence[Task]) -> pl.DataFrame:
+        found: list[list[bool]] = [
+            outages.survivors(each) for each in await distributed_map(tries, part)
+        ]
+        outages.check()
+        rates = pl.Series([fmean(each) if each else None for each in found], dtype=pl.Float64)
+        return pl.DataFrame({"id": [task.id for task in part], "pass_rate": rates})
+
+    journal, outages = runner.journal, OutageWatch(runner.max_outage_share)
+    size = max(1, journal.rows_per_part // band.samples)
+    parts = [
+        await journal.part(f"{name} {at}", partial(measure, tasks[at : at + size]))
+        for at in range(0, len(tasks), size)
+    ]
+    journal.forget()
+    within = pl.col("pass_rate").is_between(band.min_pass_rate, band.max_pass_rate).fill_null(True)
+    table = pl.concat(parts).with_columns(test=pl.lit(name), kept=within)
+    if not table["kept"].any():
+        raise UserError(
+            f"rl.selection.{name} keeps none of the {len(tasks)} tasks: their pass rates run from "
+            f"{table['pass_rate'].min()!s} to {table['pass_rate'].max()!s}. Widen its limits."
+        )
+    return [task for task, kept in zip(tasks, table["kept"], strict=True) if kept], table

@@ -1,0 +1,97 @@
+"""The five functions of X-MAS, as single calls. The bench measures them and teams combine them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from coa_core.rollouts.prompting import ANSWERING, Prompt
+from coa_core.rollouts.usage import Session
+from coa_core.types import Chat, Reply
+
+Function = Literal["qa", "revise", "aggregation", "planning", "evaluation"]
+FUNCTIONS: tuple[Function, ...] = get_args(Function)
+
+_LISTING = "Do not answer yet. Write a numbered list of up to {} {}, one a line."
+_PLANNING = Prompt(
+    "Be brief, and keep to the form that is asked for.",
+    ((f"Why do ships float?\n\n{_LISTING.format(2, 'experts')}", "1. Physicist\n2. Shipbuilder"),),
+)
+_JUDGING = "Proposed: {}\nIs that correct or incorrect? Say which first, then why."
+_EVALUATING = Prompt(
+    _PLANNING.instruction,
+    (
+        (f"What is 7 times 8?\n\n{_JUDGING.format(54)}", "Incorrect. It is 56."),
+        (f"Which planet is largest?\n\n{_JUDGING.format('Jupiter')}", "Correct. None is larger."),
+    ),
+)
+_ITEM = re.compile(r"^\s*(?:\d+[.)]|[-*])\s+(\S.*)$", re.M)
+_VERDICT = re.compile(
+    r"((?:\bnot|n['’]t) (?:\w+ )?)?\b(?:(correct|right)|incorrect|wrong)\b|\A\W*no[,.!:]", re.I
+)
+_NO_VERDICT = re.compile(r"correct or incorrect|\bthe (?:correct|right)\b(?= \w+ is\b)|[*_]", re.I)
+
+
+@dataclass(frozen=True)
+class Calls:
+    """The functions, on one question.
+
+    A call's seed comes from its request and how often that was made before. So the order of calls
+    does not matter, and teams that ask a model the same thing get the same reply.
+    """
+
+    question: str
+    session: Session
+    max_tokens: int
+    temperature: float
+    _made: Counter[str] = field(default_factory=Counter)
+
+    async def answer(self, model: Chat, guidance: str = "") -> Reply:
+        return await self._ask(model, ANSWERING, guidance)
+
+    async def revise(self, model: Chat, answer: str, feedback: str = "") -> Reply:
+        review = f"Review: {feedback}\n" if feedback else ""
+        request = f"Draft: {answer}\n{review}Mend any error in the draft, and answer again."
+        return await self._ask(model, ANSWERING, request)
+
+    async def aggregate(self, model: Chat, answers: Sequence[str]) -> Reply:
+        request = f"{listed(answers)}Weigh the candidates, and give the best answer."
+        return await self._ask(model, ANSWERING, request)
+
+    async def rank(self, model: Chat, answers: Sequence[str], keep: int) -> list[int]:
+        """The places of up to `keep` candidates, best first."""
+        request = (
+            f"{listed(answers)}Do not answer. Give the numbers of the best {keep}, best first."
+        )
+        reply = await self._ask(model, Prompt(_PLANNING.instruction), request, greedy=True)
+        named = dict.fromkeys(int(n) - 1 for n in re.findall(r"(?<![\d.])\d{1,3}\b", reply.text))
+        return [place for place in named if 0 <= place < len(answers)][:keep]
+
+    async def evaluate(self, model: Chat, answer: str, guidance: str = "") -> Reply:
+        return await self._ask(model, _EVALUATING, f"{guidance}\n{_JUDGING.format(answer)}".strip())
+
+    async def plan(self, model: Chat, what: str, most: int, guidance: str = "") -> Reply:
+        request = f"{guidance}\n{_LISTING.format(most, what)}".strip()
+        return await self._ask(model, _PLANNING, request, greedy=True)
+
+    async def _ask(self, model: Chat, prompt: Prompt, request: str, greedy: bool = False) -> Reply:
+        messages = prompt.messages(f"{self.question}\n\n{request}".strip())
+        self._made[request] += 1
+        heat = 0.0 if greedy else self.temperature
+        call = (request, self._made[request])
+        return await self.session.ask(model, messages, call, self.max_tokens, heat)
+
+
+def listed(answers: Sequence[str]) -> str:
+    return "".join(f"Candidate {number}: {text}\n" for number, text in enumerate(answers, 1))
+
+
+def read_list(text: str) -> list[str]:
+    return _ITEM.findall(re.sub("</?answer>", "", text))
+
+
+def read_verdict(text: str) -> bool | None:
+    """The first in the text. "Correct or incorrect" and "the correct answer is" are none."""
+    found = _VERDICT.search(_NO_VERDICT.sub("", text))
+    return None if found is None else bool(found[1]) != bool(found[2])

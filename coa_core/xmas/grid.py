@@ -1,0 +1,133 @@
+"""X-MAS-Bench: model × function × domain. Everything but the tested model is fixed."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+
+import polars as pl
+
+from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
+from coa_core.evaluation.summary import LOST, accuracy, summarise
+from coa_core.types import Chat, Grade, Problem, Reply, Task, derive_seed
+from coa_core.xmas.functions import FUNCTIONS, Function, read_list, read_verdict
+from coa_core.xmas.solvers import Caller, replied
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    correct: bool
+
+
+Drafts = Mapping[str, list[Draft]]  # by task. The first is the one that is revised and judged.
+
+
+@dataclass(frozen=True)
+class Bench:
+    runner: EvalRunner
+    caller: Caller
+    helpers: Mapping[str, Chat]
+    max_roles: int
+
+    async def helper_answers(self, tasks: Sequence[Task]) -> pl.DataFrame:
+        """Three a task. With fewer helpers, they take turns."""
+        names = [
+            list(self.helpers)[n % len(self.helpers)] for n in range(max(3, len(self.helpers)))
+        ]
+        jobs = [
+            EvalJob(partial(self._helped, self.helpers[name], number), tasks)
+            for number, name in enumerate(names)
+        ]
+        tables = zip(names, await self.runner.run("helpers", jobs), strict=True)
+        return pl.concat(table.with_columns(model=pl.lit(name)) for name, table in tables)
+
+    async def run(
+        self, pool: Mapping[str, Chat], tasks: Sequence[Task], helped: pl.DataFrame
+    ) -> pl.DataFrame:
+        """A row for each model, function and task."""
+        drafts = self._shuffled(helped)
+        tasks = [task for task in tasks if task.id in drafts]
+
+        async def agrees(task: Task, response: str) -> Grade:
+            return Grade(read_verdict(response) == drafts[task.id][0].correct)
+
+        jobs = {
+            (name, function): EvalJob(
+                partial(self._attempt, model, function, drafts),
+                tasks,
+                agrees if function == "evaluation" else None,
+            )
+            for name, model in pool.items()
+            for function in FUNCTIONS
+        }
+        tables = await self.runner.run("grid", list(jobs.values()))
+        truths = pl.Series([drafts[task.id][0].correct for task in tasks], dtype=pl.Boolean)
+        return pl.concat(
+            table.with_columns(model=pl.lit(name), function=pl.lit(function), draft_right=truths)
+            for (name, function), table in zip(jobs, tables, strict=True)
+        )
+
+    async def _helped(self, helper: Chat, number: int, problem: Problem) -> Attempt:
+        return await self.caller.alone(helper, problem, "helper", number)
+
+    def _shuffled(self, helped: pl.DataFrame) -> Drafts:
+        drafts: dict[str, list[Draft]] = {}
+        for id_, text, outcome in helped["id", "response", "outcome"].rows():
+            if outcome not in LOST:
+                drafts.setdefault(id_, []).append(Draft(text, outcome == "right"))
+        return {
+            id_: random.Random(derive_seed(self.caller.seed, id_)).sample(made, len(made))
+            for id_, made in drafts.items()
+        }
+
+    async def _attempt(
+        self, model: Chat, function: Function, drafts: Drafts, problem: Problem
+    ) -> Attempt:
+        calls, texts = self.caller.calls(problem), [draft.text for draft in drafts[problem.id]]
+        match function:
+            case "qa":
+                reply = await calls.answer(model)
+            case "revise":
+                reply = await calls.revise(model, texts[0])
+            case "aggregation":
+                reply = await calls.aggregate(model, texts)
+            case "evaluation":
+                reply = await calls.evaluate(model, texts[0])
+            case "planning":
+                plan = await calls.plan(model, "experts to work on this in turn", self.max_roles)
+                reply = await self._follow(plan, problem)
+        return replied(reply, calls)
+
+    async def _follow(self, plan: Reply, problem: Problem) -> Reply:
+        """The helpers play the roles in turn, on a bill of their own. With no roles, no answer."""
+        calls, helpers = self.caller.calls(problem, "roles"), list(self.helpers.values())
+        reply = Reply("", 0, 0, plan.truncated)
+        for turn, role in enumerate(read_list(plan.text)[: self.max_roles]):
+            before = f"\nWork so far: {reply.text}" if turn else ""
+            reply = await calls.answer(helpers[turn % len(helpers)], f"Your role: {role}{before}")
+        return reply
+
+
+def cells(results: pl.DataFrame) -> pl.DataFrame:
+    keys = ("model", "function", "domain")
+    made = [
+        dict(zip(keys, key, strict=True))
+        | summarise(rows)
+        | _balanced(rows)
+        | {"cost": rows["cost"].mean()}
+        for key, rows in results.group_by(keys, maintain_order=True)
+    ]
+    numbers = dict.fromkeys(("balanced_accuracy", "balanced_low", "balanced_high"), pl.Float64)
+    return pl.DataFrame(made, schema_overrides=numbers)
+
+
+def _balanced(rows: pl.DataFrame) -> dict[str, float | None]:
+    """The mean of the accuracies on right and on wrong drafts, where the cell has both."""
+    sides = [accuracy(rows.filter(draft_right=truth)) for truth in (True, False)]
+    known = rows["function"][0] == "evaluation" and all(side["n"] for side in sides)
+    names = {"balanced_accuracy": "accuracy", "balanced_low": "ci_low", "balanced_high": "ci_high"}
+    return {
+        name: fmean(side[key] for side in sides) if known else None for name, key in names.items()
+    }

@@ -1,0 +1,69 @@
+"""A team with its roles and members, as a file that can be run on new questions."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import JsonValue, ValidationError, model_validator
+
+from coa_core.system.errors import UserError
+from coa_core.system.plugins import load_plugin
+from coa_core.system.settings import Settings
+from coa_core.xmas.functions import Function
+from coa_core.xmas.pool import Pool
+from coa_core.xmas.role_assignment import ALL
+from coa_core.xmas.team import Team
+from coa_core.xmas.teams import TEAMS
+
+_MAX_BYTES = 1_000_000
+
+
+def program_of(name: str, options: dict[str, JsonValue]) -> Callable[[Team], Awaitable[str]]:
+    """A built-in team by its name, or the user's by its import path."""
+    if name in TEAMS:
+        return partial(TEAMS[name].program, **options)
+    return load_plugin(name, "xmas_design.custom", options)
+
+
+class SavedTeam(Settings):
+    format: Literal[1] = 1
+    program: str
+    options: dict[str, JsonValue] = {}
+    roles: dict[str, dict[Function, str]]  # by domain; `all` serves any other
+    xmas: Pool
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if ALL not in self.roles:
+            raise ValueError(f"roles needs an entry `{ALL}`")
+        if strangers := self.names - self.xmas.members.keys():
+            raise ValueError(f"roles names {sorted(strangers)}, which the pool lacks")
+        needed = TEAMS[self.program].calls.keys() if self.program in TEAMS else set()
+        for domain, roles in self.roles.items():
+            if missing := needed - roles.keys():
+                raise ValueError(f"roles.{domain} has no model for {sorted(missing)}")
+        return self
+
+    @property
+    def names(self) -> set[str]:
+        return {name for roles in self.roles.values() for name in roles.values()}
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            if path.stat().st_size > _MAX_BYTES:
+                raise UserError(f"{path} is over {_MAX_BYTES:,} bytes, so it is no saved team.")
+            return cls.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        except ValidationError as error:
+            fault = error.errors()[0]
+            if fault["loc"] == ("format",):
+                raise UserError(f"{path} has a newer format. Upgrade the package.") from None
+            where = "".join(f"{key}: " for key in fault["loc"])
+            raise UserError(f"{path} is no saved team: {where}{fault['msg']}") from None

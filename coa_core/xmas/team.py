@@ -1,0 +1,81 @@
+"""What a team program works with: the five functions, each played by its assigned model."""
+
+from collections import Counter
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from coa_core.graders.keys import answer_key
+from coa_core.rollouts.voting import majority
+from coa_core.system.concurrency import gather
+from coa_core.types import Chat, Kind, Reply
+from coa_core.xmas.functions import Calls, Function, read_list, read_verdict
+
+T = TypeVar("T")
+
+
+class Verdict(NamedTuple):
+    accepted: bool
+    feedback: str
+
+
+class Team:
+    """On one question. No method fails on a malformed reply: it falls back, and counts that."""
+
+    def __init__(self, calls: Calls, kind: Kind, members: Mapping[Function, Chat]) -> None:
+        self._calls, self._kind, self._members = calls, kind, members
+        self.question = calls.question
+        self.fallbacks = Counter[Function]()
+        self.cut_off: set[str] = set()  # replies that ran out of tokens
+
+    async def answer(self, guidance: str = "") -> str:
+        """Falls back to "", which has no vote and is never merged."""
+        return self._or("", "qa", await self._calls.answer(self._members["qa"], guidance))
+
+    async def revise(self, draft: str, feedback: str = "") -> str:
+        """Falls back to the draft."""
+        reply = await self._calls.revise(self._members["revise"], draft, feedback)
+        return self._or(draft, "revise", reply)
+
+    async def aggregate(self, answers: Sequence[str]) -> str:
+        """Falls back to the majority's answer."""
+        reply = await self._calls.aggregate(self._members["aggregation"], [a for a in answers if a])
+        return self._or(self.vote(answers)[0], "aggregation", reply)
+
+    async def rank(self, answers: Sequence[str], keep: int) -> list[str]:
+        """The best `keep`. Falls back to the first ones."""
+        places = await self._calls.rank(self._members["aggregation"], answers, keep)
+        self.fallbacks["aggregation"] += len(places) < min(keep, len(answers))
+        return [answers[at] for at in dict.fromkeys([*places, *range(len(answers))])][:keep]
+
+    async def evaluate(self, answer: str, guidance: str = "") -> Verdict:
+        """Falls back to accepting."""
+        reply = await self._calls.evaluate(self._members["evaluation"], answer, guidance)
+        verdict = read_verdict(reply.text)
+        self.fallbacks["evaluation"] += verdict is None
+        return Verdict(verdict is not False, reply.text)
+
+    async def plan(self, what: str, count: int, guidance: str = "") -> list[str]:
+        """`count` items, with "" for those that the planner leaves out."""
+        reply = await self._calls.plan(self._members["planning"], what, count, guidance)
+        items = read_list(reply.text)[:count]
+        self.fallbacks["planning"] += not items
+        return items + [""] * (count - len(items))
+
+    def vote(self, answers: Sequence[str]) -> tuple[str, float]:
+        """The commonest answer, and the share of all answers that agree with it."""
+        keys = [answer_key(self._kind, answer) for answer in answers]
+        if not any(keys):
+            return "", 0.0
+        winner = majority(keys)
+        return answers[winner], keys.count(keys[winner]) / len(keys)
+
+    async def together(self, calls: Iterable[Awaitable[T]]) -> list[T]:
+        """Use this in place of asyncio.gather, so that local models batch the calls."""
+        return await gather(calls)
+
+    def _or(self, fallback: str, function: Function, reply: Reply) -> str:
+        usable = answer_key(self._kind, reply.text) is not None
+        if reply.truncated:
+            self.cut_off.add(reply.text if usable else "")
+        self.fallbacks[function] += not usable
+        return reply.text if usable else fallback

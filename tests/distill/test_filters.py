@@ -1,0 +1,55 @@
+import polars as pl
+import pytest
+
+from coa_core.distill.filters import FilterSettings, apply_filters
+
+GOOD = "plan:p code:1 observation:x reflection:ok suggested_answer:a double_check:4 answer:a"
+
+
+def judge(text, kind="text", outcome="right", copies=1, **settings):
+    blocks = [dict(zip(("tag", "text"), b.split(":"), strict=True)) for b in text.split()]
+    rows = [
+        {"id": str(n), "kind": kind, "outcome": outcome, "blocks": blocks} for n in range(copies)
+    ]
+    return apply_filters(pl.DataFrame(rows), FilterSettings(**settings), 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "row", "verdict"),
+    [
+        (GOOD, {}, (None, None)),
+        (
+            "plan:p code:1 observation:x think:t answer:a",
+            {"outcome": "wrong"},
+            ("complexity", "too few interactions"),
+        ),
+        (GOOD, {"outcome": "wrong"}, ("quality", "wrong answer")),
+        (GOOD, {"outcome": "ungraded"}, ("quality", "no graded answer")),
+        (
+            GOOD.replace("code:1", "code:1 observation:x code:1"),
+            {},
+            ("quality", "repeated tool input"),
+        ),
+        (GOOD.replace("code:1", "code:2 observation:x code:1"), {}, (None, None)),
+        (GOOD.replace("plan:", "think:"), {}, ("quality", "no plan first")),
+        (f"{GOOD} think:t", {}, ("quality", "no answer last")),
+        (GOOD.replace("plan:p", "plan:"), {}, ("quality", "empty block")),
+        (GOOD.replace(":4", ":fine"), {}, ("quality", "unreadable double check")),
+        (GOOD.replace("reflection:", "think:"), {"kind": "math"}, ("reflection", "no reflection")),
+    ],
+)
+def test_the_first_filter_that_objects_gives_the_reason(text, row, verdict):
+    assert judge(text, **row)["filter", "reason"].row(0) == verdict
+
+
+def test_question_answering_runs_without_a_reflection_are_thinned_out():
+    judged = judge(GOOD.replace("reflection:", "think:"), copies=400, keep_unreflective=0.25)
+    assert 70 < judged["filter"].null_count() < 130
+
+
+@pytest.mark.parametrize(
+    ("kind", "score", "weight"), [("text", 2, 3), ("text", 3, 1), ("math", 2, 1)]
+)
+def test_a_corrected_error_is_repeated(kind, score, weight):
+    text = GOOD.replace("code:1", f"double_check:{score} plan:again code:1")
+    assert judge(text, kind, correction_weight=3)["weight"].item() == weight

@@ -1,0 +1,150 @@
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from coa_core.commands import stage as command
+from coa_core.evaluation.attempts import EvalRunner
+from coa_core.params import read_params
+from coa_core.runtime.provenance import resume_key
+from coa_core.system.errors import UserError
+from coa_core.training.learner.learner import Learner
+from tests.tiny_pipeline import outputs, run_here
+from tests.workspace import edit, metrics, processes_in, start, wait_until
+
+pytestmark = pytest.mark.slow
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["coa_core.training.rl", "coa_core.runtime.graded"])
+
+
+@pytest.fixture
+def copy(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "copy")
+
+
+def kill(folder, stage, after):
+    process = FORKS.Process(target=run_here, args=(folder, stage, after))
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    shutil.rmtree(folder / "artifacts" / stage)  # as DVC does before it runs a stage
+
+
+def counting(monkeypatch, owner, name):
+    calls, original = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(1) or original(*a, **k))
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("stage", "after"), [("sft", 3), ("sft", 4), ("rl", 1), ("rl", 2), ("comas", 1)]
+)  # an epoch of sft is 3 steps
+def test_o7_training_after_kill_9_equals_an_unbroken_run(trained, copy, monkeypatch, stage, after):
+    kill(copy, stage, after)
+    updates = counting(monkeypatch, Learner, "update")
+    run_here(copy, stage)
+    assert 0 < len(updates) < metrics(trained, stage)["updates"]
+    assert outputs(copy, stage) == outputs(trained, stage)
+
+
+@pytest.mark.parametrize(
+    ("stage", "rows"), [("generate", 6), ("evaluate", 15), ("xmas_bench", 16), ("xmas_design", 9)]
+)
+def test_rows_after_kill_9_equal_an_unbroken_run(trained, copy, monkeypatch, stage, rows):
+    kill(copy, stage, 2)
+    attempts = counting(monkeypatch, EvalRunner, "_attempt")
+    run_here(copy, stage)
+    assert 0 < len(attempts) <= rows - 3
+    assert outputs(copy, stage) == outputs(trained, stage)
+
+
+@pytest.mark.parametrize(
+    ("stage", "pattern"), [("sft", "step-*/*.pt"), ("generate", "teacher*.parquet")]
+)
+def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(
+    trained, copy, monkeypatch, caplog, stage, pattern
+):
+    kill(copy, stage, 2)
+    newest = max(copy.glob(f".coa/resume/{stage}/*/{pattern}"))
+    content = bytearray(newest.read_bytes())
+    content[len(content) // 2] ^= 1
+    newest.write_bytes(content)
+    work = counting(
+        monkeypatch, *((Learner, "update") if stage == "sft" else (EvalRunner, "_attempt"))
+    )
+    run_here(copy, stage)
+    assert "is damaged" in caplog.text
+    assert len(work) == {"sft": 5, "generate": 4}[stage]
+    assert outputs(copy, stage) == outputs(trained, stage)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_is_a_clear_error_and_loses_nothing_earlier(trained, copy, caplog):
+    kill(copy, "sft", 2)
+    (saved,) = copy.glob(".coa/resume/sft/*")
+    (saved / "step-00000003").mkdir()
+    (saved / "step-00000003" / "learner0-shard0.pt.partial").symlink_to("/dev/full")
+    with pytest.raises(UserError, match=r"disk .* is full"), command._explaining_a_full_disk():
+        run_here(copy, "sft")
+    caplog.clear()
+    run_here(copy, "sft")
+    assert "resumes after step 2" in caplog.text
+    assert outputs(copy, "sft") == outputs(trained, "sft")
+
+
+def test_changed_params_inputs_code_or_model_never_resume_old_state(copy, tiny, monkeypatch):
+    code, model = copy / "package", shutil.copytree(tiny(), copy / "model")
+    code.mkdir()
+    monkeypatch.setattr("coa_core.runtime.provenance._PACKAGE", code)
+    edit(copy, {"student": "model"})
+    changes = [
+        lambda: edit(copy, {"sft.learner.learning_rate": 0.5}),
+        lambda: pl.DataFrame({"a": [1]}).write_parquet("artifacts/filter/kept.parquet"),
+        lambda: (code / "loss.py").write_text("1"),
+        lambda: os.utime(model / "model.safetensors", (1, 1)),
+    ]
+    with chdir(copy):
+        keys = [resume_key("sft", read_params()["sft"])]
+        edit(copy, {"rl.steps": 9, "run.traces": 0})
+        assert resume_key("sft", read_params()["sft"]) == keys[0]
+        for change in changes:
+            change()
+            keys.append(resume_key("sft", read_params()["sft"]))
+    assert len(set(keys)) == 5
+
+
+def test_checkpoints_stay_until_dvc_has_recorded_the_stage(tmp_path):
+    with chdir(tmp_path):
+        (saved := Path(".coa/resume/sft")).mkdir(parents=True)
+        (saved / "finished").touch()
+        Path("dvc.lock").touch()
+        for recorded_at, kept in [(1, True), (2**32, False)]:
+            os.utime("dvc.lock", (recorded_at, recorded_at))
+            command._drop_recorded_checkpoints()
+            assert saved.exists() == kept
+
+
+def test_no_stage_outlives_its_dvc(copy):
+    edit(copy, {"sft.epochs": 10**4})
+    with start(copy, "dvc", "repro", "--single-item", "sft", env={"SHELL": "/bin/sh"}) as dvc:
+        try:
+            wait_until(lambda: list(copy.glob(".coa/resume/sft/*/*/curve.json")))
+        finally:
+            dvc.kill()
+    wait_until(lambda: not processes_in(copy))
+    assert not (copy / "artifacts" / "sft" / "models.json").exists()
+
+
+def test_memory_stays_flat_with_ten_times_the_rows(copy):
+    def peak_mb(rows):
+        arguments = [sys.executable, "-m", "tests.stages.many_rows", str(copy), str(rows)]
+        return int(subprocess.run(arguments, check=True, stdout=subprocess.PIPE).stdout)
+
+    assert peak_mb(20_000) < peak_mb(2_000) + 100  # the larger table is 400 MB

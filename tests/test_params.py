@@ -1,0 +1,119 @@
+import shutil
+
+import pytest
+
+from coa_core.commands import init
+from coa_core.commands.check import check, refuse_changed_rank
+from coa_core.params import read_params
+from coa_core.stages import STAGES
+from coa_core.system.errors import UserError
+from tests.graph import ROOT
+from tests.params_page import params_page
+from tests.workspace import edit
+
+PRESETS = [
+    *("quickstart", "smoke", "study", "gpu", "xmas"),
+    *("paper-mhqa", "paper-web", "paper-code", "paper-comas", "paper-xmas"),
+]
+
+
+@pytest.fixture
+def params(tmp_path):
+    return tmp_path / shutil.copy(ROOT / "params.yaml", tmp_path)
+
+
+def test_the_checkouts_params_serve_every_stage(params):
+    assert tuple(read_params(params)) == (*STAGES, "run")
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("sead", 1, "sead: unknown key; did you mean seed?"),
+        ("rl.group_sise", 4, "rl.group_sise: unknown key; did you mean group_size?"),
+        ("sft.learner.lora", 4, "sft.learner.lora: unknown key; did you mean lora_rank?"),
+        ("rl.top_p", 0.9, "rl.top_p: unknown key; remove it, or use one of"),  # case O4
+        ("rl.group_size", 1, "rl: a group of one has nothing to compare with"),
+        ("rl.steps", 0, "rl.steps: it should be greater than 0, not 0"),
+        ("rl.reward", "em", "rl.reward: use one of correct, f1, judge, correct_format"),
+        ("rl.reward", "judge", "rl.reward is judge, and there is none"),
+        ("tools.custom", {"plan": {"path": "a:b"}}, "'plan' cannot be a tag"),
+        ("tools.custom", {"t": {"path": "a.py"}}, "tools.custom.t.path: write an import path"),
+        ("teacher.prompts", {"writer": {}}, "prompts has 'writer'; choose from planner"),
+        ("teacher.prompts", {"reader": {"form": "{txt}"}}, "prompts.reader: its form has {txt}"),
+        ("teacher.prompts", {"reader": {"examples": [{"text": "a"}]}}, "example 1 has no `goal`"),
+        ("comas.agents", [{"modle": "rl"}], "comas.agents.0.modle: unknown key"),
+        ("comas.reward", "no_scoring", "set discussion.evaluations above 1"),
+        ("xmas.prices", {"small": {"input": 1, "output": 1}}, "prices lacks ['agent', 'large']"),
+        ("xmas_design.teams", ["swarm"], "teams has 'swarm'; choose from proto, debate"),
+        ("xmas_design.roles", {"all": {"qa": "huge"}}, "xmas_design.roles names ['huge']"),
+        ("rl.learner.learning_rate", -1, "rl.learner: learning_rate must be above 0"),
+        ("comas.backend", "tgi", "comas.backend: it should be 'torch' or 'vllm'"),
+        ("xmas_design", {}, "xmas_design.questions: this key is missing"),
+        ("xmas.helpers", ["tiny"], "xmas: helpers names ['tiny']"),
+        (
+            "judge",
+            {"url": "http://127.0.0.1:1", "modle": "m"},
+            "judge.modle: unknown key; did you mean model?",
+        ),
+        (
+            "data.files",
+            {"a": {"path": "x", "use": "train", "limt": 1}},
+            "data.files.a.limt: unknown key; did you mean limit?",
+        ),
+        ("data.files", {"a": {"path": "x", "use": "test"}}, "no source has `use: train`"),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_fix_once(params, key, value, message):
+    edit(params.parent, {key: value})
+    with pytest.raises(UserError) as error:
+        read_params(params)
+    assert str(error.value).count(message) == 1
+
+
+def test_an_adapter_cannot_go_on_at_another_rank_but_can_be_merged(params):
+    edit(params.parent, {"rl.learner.lora_rank": None, "comas.learner.lora_rank": 8})
+    refuse_changed_rank(read_params(params))
+    edit(params.parent, {"rl.enabled": False})
+    with pytest.raises(UserError, match=r"comas\.learner\.lora_rank: sft hands on .* rank 16"):
+        refuse_changed_rank(read_params(params))
+
+
+def test_only_a_corpus_can_be_a_folder(params, monkeypatch):
+    monkeypatch.chdir(params.parent)
+    (params.parent / "texts").mkdir()
+    (params.parent / "tasks.jsonl").touch()
+    tasks, mine = {"path": "tasks.jsonl", "use": "train"}, {"path": "texts", "use": "corpus"}
+    edit(params.parent, {"data.files": {"tasks": tasks, "mine": mine}})
+    check()
+    edit(params.parent, {"data.files.mine.use": "train"})
+    with pytest.raises(UserError, match=r"data\.files\.mine\.path: texts is a folder"):
+        check()
+
+
+@pytest.mark.parametrize("text", ["seed: [sk-secret\nrl: 1", "a: sk-secret\na: sk-secret"])
+def test_broken_yaml_names_the_line_and_quotes_nothing(params, text):
+    params.write_text(text)
+    with pytest.raises(UserError, match="line 2") as error:
+        read_params(params)
+    assert "sk-secret" not in str(error.value)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_is_valid_and_keeps_the_comments(preset, tmp_path, monkeypatch):
+    monkeypatch.setattr(init, "_init_dvc", lambda folder: None)
+    init.init(tmp_path, preset)
+    monkeypatch.chdir(tmp_path)
+    params = read_params(tmp_path / "params.yaml")
+    assert params["rl"].sandbox.require_isolation == preset.startswith(("gpu", "paper"))
+    assert "# drives the whole run" in (tmp_path / "params.yaml").read_text()
+    assert "coa_core/" not in (tmp_path / "dvc.yaml").read_text()
+
+
+def test_no_preset_goes_untested():
+    assert {path.stem for path in (ROOT / "coa_core" / "presets").iterdir()} == set(PRESETS)
+
+
+def test_the_page_of_params_is_current_and_describes_every_key():
+    assert (ROOT / "docs" / "params.md").read_text() == params_page()
+    assert "|  |\n" not in params_page()

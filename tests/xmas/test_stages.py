@@ -1,0 +1,240 @@
+"""The two X-MAS stages, with scripted models of known skills behind chat endpoints."""
+
+import json
+import random
+import re
+import shutil
+from contextlib import chdir
+
+import polars as pl
+import pytest
+
+from coa_core.api import open_assistant
+from coa_core.commands import init
+from coa_core.models.engine.backend import TorchBackend
+from coa_core.models.remote.model_list import read_model_list
+from coa_core.system.errors import UserError
+from tests.servers import Response, serve
+from tests.tiny import save_model
+from tests.tiny_pipeline import run_here
+from tests.workspace import edit, metrics
+
+pytestmark = pytest.mark.slow
+TEAMS = ["proto", "debate", "agentverse", "dylan"]
+
+
+def play(model, text, seed):
+    """Task n's answer is `gold n`. Each model does one thing well, and is poor at the rest."""
+    domain, number = re.match(r"(\w+) (\d+)", text).groups()
+    gold, luck = f"<answer>gold {number}</answer>", random.Random(seed).random()
+    wrong = f"<answer>guess {seed}</answer>"
+    if "numbered list" in text:
+        return "1. oracle" if model == "planner" else "No."
+    if "Proposed:" in text:
+        return "Correct." if model == "critic" and gold in text else "Incorrect."
+    if "Weigh the candidates" in text:
+        return gold if model == "merger" and gold in text else wrong
+    if "Draft:" in text:
+        return gold if model == "editor" else wrong
+    if "Your role: oracle" in text:
+        return gold
+    return (
+        gold if luck < (0.7 if model == domain else 0.3 if model == "merger" else 0.02) else wrong
+    )
+
+
+def answer(request):
+    body = request.json
+    text = play(body["model"], body["messages"][-1]["content"], body["seed"])
+    cut = body["model"] == "mute"
+    choice = {
+        "message": {"content": "" if cut else text},
+        "finish_reason": "length" if cut else "stop",
+    }
+    return Response({"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 1}})
+
+
+@pytest.fixture(scope="module")
+def server():
+    with serve(answer) as started:
+        yield started
+
+
+def workspace(folder, pool, changes=(), size=24):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(init, "_init_dvc", lambda folder: None)
+        init.init(folder, "xmas")
+    rows = [
+        {"question": f"{domain} {n}", "answer": f"gold {n}", "domain": domain}
+        for domain in ("law", "art")
+        for n in range(size)
+    ]
+    pl.DataFrame(rows).write_csv(folder / "tasks.csv")
+    sizes = {"data.splits.test": size, "data.splits.dev": size, "xmas_design.max_votes": 16}
+    files = {"data.files": {"mine": {"path": "tasks.csv", "use": "train"}}}
+    edit(folder, sizes | files | {"xmas.pool": pool, "xmas.helpers": []} | dict(changes))
+    for stage in ("prepare", "generate", "filter", "sft", "rl", "comas", "comas_audit", "evaluate"):
+        run_here(folder, stage)
+    return folder
+
+
+def endpoints(server, *names):
+    return {name: {"url": server.url, "model": name} for name in names}
+
+
+@pytest.fixture(scope="module")
+def planted(server, tmp_path_factory):
+    pool = endpoints(server, "law", "art", "merger", "critic", "editor", "planner", "mute")
+    custom = {"mine": {"path": "plugins.teams:second_opinion"}}
+    folder = workspace(tmp_path_factory.mktemp("planted"), pool, {"xmas_design.custom": custom})
+    for stage in ("xmas_bench", "xmas_design", "report"):
+        run_here(folder, stage)
+    return folder
+
+
+@pytest.fixture
+def copy(planted, tmp_path):
+    return shutil.copytree(planted, tmp_path / "copy")
+
+
+def test_the_planted_assignment_is_recovered_and_the_mixed_team_wins(planted):
+    design = metrics(planted, "xmas_design")
+    skills = {
+        "planning": "planner",
+        "evaluation": "critic",
+        "revise": "editor",
+        "aggregation": "merger",
+    }
+    for domain in ("law", "art"):
+        assert design["proto"]["roles"][domain] == skills | {"qa": domain}
+    assert list(design) == [*TEAMS, "mine", "single"]
+    assert all(row["ci_low"] <= row["accuracy"] <= row["ci_high"] for row in design.values())
+    assert design["proto"]["wins"] and design["proto"]["saved"]
+    assert list(design["proto"]["by_pool_size"]) == ["1", "2", "4", "7"]
+    assert "The mixed proto team beat all three" in (planted / "reports/index.html").read_text()
+
+
+def test_always_wrong_is_no_better_than_chance_in_balanced_accuracy(planted):
+    grid = pl.read_parquet(planted / "artifacts/xmas_bench/grid.parquet").filter(
+        function="evaluation"
+    )
+    assert grid.filter(model="law")["accuracy"].mean() > 0.6
+    assert set(grid.filter(model="law")["balanced_accuracy"].drop_nulls()) == {0.5}
+    assert set(grid.filter(model="critic")["balanced_accuracy"].drop_nulls()) == {1.0}
+
+
+def test_e7_truncation_is_reported_and_stays_in_the_denominator(planted):
+    cells = pl.read_parquet(planted / "artifacts/xmas_bench/grid.parquet").filter(model="mute")
+    assert set(cells["n", "truncated", "accuracy"].rows()) == {(12, 12, 0)}
+
+
+def test_e9_every_team_stands_beside_a_vote_that_spends_as_much(planted):
+    design = metrics(planted, "xmas_design")
+    one = design.pop("single")["tokens_per_task"]
+    for row in design.values():
+        assert 0 <= row["voting"]["tokens_per_task"] - row["tokens_per_task"] < one
+        assert row["cost_matched"]
+
+
+def test_e9_a_vote_that_is_capped_below_the_teams_cost_is_marked(copy):
+    edit(copy, {"xmas_design.max_votes": 2, "xmas_design.teams": ["debate"]})
+    for stage in ("xmas_design", "report"):
+        run_here(copy, stage)
+    assert not metrics(copy, "xmas_design")["debate"]["cost_matched"]
+    assert "raise max_votes" in (copy / "reports/index.html").read_text()
+
+
+async def test_the_saved_team_answers_new_questions(planted):
+    with chdir(planted):
+        async with open_assistant("team") as team:
+            found = await team.ask("law 77", domain="law")
+    assert found.text == "gold 77" and "[aggregation: merger]" in found.transcript
+
+
+def test_with_identical_models_no_winner_is_declared(server, tmp_path):
+    pool = {name: {"url": server.url, "model": "merger", "revision": name} for name in "abc"}
+    folder = workspace(tmp_path, pool, size=12)
+    run_here(folder, "xmas_bench")
+    run_here(folder, "xmas_design")
+    design = metrics(folder, "xmas_design")
+    assert {design[name]["over_one_model"]["verdict"] for name in TEAMS} == {"no clear difference"}
+    assert (
+        json.loads((folder / "artifacts/xmas_design/team.json").read_text())["program"] == "single"
+    )
+
+
+def test_a_ceiling_trades_skill_for_price_and_written_roles_stand(copy):
+    names = list(metrics(copy, "xmas_bench"))
+    prices = {name: {"input": 0, "output": 1e8 if name == "law" else 1e6} for name in names}
+    settings = {"questions": 2, "teams": ["debate"], "roles": {"art": {"aggregation": "critic"}}}
+    edit(copy, {"xmas.prices": prices, "xmas_design": settings | {"max_cost": 10}})
+    run_here(copy, "xmas_bench")
+    run_here(copy, "xmas_design")
+    debate = metrics(copy, "xmas_design")["debate"]
+    assert debate["roles"]["law"] == {"qa": "merger", "aggregation": "merger"}
+    assert debate["roles"]["art"] == {"qa": "art", "aggregation": "critic"}
+    assert debate["cost_per_task"] == 7
+    edit(copy, {"xmas_design.max_cost": 6})
+    with pytest.raises(UserError, match="may cost 7"):
+        run_here(copy, "xmas_design")
+
+
+def test_adding_a_model_from_the_authors_list_runs_only_it_and_stores_no_key(copy, server):
+    replica = {"model_name": "new", "model_url": server.url, "api_key": "sk-secret"}
+    listed = {"model_dict": {"new": {"model_list": [replica], "max_workers_per_model": 2}}}
+    (copy / "plugins/model_lists/models.json").write_text(json.dumps(listed))
+    edit(copy, {"xmas.model_list": "plugins/model_lists/models.json"})
+    before = len(server.requests)
+    run_here(copy, "xmas_bench")
+    sent = {(r.json["model"], r.headers["Authorization"]) for r in server.requests[before:]}
+    assert sent == {("new", "Bearer sk-secret")}
+    holders = [f.name for f in copy.rglob("*") if f.is_file() and b"sk-secret" in f.read_bytes()]
+    assert holders == ["models.json"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"model_dict": {"a": {"model_list": [{"api_key": "sk-secret"}]}}}',
+        '{"model_dict": {"a": {"model_list": [{"model_name": "m", "model_url": "sk-secret"}]}}}',
+        '{"api_key": "sk-secret",}',
+    ],
+)
+def test_a_faulty_model_list_is_named_and_never_quoted(tmp_path, text):
+    (path := tmp_path / "list.json").write_text(text)
+    with pytest.raises(UserError, match=r"list\.json") as error:
+        read_model_list(path)
+    assert "sk-secret" not in str(error.value)
+
+
+def test_e8_local_results_follow_the_weights_and_one_model_is_loaded_at_a_time(
+    tmp_path, monkeypatch
+):
+    pool = {name: save_model(tmp_path / name, seed=seed) for seed, name in enumerate("ab")}
+    changes = {"xmas.resident": 1, "xmas.max_tokens": 4, "xmas.helpers": ["a"]}
+    folder, asked, loaded = workspace(tmp_path / "w", pool, changes, size=2), set(), []
+    start, sample, close = TorchBackend.__init__, TorchBackend.sample, TorchBackend.close
+
+    def started(self, base, *rest):
+        assert not loaded
+        loaded.append(base)
+        start(self, base, *rest)
+
+    monkeypatch.setattr(TorchBackend, "__init__", started)
+    monkeypatch.setattr(TorchBackend, "sample", lambda *args: asked.add(*loaded) or sample(*args))
+    monkeypatch.setattr(TorchBackend, "close", lambda self: loaded.clear() or close(self))
+
+    def bench():
+        asked.clear()
+        shutil.rmtree(folder / ".coa" / "resume", ignore_errors=True)
+        run_here(folder, "xmas_bench")
+        answers = pl.read_parquet(folder / "artifacts/xmas_bench/answers.parquet")
+        return answers.filter(model="b")["response"].to_list(), set(asked)
+
+    first, ran = bench()
+    assert ran == set(pool.values())
+    save_model(tmp_path / "b", seed=7)
+    second, ran = bench()
+    assert second != first and ran == {pool["b"]}
+    save_model(tmp_path / "b", seed=1)
+    assert bench() == (first, set())

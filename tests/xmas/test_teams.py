@@ -1,0 +1,120 @@
+import pytest
+
+from coa_core.graders.keys import answer_key
+from coa_core.rollouts.usage import Session
+from coa_core.xmas.functions import FUNCTIONS, Calls, read_verdict
+from coa_core.xmas.team import Team
+from coa_core.xmas.teams import TEAMS, agentverse, debate, dialogue, dylan, proto
+from plugins.teams import second_opinion
+from tests.tiny import ScriptedChat
+
+
+def team_of(**replies):
+    roles = {function: ScriptedChat(*replies.get(function, [""])) for function in FUNCTIONS}
+    return Team(Calls("Q", Session(0), 10, 0.5), "text", roles), roles
+
+
+def made(roles):
+    return {function: len(chat.requests) for function, chat in roles.items() if chat.requests}
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("Correct, nothing is wrong.", True),
+        ("It is not correct.", False),
+        ("Incorrect. The correct one is 5.", False),
+        ("That isn't correct.", False),
+        ("It is **not** quite right.", False),
+        ("No, the correct answer is 56.", False),
+        ("The right answer is 5, so it is wrong.", False),
+        ("That is the correct answer.", True),
+        ("It is not wrong.", True),
+        ("Is that correct or incorrect?", None),
+    ],
+)
+def test_verdicts(text, verdict):
+    assert read_verdict(text) is verdict
+
+
+@pytest.mark.parametrize(
+    ("kind", "same", "other"),
+    [
+        (
+            "math",
+            ["1,000", "So we get \\boxed{1000.0}.", "After 3 days there are 1000 left"],
+            "100",
+        ),
+        ("math", ["\\frac{1}{2}", "The answer is $\\frac{1}{2}$."], "\\frac{3}{2}"),
+        ("choice", ["B", "<answer>(B)</answer>", "The answer is B."], "C"),
+        ("text", ["The Hague", "Answer: hague."], "Paris"),
+        ("code", ["```py\nx = 1\n```", "Here:\n```python\nx=1\n```"], "x = 2"),
+    ],
+)
+def test_answers_that_say_the_same_vote_together(kind, same, other):
+    assert len({answer_key(kind, text) for text in same}) == 1
+    assert answer_key(kind, other) != answer_key(kind, same[0])
+
+
+async def test_proto_solves_each_approach_refines_one_and_merges_all():
+    team, roles = team_of(
+        planning=["1. guess\n2. count"],
+        qa=["x", "y", "z"],
+        evaluation=["incorrect", "incorrect", "correct"],
+        revise=["x2", "x3"],
+        aggregation=["final"],
+    )
+    assert await proto(team, approaches=3, cycles=5) == "final"
+    assert roles["qa"].requests == ["Q\n\nApproach: guess", "Q\n\nApproach: count", "Q"]
+    assert "1: x3\nCandidate 2: y\nCandidate 3: z" in roles["aggregation"].requests[0]
+    assert team.fallbacks.total() == 0
+
+
+async def test_debaters_read_each_other_and_their_second_answers_are_merged():
+    team, roles = team_of(qa=list("uvwxyz"), aggregation=["final"])
+    assert await debate(team) == "final"
+    assert "1: v\nCandidate 2: w\nCandidate 3: u" in roles["qa"].requests[4]
+    assert "1: x\nCandidate 2: y\nCandidate 3: z" in roles["aggregation"].requests[0]
+
+
+async def test_agentverse_restarts_on_the_evaluators_advice():
+    verdicts = ["correct", "Incorrect: use metres", "correct", "correct"]
+    team, roles = team_of(planning=["1. Pilot\n2. Auditor"], qa=["x", "y"], evaluation=verdicts)
+    assert await agentverse(team) == "y"
+    assert "Your role: Auditor" in roles["evaluation"].requests[0]
+    assert "use metres" in roles["planning"].requests[1] and "use metres" in roles["qa"].requests[1]
+
+
+async def test_dylan_stops_early_on_agreement_and_else_ranks_two_for_the_last_round():
+    team, roles = team_of(qa=["x", "y", "x", "x"])
+    assert (await dylan(team), made(roles)) == ("x", {"qa": 4})
+    team, roles = team_of(qa=[*"bcdefghi", "z"], aggregation=["4, 2"])
+    assert (await dylan(team), made(roles)) == ("z", {"qa": 10, "aggregation": 1})
+    assert "1: i\nCandidate 2: g\nThe first" in roles["qa"].requests[8]
+
+
+async def test_a_dialogue_has_three_turns_at_the_most():
+    team, _ = team_of(qa=["1"], evaluation=["wrong"], revise=["2", "3", "4"])
+    assert await dialogue(team) == "3"
+
+
+@pytest.mark.parametrize("name", TEAMS)
+async def test_a_team_makes_no_more_calls_than_it_declares(name):
+    numbers = iter(range(99))
+    fresh = [lambda _: f"n{next(numbers)}"]
+    team, roles = team_of(qa=fresh, revise=fresh, aggregation=fresh, evaluation=["wrong"])
+    await TEAMS[name].program(team)
+    assert made(roles) == TEAMS[name].calls
+
+
+@pytest.mark.parametrize("name", ["proto", "debate", "agentverse", "consistency", "dialogue"])
+@pytest.mark.parametrize("verdict", ["wrong", "hmm"])
+async def test_malformed_roles_are_counted_and_never_lose_the_answer(name, verdict):
+    team, _ = team_of(qa=["<answer>x</answer>"], evaluation=[verdict], aggregation=["<answer>"])
+    assert await TEAMS[name].program(team) == "<answer>x</answer>"
+    assert team.fallbacks.total() > 0 and team.fallbacks["qa"] == 0
+
+
+async def test_the_example_team_merges_only_answers_that_differ():
+    for answers, expected in ((["x", "X."], "x"), (["x", "y"], "merged")):
+        assert await second_opinion(team_of(qa=answers, aggregation=["merged"])[0]) == expected
