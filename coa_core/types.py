@@ -106,6 +106,8 @@ class Sampling:
     temperature: float = 1.0  # 0 is greedy
     stop: tuple[str, ...] = ()
     seed: int = 0
+    choices: tuple[str, ...] = ()  # for a `Chat`: its reply is one of these, or "" if unreadable
+    allowed: tuple[int, ...] = ()  # for a `Sampler`: the only tokens that it may draw
 
     def cut(self, text: str) -> str:
         """The text up to its first stop string."""
@@ -156,6 +158,7 @@ class Reply:
     tool_calls: int = 0  # of an agent that replies for a team
     calls: int = 1
     cost: float = 0.0  # of a pool member: its tokens, or their price
+    reasoning: str = ""  # the trace of a model that thinks before it answers
 
 
 class Chat(Protocol):
