@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, Literal
 
 from jinja2 import TemplateError
+from transformers import GenerationConfig
 
 from coa_core.system.errors import UserError
 from coa_core.types import Message
@@ -12,7 +15,16 @@ from coa_core.types import Message
 # Put after the first character of a marker in a message, it hides the marker from the template
 # and from the search for control tokens. U+FDD0 is a noncharacter, reserved for such uses.
 _VEIL = "\ufdd0"
+_EXCHANGE = (("user", "?"), ("assistant", _VEIL))
 _OPEN_THINK = re.compile(r"<think>\s*\Z")
+# Templates that print the date always get this one, so a seed gives the same tokens on any day.
+# transformers passes no function to a template, so a macro takes the place of its own.
+_DATE_CODES = ("%-d", "%-m", *(f"%{letter}" for letter in "aAbBcdDeFHIjmMpSTwxXyYzZ"))
+_FIXED_DATE = (
+    "{% macro strftime_now(format) %}{{ format"
+    + "".join(f".replace({code!r}, '{datetime(2026, 1, 1):{code}}')" for code in _DATE_CODES)
+    + " }}{% endmacro +%}"
+)
 
 
 class Renderer:
@@ -25,21 +37,28 @@ class Renderer:
                 "or add a chat_template.jinja to its folder."
             )
         self._tokenizer = tokenizer
+        self._template = _FIXED_DATE + tokenizer.get_chat_template()
         added = tokenizer.added_tokens_decoder
         self._controls = {token.content: id_ for id_, token in added.items() if token.special}
         longest_first = "|".join(map(re.escape, sorted(self._controls, key=len, reverse=True)))
         self._control = re.compile(f"({longest_first})")
-        self._marker = re.compile(f"{longest_first}|</?think>")
+        # SmolLM3's template takes the "/think" of a closing tag for its switch to reasoning.
+        self._marker = re.compile(f"{longest_first}|<think>|/think>")
         self._has_system = self._keeps_system()
-        self.end: int = self._end_of_turn()
-        self.ends = frozenset({self.end, tokenizer.eos_token_id} - {None})
+        self._header = self._reply_header()
+        listed = _listed_ends(tokenizer.name_or_path)
+        self.end: int = self._end_of_turn(listed)
+        self.ends = frozenset({self.end, tokenizer.eos_token_id, *listed} - {None})
 
     def prompt(self, messages: Sequence[Message]) -> list[int]:
-        """Up to where the assistant starts to write. A `<think>` left open is taken away."""
+        """Up to the first word of the reply, so with any header that the template gives a reply.
+
+        A `<think>` left open is taken away.
+        """
         turns = [(m["role"], self._marker.sub(_veil, m["content"])) for m in messages]
         if turns[0][0] == "system" and not self._has_system:
             turns[:2] = [("user", f"{turns[0][1]}\n\n{turns[1][1]}")]
-        text = _OPEN_THINK.sub("", self._render(turns, add_generation_prompt=True))
+        text = self._opened(turns) + self._header
         if not any(self._control.search(message["content"]) for message in messages):
             return self._tokenizer.encode(text.replace(_VEIL, ""), add_special_tokens=False)
         tokens: list[int] = []
@@ -72,7 +91,11 @@ class Renderer:
             tokenize=False,
             add_generation_prompt=add_generation_prompt,
             enable_thinking=False,
+            chat_template=self._template,
         )
+
+    def _opened(self, turns: Sequence[tuple[str, str]]) -> str:
+        return _OPEN_THINK.sub("", self._render(turns, add_generation_prompt=True))
 
     def _keeps_system(self) -> bool:
         try:
@@ -80,10 +103,32 @@ class Renderer:
         except TemplateError:
             return False
 
-    def _end_of_turn(self) -> int:
-        after = self._render([("user", "?"), ("assistant", _VEIL)]).rpartition(_VEIL)[2]
-        control = self._control.match(after.lstrip())
-        return self._controls[control[0]] if control else self._tokenizer.eos_token_id
+    def _reply_header(self) -> str:
+        """What the template puts between its generation prompt and a reply, such as a channel."""
+        opened = self._opened(_EXCHANGE[:1])
+        before = _OPEN_THINK.sub("", self._render(_EXCHANGE).rpartition(_VEIL)[0])
+        # A final space belongs to the reply's first token.
+        return before[len(opened) :].rstrip(" ") if before.startswith(opened) else ""
+
+    def _end_of_turn(self, listed: set[int]) -> int:
+        """Some templates have no closing token, and their models write the next role's marker."""
+        if (closing := self._after_reply(_EXCHANGE)) is not None:
+            return closing
+        following = self._after_reply([*_EXCHANGE, _EXCHANGE[0]])
+        return following if following in listed else self._tokenizer.eos_token_id
+
+    def _after_reply(self, turns: Sequence[tuple[str, str]]) -> int | None:
+        control = self._control.match(self._render(turns).rpartition(_VEIL)[2].lstrip())
+        return self._controls.get(control[0]) if control else None
+
+
+def _listed_ends(source: str) -> set[int]:
+    """The tokens that `model.generate` stops at. It reads config.json if the other is absent."""
+    for name in ("generation_config.json", "config.json") if source else ():
+        with suppress(OSError):
+            ends = GenerationConfig.from_pretrained(source, config_file_name=name).eos_token_id
+            return set(ends if isinstance(ends, list) else [ends]) - {None}
+    return set()
 
 
 def _veil(marker: re.Match[str]) -> str:

@@ -1,6 +1,10 @@
+import json
+
 import pytest
 
 from coa_core.models.rendering import Renderer
+from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.tags import Block
 from coa_core.system.errors import UserError
 from tests.tiny import CHATML, renderer, tokenizer
 
@@ -58,3 +62,34 @@ def test_the_turn_ends_with_the_templates_token_even_if_eos_is_another():
     words.eos_token = "<|im_start|>"
     assert Renderer(words).end == END
     assert Renderer(words).ends == {START, END}
+
+
+@pytest.mark.parametrize("file", ["generation_config.json", "config.json"])
+def test_every_end_token_of_the_models_config_ends_a_turn(tmp_path, file):
+    words = tokenizer(CHATML.replace("<|im_end|>\n", ""))  # the next role's marker ends a turn
+    words.name_or_path = str(tmp_path)
+    (tmp_path / file).write_text(json.dumps({"eos_token_id": [END, START, 7]}))
+    codec = Renderer(words)
+    assert [codec.finish([9, last], ()) for last in (END, START, 7, 8)] == [*["end"] * 3, None]
+    assert codec.end == START
+
+
+@pytest.mark.parametrize("header", ["<|im_start|>final\n", "<think>\n\n</think>\n\n", "\n"])
+def test_sft_tokens_are_the_templates_own_rendering_with_its_reply_header(header):
+    marked = "{{ '" + header + "' if m.role == 'assistant' }}{{ m.content }}"
+    words = tokenizer(CHATML.replace("{{ m.content }}", marked))
+    reply = {"role": "assistant", "content": "<answer>1</answer>"}
+    episode = Episode.replay(Renderer(words), TALK, [Block("answer", "1")])
+    assert episode.tokens == words.apply_chat_template([*TALK, reply])["input_ids"][:-1]
+    assert episode.pieces(Renderer(words)) == [(reply["content"], True)]
+
+
+def test_no_prompt_depends_on_the_day():
+    dated = "{{ strftime_now('%d %B %Y, %H:%M') }}" + CHATML
+    assert shown(dated).startswith("01 January 2026, 00:00<|im_start|>")
+
+
+def test_a_closing_think_tag_in_the_instructions_is_no_switch_of_the_template():
+    switching = CHATML.replace("m.content", "m.content.replace('/think', '')")
+    told = [{"role": "system", "content": "Use <think></think>."}, TALK[1]]
+    assert told[0]["content"] in shown(switching, told)
