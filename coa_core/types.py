@@ -108,10 +108,29 @@ class Sampling:
     seed: int = 0
     choices: tuple[str, ...] = ()  # for a `Chat`: its reply is one of these, or "" if unreadable
     allowed: tuple[int, ...] = ()  # for a `Sampler`: the only tokens that it may draw
+    wants_answer: bool = False  # for an agent as a `Chat`: solve the task with tools, do not chat
+
+    def stop_index(self, text: str) -> int | None:
+        """Where the first stop string begins. White space that opens the text is never one."""
+        start = len(text) - len(text.lstrip())
+        found = (text.find(stop, start if stop.isspace() else 0) for stop in self.stop)
+        return min((index for index in found if index >= 0), default=None)
 
     def cut(self, text: str) -> str:
-        """The text up to its first stop string."""
-        return text[: min((text.index(stop) for stop in self.stop if stop in text), default=None)]
+        """The text up to its first stop string. The result holds no stop string."""
+        kept = text[: self.stop_index(text)]
+        return kept.lstrip() if any(stop in kept for stop in self.stop) else kept
+
+    @property
+    def cache_key(self) -> dict[str, object]:
+        """Optional fields count only when they are set, so adding one orphans no cached reply."""
+        optional = {"choices": self.choices, "allowed": self.allowed}
+        return {
+            "max_tokens": self.max_tokens,
+            "temperature": self.temperature,
+            "stop": self.stop,
+            "seed": self.seed,
+        } | {name: value for name, value in optional.items() if value}
 
 
 @dataclass(frozen=True)

@@ -4,72 +4,95 @@ import asyncio
 import hashlib
 import json
 import logging
-import uuid
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
-from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter
+
+from coa_core.system.concurrency import Gate
+from coa_core.system.processes import rank
+from coa_core.system.store import Store
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 
-class Cache(Generic[_T]):
-    """One JSON file an entry, written atomically, so processes may share the folder.
+def digest(key: object) -> bytes:
+    """Of any JSON."""
+    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).digest()
 
-    At most `concurrency` misses are computed at once; hits never wait for them.
+
+class Cache(Generic[_T]):
+    """At most `concurrency` misses are computed at once, and hits never wait for them.
+
+    Version 0.2.0 kept a JSON file for each entry. Those still count, unless `trusts` refuses them.
     """
 
-    def __init__(self, folder: Path, kind: type[_T], concurrency: int = 1) -> None:
-        self._folder = folder
+    def __init__(
+        self,
+        folder: Path,
+        kind: type[_T],
+        concurrency: int | None = None,
+        trusts: Callable[[_T], bool] = lambda _: True,
+    ) -> None:
+        self._folder, self._concurrency, self._trusts = folder, concurrency, trusts
+        # Ranks may run on several machines, which cannot share an SQLite file.
+        self._store = Store(folder / f"cache{rank() or ''}.sqlite")
+        self._has_files = any(folder.glob("[0-9a-f][0-9a-f]"))
         self._codec = TypeAdapter(kind)
-        self._concurrency = concurrency
+        self._under_way: dict[bytes, Gate] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._warned = False
 
-    async def get(self, key: object, compute: Callable[[], Awaitable[_T]]) -> _T:
-        """The value stored for `key`, which is any JSON, or else that of `compute`.
+    async def get(
+        self, key: object, compute: Callable[[], Awaitable[_T]], aliases: Sequence[object] = ()
+    ) -> _T:
+        """The value stored for `key` or one of its `aliases`, or else that of `compute`.
 
         Nothing is stored if `compute` raises. Calls with equal keys take turns, so they all get
         the one value that a rerun will find.
         """
-        path = self.place(key)
-        self._join_running_loop()
-        async with self._turns.setdefault(path.name, asyncio.Lock()):
-            if (value := self.find(path)) is None:
-                async with self._slots:
-                    value = await compute()
-                self.store(path, value)
+        name = digest(key)
+        while name in self._under_way:
+            await self._under_way[name].wait()
+        if (value := self._find(name)) is not None:
             return value
+        self._under_way[name] = Gate()
+        try:
+            found = (self._find(digest(alias)) for alias in aliases)
+            if (value := next((each for each in found if each is not None), None)) is None:
+                async with self._slots():
+                    value = await compute()
+            self._keep(name, value)
+        finally:
+            self._under_way.pop(name).open()
+        return value
 
-    def place(self, key: object) -> Path:
-        digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-        return self._folder / digest[:2] / f"{digest}.json"
-
-    def find(self, path: Path) -> _T | None:
-        with suppress(OSError, ValueError):  # absent or damaged
-            return self._codec.validate_json(path.read_bytes(), strict=True)
+    def _find(self, name: bytes) -> _T | None:
+        with suppress(OSError, ValueError):  # `_keep` reports a store that cannot be used
+            if stored := self._store.get(name):
+                return self._codec.validate_json(stored, strict=True)
+        if self._has_files:
+            with suppress(OSError, ValueError):  # absent or damaged
+                path = self._folder / name.hex()[:2] / f"{name.hex()}.json"
+                value = self._codec.validate_json(path.read_bytes(), strict=True)
+                return value if self._trusts(value) else None
         return None
 
-    def _join_running_loop(self) -> None:
-        """Locks belong to one event loop, and a cache outlives many."""
-        if (loop := asyncio.get_running_loop()) is not self._loop:
-            self._loop = loop
-            self._slots = asyncio.Semaphore(self._concurrency)
-            self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-
-    def store(self, path: Path, value: _T) -> None:
-        draft = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
+    def _keep(self, name: bytes, value: _T) -> None:
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(self._codec.dump_json(value))
-            draft.replace(path)
+            self._store.put([(name, self._codec.dump_json(value))])
         except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
             if not self._warned:
                 self._warned = True
                 _log.warning("Results are not being cached in %s: %s", self._folder, error)
+
+    def _slots(self) -> AbstractAsyncContextManager[None]:
+        """A semaphore belongs to one event loop, and a cache outlives many."""
+        if self._concurrency is None:
+            return nullcontext()
+        if (loop := asyncio.get_running_loop()) is not self._loop:
+            self._loop, self._semaphore = loop, asyncio.Semaphore(self._concurrency)
+        return self._semaphore

@@ -64,7 +64,7 @@ class Agent:
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         """The agent as a member of a team. Asked for an answer, it works with its tools; asked
         for a plan or a verdict, it replies as a chat model."""
-        if "<answer>" not in messages[0]["content"] and len(messages) > 1:
+        if not settings.wants_answer:
             episode = Episode.start(self.policy.tokens, messages)
             sample = await episode.generate(self.policy, settings)
             text = settings.cut(self.policy.tokens.decode(sample.tokens))

@@ -1,22 +1,50 @@
 """Progress with time remaining, on standard error."""
 
 import sys
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
 from coa_core.system.processes import rank
 
+_Base = tqdm[Any] if TYPE_CHECKING else tqdm
 
-def progress(label: str, total: int, done: int = 0) -> "tqdm[Any]":
+
+class Bar(_Base):  # type: ignore[misc, valid-type]
+    """Episodes in a batch all end late, so the bar also shows the work of those under way."""
+
+    calls = tokens = 0
+
+    @property
+    def format_dict(self) -> dict[str, Any]:
+        shown = super().format_dict
+        if self.calls or self.tokens:
+            work = f"{self.calls:,} calls, {self.tokens:,} tokens"
+            shown["postfix"] = ", ".join(filter(None, [shown["postfix"], work]))
+        return shown
+
+
+_open: list[Bar] = []
+
+
+@contextmanager
+def progress(label: str, total: int, done: int = 0) -> Iterator[Bar]:
     # Batched work ends in bursts, so the estimate uses the mean rate. A log gets fewer lines.
     pause = 0.5 if sys.stderr.isatty() else 15
-    return tqdm(
-        desc=label,
-        total=total,
-        initial=done,
-        smoothing=0,
-        mininterval=pause,
-        miniters=1,
-        disable=rank() > 0,
-    )
+    options = {"smoothing": 0, "mininterval": pause, "miniters": 0, "disable": rank() > 0}
+    with Bar(desc=label, total=total, initial=done, **options) as bar:
+        _open.append(bar)
+        try:
+            yield bar
+        finally:
+            _open[:] = [other for other in _open if other is not bar]
+
+
+def count_work(calls: int = 0, tokens: int = 0) -> None:
+    """Models report finished calls, and tokens read or written, to the innermost bar."""
+    if _open:
+        _open[-1].calls += calls
+        _open[-1].tokens += tokens
+        _open[-1].update(0)

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from coa_core.rollouts.prompting import ANSWERING, Prompt
 from coa_core.rollouts.usage import Session
-from coa_core.types import Chat, Reply
+from coa_core.types import Chat, Reply, Sampling, derive_seed
 
 Function = Literal["qa", "revise", "aggregation", "planning", "evaluation"]
 FUNCTIONS: tuple[Function, ...] = get_args(Function)
@@ -48,16 +48,16 @@ class Calls:
     _made: Counter[str] = field(default_factory=Counter)
 
     async def answer(self, model: Chat, guidance: str = "") -> Reply:
-        return await self._ask(model, ANSWERING, guidance)
+        return await self._solve(model, guidance)
 
     async def revise(self, model: Chat, answer: str, feedback: str = "") -> Reply:
         review = f"Review: {feedback}\n" if feedback else ""
         request = f"Draft: {answer}\n{review}Mend any error in the draft, and answer again."
-        return await self._ask(model, ANSWERING, request)
+        return await self._solve(model, request)
 
     async def aggregate(self, model: Chat, answers: Sequence[str]) -> Reply:
         request = f"{listed(answers)}Weigh the candidates, and give the best answer."
-        return await self._ask(model, ANSWERING, request)
+        return await self._solve(model, request)
 
     async def rank(self, model: Chat, answers: Sequence[str], keep: int) -> list[int]:
         """The places of up to `keep` candidates, best first."""
@@ -75,12 +75,25 @@ class Calls:
         request = f"{guidance}\n{_LISTING.format(most, what)}".strip()
         return await self._ask(model, _PLANNING, request, greedy=True)
 
-    async def _ask(self, model: Chat, prompt: Prompt, request: str, greedy: bool = False) -> Reply:
+    async def _solve(self, model: Chat, request: str) -> Reply:
+        """A call that wants an answer to the question, for which an agent uses its tools."""
+        return await self._ask(model, ANSWERING, request, wants_answer=True)
+
+    async def _ask(
+        self,
+        model: Chat,
+        prompt: Prompt,
+        request: str,
+        greedy: bool = False,
+        wants_answer: bool = False,
+    ) -> Reply:
         messages = prompt.messages(f"{self.question}\n\n{request}".strip())
         self._made[request] += 1
         heat = 0.0 if greedy else self.temperature
-        call = (request, self._made[request])
-        return await self.session.ask(model, messages, call, self.max_tokens, heat)
+        seed = derive_seed(self.session.seed, (request, self._made[request]))
+        settings = Sampling(self.max_tokens, heat, seed=seed, wants_answer=wants_answer)
+        self.session.usage.add(reply := await model.reply(messages, settings))
+        return reply
 
 
 def listed(answers: Sequence[str]) -> str:

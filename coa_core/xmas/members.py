@@ -3,10 +3,11 @@
 import importlib.util
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from coa_core import __version__
 from coa_core.models.identity import identity_of
+from coa_core.models.remote.endpoint import Price
 from coa_core.models.remote.model_list import Replicas
 from coa_core.models.residency import ResidentModels
 from coa_core.net.cache import Cache
@@ -15,12 +16,13 @@ from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named
 from coa_core.runtime.resources import Runtime
-from coa_core.system.concurrency import Gate
 from coa_core.system.sealed import digest_of
 from coa_core.types import Chat, Message, Reply, Sampling
-from coa_core.xmas.pool import PoolParams, Price
+from coa_core.xmas.pool import PoolParams
 
 _TOKENS = Price(input=1e6, output=1e6)
+# Raise this when a change to the code makes local models reply differently to the same request.
+_SAMPLER_VERSION = "0.2.0"
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class LocalMember:
         """All that a reply depends on, beside its request."""
         params, tools = self.params, self.runtime.tools
         facts = [
-            __version__,
+            _SAMPLER_VERSION,
             identity_of(self.source),
             asdict(params.hardware),
             params.sampler.context_tokens,
@@ -65,20 +67,10 @@ class CachedChat:
     def __init__(self, model: Chat, identity: object, folder: Path) -> None:
         self._model, self._identity = model, identity
         self._cache = Cache(folder / "replies", Reply)
-        self._under_way: dict[Path, Gate] = {}
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        place = self._cache.place([self._identity, messages, asdict(settings)])
-        while place in self._under_way:
-            await self._under_way[place].wait()
-        if reply := self._cache.find(place):
-            return reply
-        self._under_way[place] = Gate()
-        try:
-            self._cache.store(place, reply := await self._model.reply(messages, settings))
-        finally:
-            self._under_way.pop(place).open()
-        return reply
+        key = [self._identity, messages, settings.cache_key]
+        return await self._cache.get(key, partial(self._model.reply, messages, settings))
 
 
 @dataclass(frozen=True)
@@ -88,8 +80,7 @@ class Priced:
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         reply = await self.model.reply(messages, settings)
-        cost = reply.prompt_tokens * self.price.input + reply.generated_tokens * self.price.output
-        return replace(reply, cost=cost / 1e6)
+        return replace(reply, cost=self.price.of(reply.prompt_tokens, reply.generated_tokens))
 
 
 async def open_members(

@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import json
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from coa_core.models.remote.chat import Endpoint, RemoteChat
 from coa_core.models.remote.completion import Completion
 from coa_core.net import http
 from coa_core.system.errors import Outage, UserError
+from coa_core.system.store import Store
 from coa_core.types import Reply, Sampling
 from tests.servers import Response, serve
 
@@ -55,7 +57,7 @@ async def test_request_to_a_reasoning_model(chat):
             max_tokens_field="max_completion_tokens",
             extra_body={"temperature": None, "seed": None, "reasoning_effort": "low"},
         )
-        assert await model.reply(ASK, SAMPLING) == Reply("4", 11, 5, False)
+        assert await model.reply(ASK, SAMPLING) == Reply("4", 11, 5, False, reasoning="END?")
     fields = {"max_completion_tokens": 120, "reasoning_effort": "low"}
     assert [sent.json for sent in server.requests] == [{"model": "m", "messages": ASK, **fields}]
 
@@ -84,7 +86,8 @@ def test_traces_are_stripped(response, answer):
 @pytest.mark.parametrize("cut", [says("<think>so the "), says(None, reasoning_content="so the ")])
 async def test_a_stop_inside_the_trace_is_asked_again_and_both_are_counted(chat, cut, caplog):
     with serve(cut, says("<think>so the END</think>4END5")) as server:
-        assert await chat(server).reply(ASK, SAMPLING) == Reply("4", 22, 10, False)
+        reply = await chat(server).reply(ASK, SAMPLING)
+    assert reply == Reply("4", 22, 10, False, reasoning="so the END")
     assert "stop" not in server.requests[1].json
     assert "thinking_tokens" in caplog.text
 
@@ -113,15 +116,60 @@ async def test_the_cache_is_keyed_by_all_that_shapes_a_reply(chat, monkeypatch, 
         for change in ({"model": "n"}, {"url": f"{server.url}/v2"}, {"thinking_tokens": 1}):
             await chat(server, **change).reply(ASK, SAMPLING)
         await chat(server).reply(ASK * 2, SAMPLING)
-    assert ["hush" in path.read_text() for path in tmp_path.rglob("*.json")] == [False] * 9
+    kept = list(Store(tmp_path / "replies/cache.sqlite").values())
+    assert [b"hush" in entry for entry in kept] == [False] * 9
+    assert not list(tmp_path.rglob("*.json"))
 
 
-@pytest.mark.parametrize("damage", [b"", b'{"text": "4', b"\xff", b"[]", b'{"text": 4}'])
-async def test_a_damaged_entry_is_a_miss(chat, tmp_path, damage):
-    with serve(says("old"), says("new"), says("newer")) as server:
-        await chat(server).reply(ASK, SAMPLING)
-        next(tmp_path.rglob("*.json")).write_bytes(damage)
+def keep_as_0_2_0(folder, server, stop, content):
+    """The key is written out here, since it must never change."""
+    settings = {"max_tokens": 20, "temperature": 0.5, "stop": [stop], "seed": 7}
+    key = [
+        f"{server.url}/v1/chat/completions",
+        {"model": "m", "messages": ASK} | settings,
+        settings,
+    ]
+    name = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+    (path := folder / "replies" / name[:2] / f"{name}.json").parent.mkdir(parents=True)
+    path.write_bytes(content)
+
+
+def stored(text):
+    counts = {"prompt_tokens": 3, "generated_tokens": 1, "cached_tokens": 0, "tool_calls": 0}
+    return json.dumps({"text": text, "truncated": False, "calls": 1, "cost": 0.0} | counts).encode()
+
+
+@pytest.mark.parametrize("stop", ["END", "\n"])
+@pytest.mark.parametrize("named", [{}, {"name": "mine"}])
+async def test_replies_that_0_2_0_cached_are_found(chat, tmp_path, stop, named):
+    with serve(None) as server:
+        keep_as_0_2_0(tmp_path, server, stop, stored("old"))
+        settings = replace(SAMPLING, stop=(stop,), wants_answer=True)
+        assert await chat(server, **named).reply(ASK, settings) == Reply("old", 3, 1, False)
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"text": "4', b"\xff", b"[]", stored("")])
+async def test_a_damaged_or_empty_entry_of_0_2_0_is_a_miss(chat, tmp_path, damage):
+    with serve(says("new"), says("newer")) as server:
+        keep_as_0_2_0(tmp_path, server, "END", damage)
         assert [(await chat(server).reply(ASK, SAMPLING)).text for _ in "12"] == ["new", "new"]
+
+
+async def test_a_damaged_store_is_named_and_loses_no_reply(chat, tmp_path, caplog):
+    (tmp_path / "replies").mkdir()
+    (tmp_path / "replies/cache.sqlite").write_text("not a database" * 100)
+    with serve(says("4")) as server:
+        assert (await chat(server).reply(ASK, SAMPLING)).text == "4"
+    assert "cache.sqlite cannot be used" in caplog.text and "delete it" in caplog.text
+
+
+async def test_a_named_endpoint_keeps_its_replies_when_it_moves(chat):
+    with serve(says("first")) as old, serve(says("second")) as new:
+        await chat(old).reply(ASK, SAMPLING)
+        await chat(old, name="mine").reply(ASK, SAMPLING)
+        assert (await chat(new, name="mine").reply(ASK, SAMPLING)).text == "first"
+        assert (await chat(new, name="other").reply(ASK, SAMPLING)).text == "second"
+    assert len(old.requests) == len(new.requests) == 1
 
 
 async def test_an_unwritable_cache_loses_no_reply(chat, tmp_path, caplog):
@@ -162,6 +210,10 @@ def test_concurrency_is_limited_and_equal_calls_are_paid_once_in_every_loop(chat
         Response({"error": "flagged by moderation"}, 403),
         Response({"error": "content policy"}, 400),
         says("par", "content_filter"),
+        says(None),
+        says(None, refusal="I cannot help with that."),
+        Response("<html><title>Blocked</title>You lack permission.</html>", 403),
+        Response(status=403),
     ],
 )
 async def test_failures_are_outages_and_never_cached(chat, failure):
@@ -176,6 +228,7 @@ async def test_failures_are_outages_and_never_cached(chat, failure):
     [
         (401, "Incorrect API key provided: hush***789", "MODEL_KEY"),
         (400, "API key not valid.", "MODEL_KEY"),
+        (403, "This key has no access to m.", "MODEL_KEY"),
         (404, f"The model `m` does not exist for {KEY}.", "Check `model`"),
         (400, "Invalid model: m", "Check `model`"),
         (400, "Unsupported parameter: 'max_tokens' is not supported", "max_tokens_field"),
@@ -187,6 +240,116 @@ async def test_refusals_that_the_user_must_fix(chat, status, said, advice):
     with serve(refusal) as server, pytest.raises(UserError, match=advice) as caught:
         await chat(server, retries=0).reply(ASK, SAMPLING)
     assert "hush" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("status", [403, 404, 302])
+async def test_one_refusal_among_good_replies_loses_one_request(chat, status):
+    with serve(says("4"), Response({"error": "no permission"}, status)) as server:
+        await (model := chat(server)).reply(ASK, SAMPLING)
+        with pytest.raises(Outage, match=str(status)):
+            await model.reply(ASK * 2, SAMPLING)
+
+
+async def test_a_reply_that_was_only_a_trace_is_an_outage(chat):
+    with (
+        serve(says(None, reasoning="so")) as server,
+        pytest.raises(Outage, match="without content"),
+    ):
+        await chat(server, retries=0).reply(ASK, SAMPLING)
+
+
+async def test_a_filtered_prompt_is_not_paid_for_six_times(chat):
+    with serve(says("par", "content_filter")) as server, pytest.raises(Outage, match="filter"):
+        await chat(server).reply(ASK, SAMPLING)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(("given", "seconds"), [({}, 3580.8), ({"timeout_s": 9}, 9)])
+async def test_the_time_limit_grows_with_the_reply_unless_it_is_set(
+    chat, monkeypatch, given, seconds
+):
+    async def request(*args, timeout_s, **options):
+        return json.dumps(says(str(timeout_s)).body).encode()
+
+    monkeypatch.setattr(http, "request", request)
+    with serve(None) as server:
+        reply = await chat(server, thinking_tokens=16384, **given).reply(ASK, SAMPLING)
+    assert float(reply.text) == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(
+    ("content", "text", "truncated"),
+    [("\nquery\nmore", "query", False), (" \n\nquery", "query", True), ("\n", "", True)],
+)
+async def test_white_space_is_never_sent_as_a_stop_and_never_ends_an_unbegun_reply(
+    chat, content, text, truncated
+):
+    with serve(says(content, "length")) as server:
+        reply = await chat(server).reply(ASK, replace(SAMPLING, stop=("\n", "END")))
+    assert (reply.text, reply.truncated) == (text, truncated)
+    assert server.requests[0].json["stop"] == ["END"]
+
+
+@pytest.mark.parametrize(
+    ("response", "trace"),
+    [
+        (says("<think>\na\nb\n</think>4"), "a\nb"),
+        (says("opened by the template</think>4"), "opened by the template"),
+        (says("4", reasoning_content="a"), "a"),
+        (says("<think>never closed", "length"), "never closed"),
+        (says("4"), ""),
+    ],
+)
+async def test_a_trace_is_handed_on_and_cached(chat, response, trace):
+    with serve(response, None) as server:
+        replies = [await chat(server, thinking_tokens=9).reply(ASK, SAMPLING) for _ in "12"]
+    assert [reply.reasoning for reply in replies] == [trace, trace]
+
+
+VERDICT = Sampling(1, stop=("\n", "}"), choices=("yes", "no", "4"))
+NO_SCHEMA = Response({"error": "response_format json_schema is unavailable"}, 400)
+
+
+@pytest.mark.parametrize(
+    ("content", "choice"),
+    [
+        ('{"verdict": "no"}', "no"),
+        ('<think>yes?</think>\n{\n"verdict": "no"\n}', "no"),
+        ('```json\n{"verdict": 4}\n```', "4"),
+        ("\nyes\n", "yes"),
+        ("I would say yes", ""),
+        ('Not {"verdict": "yes"}', ""),
+        ('{"verdict": "maybe"}', ""),
+        ('{"verdict": "ye', ""),
+        ('["yes"]', ""),
+    ],
+)
+async def test_a_verdict_is_one_of_its_choices_or_empty(chat, content, choice):
+    with serve(says(content)) as server:
+        assert (await chat(server).reply(ASK, VERDICT)).text == choice
+    sent = server.requests[0].json
+    schema = sent["response_format"]["json_schema"]
+    assert schema["strict"] and schema["schema"]["properties"]["verdict"]["enum"] == [
+        "yes",
+        "no",
+        "4",
+    ]
+    assert sent["max_tokens"] > 30 and "stop" not in sent
+
+
+async def test_a_server_without_schemas_gets_tool_calls_from_then_on(chat):
+    called = says(None, tool_calls=[{"function": {"arguments": '{"verdict": "no"}'}}])
+    with serve(NO_SCHEMA, called) as server:
+        model = chat(server)
+        assert (await model.reply(ASK, VERDICT)).text == "no"
+        assert (await model.reply(ASK, replace(VERDICT, choices=("a", "b")))).text == ""
+    assert ["tool_choice" in sent.json for sent in server.requests] == [False, True, True]
+
+
+async def test_a_server_with_neither_schemas_nor_tools_is_a_clear_error(chat):
+    no_tools = Response({"error": "m does not support tools"}, 400)
+    with serve(NO_SCHEMA, no_tools) as server, pytest.raises(UserError, match="neither"):
+        await chat(server).reply(ASK, VERDICT)
 
 
 async def test_a_prompt_too_long_is_truncated_but_one_that_just_fits_is_answered(chat):

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from coa_core.net import http
 from coa_core.system.errors import Outage, UserError
+from coa_core.system.store import Store
 from coa_core.tools.web.search import WebSearch
 from coa_core.tools.web.settings import WebSettings
 from tests.servers import Response, serve
@@ -67,7 +68,8 @@ def test_a_rerun_repeats_from_the_cache_which_holds_no_key(search, tmp_path):
     with serve(SERPER, Response({"organic": []})) as server:
         assert asyncio.run(search(server)("Ada")) == asyncio.run(search(server)("Ada"))
         assert asyncio.run(search(server, results=1)("Ada")) == "No results."
-    assert [KEY in path.read_text() for path in tmp_path.rglob("*.json")] == [False, False]
+    kept = Store(tmp_path / "web_search/cache.sqlite").values()
+    assert [KEY.encode() in entry for entry in kept] == [False, False]
 
 
 async def test_unusable_queries_are_observations(search):

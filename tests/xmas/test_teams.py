@@ -1,12 +1,14 @@
 import pytest
 
 from coa_core.graders.keys import answer_key
+from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.toolbox import Toolbox
 from coa_core.rollouts.usage import Session
 from coa_core.xmas.functions import FUNCTIONS, Calls, read_verdict
 from coa_core.xmas.team import Team
 from coa_core.xmas.teams import TEAMS, agentverse, debate, dialogue, dylan, proto
 from plugins.teams import second_opinion
-from tests.tiny import ScriptedChat
+from tests.tiny import FakeTool, ScriptedChat, ScriptedPolicy
 
 
 def team_of(**replies):
@@ -118,3 +120,13 @@ async def test_malformed_roles_are_counted_and_never_lose_the_answer(name, verdi
 async def test_the_example_team_merges_only_answers_that_differ():
     for answers, expected in ((["x", "X."], "x"), (["x", "y"], "merged")):
         assert await second_opinion(team_of(qa=answers, aggregation=["merged"])[0]) == expected
+
+
+async def test_an_agent_uses_its_tools_only_for_the_calls_that_want_an_answer():
+    tool = FakeTool("code", "1")
+    policy = ScriptedPolicy("<code>1</code>", "<answer>1</answer>", "<code>2</code>")
+    agent = Agent(policy, Toolbox([tool]), AgentSettings(), distilled=True)
+    calls = Calls("q", Session(0), 50, 0.0)
+    assert (await calls.answer(agent)).tool_calls == 1
+    verdict = await calls.evaluate(agent, "<answer>1</answer>")
+    assert (verdict.text, verdict.tool_calls) == ("<code>2</code>", 0)

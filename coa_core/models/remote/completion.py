@@ -12,9 +12,15 @@ _TAG = re.compile(r"<(/?)think(?:ing)?>")
 _CHARS_PER_TOKEN = 4
 
 
+class Filtered(ValueError):
+    """The provider withheld the reply, and would do so again."""
+
+
 @dataclass(frozen=True)
 class Completion:
     answer: str
+    reasoning: str
+    has_content: bool  # false for `content: null`
     out_of_tokens: bool
     thought: bool
     prompt_tokens: int
@@ -40,28 +46,36 @@ class Completion:
             cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ValueError("something other than a chat completion") from None
-        if finish in ("error", "abort", "content_filter", "insufficient_system_resource"):
+        if finish == "content_filter" or (message.get("refusal") and not content):
+            raise Filtered("a reply that its content filter withheld")
+        if finish in ("error", "abort", "insufficient_system_resource"):
             raise ValueError(f"a reply that ended with {finish}")
 
         out_of_tokens = finish in ("length", "model_length")
-        answer = _without_trace(content)
+        answer, inline = _split_trace(content)
         thought = bool(trace or hidden) or answer != content
         if thought:
             answer = answer.lstrip()
         elif reasons and out_of_tokens:
-            answer = ""  # the chat template opened the trace, and the model never closed it
+            answer, inline = "", content  # the template opened the trace, and it never closed
         estimated = not (isinstance(prompt, int) and isinstance(generated, int))
         if estimated:
             prompt = _estimate("".join(message["content"] for message in messages))
             generated = _estimate(trace + content)
-        answer = answer.encode(errors="replace").decode()  # half a surrogate pair is valid JSON
+        # Half a surrogate pair is valid JSON, but cannot be stored.
+        answer, trace = (t.encode(errors="replace").decode() for t in (answer, trace or inline))
         cached = min(cached, prompt) if isinstance(cached, int) else 0
-        return cls(answer, out_of_tokens, thought, prompt, generated, estimated, cached)
+        has_content = bool(content) or message.get("content") is not None
+        counts = (prompt, generated, estimated, cached)
+        return cls(answer, trace.strip(), has_content, out_of_tokens, thought, *counts)
 
 
 def _texts(message: dict[str, Any]) -> tuple[str, str]:
-    """The content, and the trace if the server keeps it apart."""
+    """The content, or a tool call's arguments; and the trace if the server keeps it apart."""
     content = message.get("content") or ""
+    if calls := message.get("tool_calls"):
+        arguments = calls[0]["function"]["arguments"]
+        content = arguments if isinstance(arguments, str) else json.dumps(arguments)
     trace = message.get("reasoning_content") or message.get("reasoning") or ""
     if not isinstance(content, str):
         trace = trace or "".join(str(part.get("thinking", "")) for part in content)
@@ -69,21 +83,24 @@ def _texts(message: dict[str, Any]) -> tuple[str, str]:
     return content, str(trace)
 
 
-def _without_trace(content: str) -> str:
+def _split_trace(content: str) -> tuple[str, str]:
+    """The text outside the thinking tags, and the text inside them."""
     kept: list[str] = []
+    traces: list[str] = []
     start, opened = 0, None
     for count, tag in enumerate(_TAG.finditer(content)):
         if not tag[1]:
             opened = tag.start() if opened is None else opened
-        elif opened is not None:
-            kept.append(content[start:opened])
+        elif opened is not None or count == 0:  # the chat template may have opened the first
+            kept.append(content[start : opened or 0])
+            traces.append(content[opened or 0 : tag.start()])
             start, opened = tag.end(), None
-        elif count == 0:  # the chat template opened it
-            start = tag.end()
     # An unclosed tag in mid-line is only being talked about.
     if opened is not None and content[start:opened].rpartition("\n")[2].strip():
         opened = None
-    return "".join(kept) + content[start:opened]
+    if opened is not None:
+        traces.append(content[opened:])
+    return "".join(kept) + content[start:opened], _TAG.sub("", "\n".join(traces))
 
 
 def _estimate(text: str) -> int:

@@ -10,12 +10,14 @@ from pydantic import (
     BaseModel,
     Field,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
 )
 
-from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.models.remote.chat import RemoteChat
+from coa_core.models.remote.endpoint import Endpoint
 from coa_core.system.errors import UserError
 from coa_core.types import Message, Reply, Sampling
 
@@ -31,8 +33,9 @@ class _Replica(BaseModel):
 class _Entry(BaseModel):
     model_list: list[_Replica] = Field(min_length=1)
     max_workers_per_model: PositiveInt = 16
-    revision: str = ""  # these two are ours
+    revision: str = ""  # this key and those below are not in the authors' format
     thinking_tokens: NonNegativeInt = 0
+    timeout_s: PositiveFloat | None = None
 
 
 class _File(BaseModel):
@@ -81,6 +84,7 @@ def _listed(path: Path, alias: str, replica: _Replica, entry: _Entry) -> Listed:
             concurrency=entry.max_workers_per_model,
             revision=entry.revision,
             thinking_tokens=entry.thinking_tokens,
+            timeout_s=entry.timeout_s,
         )
         return Listed(endpoint, key)
     except UserError:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from coa_core.net.cache import Cache
+from coa_core.system.concurrency import gather
 from coa_core.tools.web.extract import extract
 from coa_core.tools.web.fetch import Unreadable, fetch
 from coa_core.tools.web.settings import WebSettings
@@ -41,7 +42,7 @@ class CrawlPage:
             return "No URL was given. Write one, or several separated by |."
         if len(urls) > self._settings.max_urls:
             return f"Too many URLs. Give at most {self._settings.max_urls} at a time."
-        pages = await asyncio.gather(*map(self._page, urls))
+        pages = await gather(map(self._page, urls))
         shown = []
         # Summaries are awaited in the caller's own task and in the order given, so that a
         # sampler's batches do not depend on which download finished first.
