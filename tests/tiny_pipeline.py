@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from coa_core.commands.init import init
 from coa_core.data.tables import write_table
-from coa_core.evaluation.journal import Journal
+from coa_core.models.host import Host
 from coa_core.params import read_params, stage_module
 from coa_core.runtime import paths
 from coa_core.runtime.provenance import resume_key
@@ -76,9 +76,9 @@ def run_here(folder, stage, killed_after=None):
         computed.append(1)
 
     if killed_after is not None:  # so this is a process of its own
-        step, part = Run.step, Journal.part
+        step, part = Run.step, Host.forget
         Run.step = lambda *args: count() or step(*args)
-        Journal.part = lambda *args: count() or part(*args)
+        Host.forget = lambda *args: count() or part(*args)
     with chdir(folder):
         params = read_params()
         run = Run(stage, params["run"], paths.RESUME / stage / resume_key(stage, params[stage]))

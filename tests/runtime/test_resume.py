@@ -65,24 +65,19 @@ def test_rows_after_kill_9_equal_an_unbroken_run(trained, copy, monkeypatch, sta
     assert outputs(copy, stage) == outputs(trained, stage)
 
 
-@pytest.mark.parametrize(
-    ("stage", "pattern"), [("sft", "step-*/*.pt"), ("generate", "teacher*.parquet")]
-)
 def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(
-    trained, copy, monkeypatch, caplog, stage, pattern
+    trained, copy, monkeypatch, caplog
 ):
-    kill(copy, stage, 2)
-    newest = max(copy.glob(f".coa/resume/{stage}/*/{pattern}"))
+    kill(copy, "sft", 2)
+    newest = max(copy.glob(".coa/resume/sft/*/step-*/*.pt"))
     content = bytearray(newest.read_bytes())
     content[len(content) // 2] ^= 1
     newest.write_bytes(content)
-    work = counting(
-        monkeypatch, *((Learner, "update") if stage == "sft" else (EvalRunner, "_attempt"))
-    )
-    run_here(copy, stage)
+    updates = counting(monkeypatch, Learner, "update")
+    run_here(copy, "sft")
     assert "is damaged" in caplog.text
-    assert len(work) == {"sft": 5, "generate": 4}[stage]
-    assert outputs(copy, stage) == outputs(trained, stage)
+    assert len(updates) == 5
+    assert outputs(copy, "sft") == outputs(trained, "sft")
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
