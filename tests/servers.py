@@ -21,6 +21,7 @@ class Request:
     query: dict
     headers: Message
     body: bytes
+    client: tuple  # the address and port that it came from
 
     @property
     def json(self):
@@ -35,19 +36,31 @@ class Response:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def do_GET(self):
         url = urlsplit(self.path)
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, sent)
+        query = dict(parse_qsl(url.query))
+        request = Request(self.command, url.path, query, self.headers, sent, self.client_address)
         with self.server.lock:
+            if self.server.stopped:  # a kept connection outlives the server
+                self.close_connection = True
+                return
             answer = self.server.answers[min(len(self.server.requests), self.server.last)]
             self.server.requests.append(request)
         response = answer(request) if callable(answer) else answer
+        if response is None or isinstance(response.body, Iterator):
+            self.close_connection = True
         if response is not None:
-            with suppress(ConnectionError):
-                self._write(response)
+            self._write(response)
 
     do_POST = do_GET
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
 
     def _write(self, response):
         body, headers = response.body, {}
@@ -75,6 +88,7 @@ class _Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answers, self.last = answers, len(answers) - 1
         self.requests, self.lock = [], threading.Lock()
+        self.stopped = False
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}"
 
@@ -92,4 +106,5 @@ def serve(*answers, tls=None):
         try:
             yield server
         finally:
+            server.stopped = True
             server.shutdown()

@@ -15,7 +15,7 @@ _ADVICE = "Put the key in an environment variable, and that variable's name in `
 
 class Service(Settings):
     api_key_env: str | None = None
-    """The name of the variable that holds the key."""
+    """The name of the environment variable that holds the API key."""
 
     @model_validator(mode="before")
     @classmethod

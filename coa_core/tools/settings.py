@@ -13,32 +13,32 @@ from coa_core.tools.web.settings import WebSettings
 
 class CustomToolSettings(Settings):
     path: ImportPath
-    """`module:function`, from text to text."""
+    """The tool's function, from text to text, is named as `module:function`."""
     description: str | None = None
-    """What models are told. By default the first line of its docstring."""
+    """What models are told about the tool. The default is the first line of its docstring."""
     options: dict[str, JsonValue] = {}
-    """Keyword arguments for it. They are logged, so put no key here."""
+    """The function gets these keyword arguments. They are logged, so put no key here."""
     timeout_s: PositiveFloat = 60.0
-    """A slower call is an outage."""
+    """A call of the tool that takes more seconds than this is an outage."""
 
 
 class ToolSettings(Settings):
     wiki: bool = True
-    """Offers `wiki_search`, if there is a corpus or a `retrieve_url`."""
+    """Whether models get `wiki_search`, which needs a corpus or a `retrieve_url`."""
     top_k: PositiveInt = 3
-    """Passages that a search returns."""
+    """The number of passages that `wiki_search` returns."""
     retrieve_url: str | None = None
-    """A /retrieve server, in place of the local index."""
+    """The address of a /retrieve server, which is searched in place of the local index."""
     retrieve_timeout_s: PositiveFloat = 30.0
-    """For one query to it."""
+    """The seconds that one query to the /retrieve server may take."""
     python: bool = True
-    """Offers `code`."""
+    """Whether models get `code`, which runs Python in the sandbox."""
     max_observation_chars: PositiveInt = 8000
-    """Longer tool output is cut."""
+    """Tool output is cut to this many characters."""
     web: WebSettings | None = None
-    """Offers `web_search` and `crawl_page`."""
+    """When this is set, models get `web_search` and `crawl_page`."""
     custom: dict[str, CustomToolSettings] = {}
-    """Your own tools, by tag."""
+    """Models also get these tools of your own, each under its tag."""
 
     @field_validator("custom")
     @classmethod

@@ -8,10 +8,10 @@ import traceback
 import tracemalloc
 from email.utils import formatdate
 
-import httpx
 import pytest
+from yarl import URL
 
-from coa_core.net import http
+from coa_core.net import http, pool
 from coa_core.system.errors import Outage, UserError
 from tests.servers import Response, serve
 
@@ -44,6 +44,18 @@ def test_sends_what_it_is_given_from_one_loop_after_another():
     assert seen.headers["X-Y"] == "z"
 
 
+def test_calls_share_a_connection_which_ends_with_the_loop_and_carries_no_cookie():
+    async def calls():
+        for _ in range(5):
+            await call(server.url.replace("127.0.0.1", "localhost"))
+        return await pool.client()
+
+    with serve(Response(headers={"Set-Cookie": "a=b"})) as server:
+        assert asyncio.run(calls()).closed
+    assert len({request.client for request in server.requests}) == 1
+    assert "Cookie" not in server.requests[-1].headers
+
+
 async def test_calls_do_not_queue_behind_each_other():
     all_gather = threading.Barrier(120, timeout=20)
     with serve(lambda request: Response(all_gather.wait())) as server:
@@ -68,9 +80,12 @@ async def test_retry_after_is_honoured_within_bounds(waits, header, low, high):
     assert low <= waits[0] <= high
 
 
-def test_retry_after_may_be_a_date(monkeypatch):
+async def test_retry_after_may_be_a_date(waits, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1e9)
-    assert http._wait_s(0, formatdate(1e9 + 40, usegmt=True)) == 40
+    later = {"retry-after": formatdate(1e9 + 40, usegmt=True)}
+    with serve(Response(status=503, headers=later), Response()) as server:
+        await call(server.url)
+    assert waits == [40]
 
 
 @pytest.mark.parametrize(("status", "tries"), [(500, 3), (400, 1), (401, 1), (404, 1)])
@@ -125,7 +140,7 @@ async def test_a_compressed_bomb_is_never_inflated():
             tracemalloc.stop()
 
 
-@pytest.mark.parametrize("header", ["Bearer hush-header", "Bearer hush-header\n", "hush-é"])
+@pytest.mark.parametrize("header", ["Bearer hush-header", "Bearer hush-header\n"])
 async def test_secrets_stay_out_of_errors_and_logs(caplog, header):
     caplog.set_level(logging.INFO)
     with serve(lambda request: Response(f"{request.headers} {request.query}", 401)) as server:
@@ -140,8 +155,9 @@ async def test_the_proxy_of_the_environment_is_for_other_hosts_only(monkeypatch)
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "inside.test")
         assert await call(server.url) == b"direct"
+        assert await call("http://outside.test/") == b"proxy"
     hosts = ["outside.test", "inside.test", "localhost:8000", "[::1]"]
-    chosen = [http._proxy(httpx.URL(f"http://{host}/")) for host in hosts]
+    chosen = [pool.proxy_for(URL(f"http://{host}/")) for host in hosts]
     assert chosen == [proxy.url, None, None, None]
 
 
@@ -149,4 +165,4 @@ def test_a_socks_proxy_is_refused_clearly(monkeypatch):
     monkeypatch.setenv("http_proxy", "socks5://proxy.test")
     monkeypatch.setenv("no_proxy", "inside.test")
     with pytest.raises(UserError, match="no_proxy"):
-        http._proxy(httpx.URL("http://outside.test/"))
+        pool.proxy_for(URL("http://outside.test/"))

@@ -3,7 +3,6 @@
 from ipaddress import ip_address
 from types import SimpleNamespace
 
-import httpx
 import pytest
 
 from coa_core.net import http
@@ -27,13 +26,13 @@ def net(monkeypatch):
     async def resolve(host):
         return net.names[host].pop(0)
 
-    async def send(request, timeout_s, max_bytes):
-        net.sent.append(request)
+    async def send(method, url, headers, timeout_s, max_bytes, server_hostname):
+        net.sent.append(request := SimpleNamespace(url=url, headers=headers))
         if request.url.host in net.down:
             raise http.HttpError("down", transient=True)
         if location := net.redirects.get(request.url.path):
             raise http.HttpError("moved", 302, headers={"Location": location})
-        return b"page", httpx.Headers()
+        return b"page", {}
 
     monkeypatch.setattr(fetch, "_resolve", resolve)
     monkeypatch.setattr(http, "send", send)
@@ -77,7 +76,7 @@ async def test_connects_to_the_address_that_was_checked(net):
     with pytest.raises(fetch.Unreadable, match="outside the public internet"):
         await get("https://flip.test:8443/go?a=1")
     [sent] = net.sent
-    assert sent.url == f"https://{PUBLIC}:8443/go?a=1"
+    assert str(sent.url) == f"https://{PUBLIC}:8443/go?a=1"
     assert sent.headers["Host"] == "flip.test:8443"
 
 

@@ -7,22 +7,22 @@ is used: it would resolve the name again.
 
 import asyncio
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-import httpx
+from yarl import URL
 
 from coa_core.net import http
 from coa_core.tools.web.addresses import is_public
 from coa_core.tools.web.settings import WebSettings
 
 _MAX_REDIRECTS = 5
-_PORTS = {"http": 80, "https": 443}
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; coa-core)",
     "Accept": "text/html,application/xhtml+xml,text/plain;q=0.9,*/*;q=0.1",
+    "Connection": "close",  # two names may share an address, and each must show its certificate
 }
 
 
@@ -40,12 +40,12 @@ async def fetch(url: str, settings: WebSettings) -> tuple[bytes, str]:
         if error.transient:
             raise Unreadable("the server could not be reached, or was too slow") from None
         raise Unreadable(f"it is damaged or larger than {settings.max_bytes:,} bytes") from None
-    except (httpx.InvalidURL, ValueError):
+    except ValueError:
         raise Unreadable("it is not a valid URL") from None
 
 
 async def _follow(start: str, settings: WebSettings) -> tuple[bytes, str]:
-    url = httpx.URL(start)
+    url = URL(start)
     try:
         async with asyncio.timeout(settings.timeout_s):
             for _ in range(_MAX_REDIRECTS + 1):
@@ -56,21 +56,22 @@ async def _follow(start: str, settings: WebSettings) -> tuple[bytes, str]:
                     location = error.headers.get("Location")
                     if error.status not in (301, 302, 303, 307, 308) or not location:
                         raise
-                    url = url.join(location)
+                    url = url.join(URL(location))
     except TimeoutError:
         raise http.HttpError("out of time", transient=True) from None
     raise Unreadable("it redirects too often")
 
 
-async def _get(url: httpx.URL, settings: WebSettings) -> tuple[bytes, httpx.Headers]:
-    async def at(address: IPv4Address | IPv6Address) -> tuple[bytes, httpx.Headers]:
-        pinned = httpx.Request(
+async def _get(url: URL, settings: WebSettings) -> tuple[bytes, Mapping[str, str]]:
+    async def at(address: IPv4Address | IPv6Address) -> tuple[bytes, Mapping[str, str]]:
+        return await http.send(
             "GET",
-            url.copy_with(host=str(address)),
-            headers={**_HEADERS, "Host": url.netloc.decode()},
-            extensions={"sni_hostname": url.raw_host.decode()},  # the certificate must match it
+            url.with_host(str(address)),
+            _HEADERS | {"Host": url.host_port_subcomponent or ""},
+            settings.timeout_s,
+            settings.max_bytes,
+            server_hostname=url.raw_host if url.scheme == "https" else None,  # for the certificate
         )
-        return await http.send(pinned, settings.timeout_s, settings.max_bytes)
 
     *others, last = await _checked_addresses(url, settings.allow_hosts)
     for address in others:
@@ -83,14 +84,13 @@ async def _get(url: httpx.URL, settings: WebSettings) -> tuple[bytes, httpx.Head
 
 
 async def _checked_addresses(
-    url: httpx.URL, allow_hosts: Collection[str]
+    url: URL, allow_hosts: Collection[str]
 ) -> list[IPv4Address | IPv6Address]:
-    if url.scheme not in _PORTS or url.userinfo:
+    if url.scheme not in ("http", "https") or "@" in url.raw_authority:
         raise Unreadable("only http and https URLs without a login are allowed")
-    host = url.raw_host.decode().lower()
-    port = _PORTS[url.scheme] if url.port is None else url.port
-    if not host or not 0 < port < 65536:
-        raise httpx.InvalidURL("no such host or port")
+    host, port = url.raw_host, url.port
+    if not host or not port:
+        raise ValueError("no such host or port")
     addresses = await _addresses(host)
     name = f"[{host}]" if ":" in host else host.removesuffix(".")
     allowed = name in allow_hosts or f"{name}:{port}" in allow_hosts

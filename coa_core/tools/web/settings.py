@@ -21,27 +21,27 @@ class WebSettings(Service):
     """For Serper, `url` and `api_key_env` default to its public service and SERPER_API_KEY."""
 
     provider: Literal["serper", "searxng"] = "serper"
-    """The search service."""
+    """The service that `web_search` asks."""
     url: str | None = None
-    """Its address. SearXNG needs one."""
+    """The address of the search service, which SearXNG needs."""
     results: int = Field(default=5, ge=1, le=100)
-    """For each query."""
+    """The number of results that a query returns."""
     max_urls: PositiveInt = 5
-    """In one `crawl_page` call."""
+    """The most URLs that one `crawl_page` call may give."""
     page_chars: PositiveInt = 8000
-    """Of a page's text, for the model or the summariser."""
+    """The most characters of a page that the model or the summariser is shown."""
     summary_tokens: PositiveInt = 400
-    """The length of a page's summary."""
+    """The most tokens in the summary of a page."""
     timeout_s: PositiveFloat = 20.0
-    """For one try, from DNS look-up to last byte, redirects included."""
+    """The seconds that one try may take, from DNS look-up to last byte, with its redirects."""
     max_bytes: PositiveInt = 3_000_000
-    """Of one reply, after decompression. A larger one is refused."""
+    """A reply that has more bytes than this after decompression is refused."""
     retries: NonNegativeInt = 3
-    """After a lost connection, a time-out, or HTTP 408, 425, 429 or 5xx but 501."""
+    """How often a request is sent again after a lost connection, a time-out or a busy server."""
     concurrency: PositiveInt = 8
-    """Requests at once, for each of the two tools."""
+    """The most requests that each of the two web tools makes at once."""
     allow_hosts: tuple[str, ...] = ()
-    """`host` or `host:port`, exempt from the address guard."""
+    """These hosts, each written as `host` or `host:port`, are exempt from the address guard."""
 
     @field_validator("allow_hosts")
     @classmethod
