@@ -62,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     grade.add_argument("--judge-key-env", metavar="NAME", help="the variable that holds its key")
 
     _add_uses(commands)
+    _add_working_loop(commands, source)
 
     # For dvc.yaml. With no help text they stay out of the list.
     commands.add_parser("stage").add_argument("name", choices=STAGES)
@@ -95,6 +96,13 @@ def _add_uses(commands: Any) -> None:
     serve.add_argument("--max-requests", type=_number(int, 1), help="at once (default 16)")
     serve.add_argument("--max-bytes", type=_number(int, 1), help="of a request (default 1000000)")
     serve.add_argument("--timeout", type=_number(float, 1), help="in seconds (default 300)")
+
+
+def _add_working_loop(commands: Any, source: argparse.ArgumentParser) -> None:
+    scored = commands.add_parser("eval", parents=[source], help="score a model on a task file")
+    scored.add_argument("--model", help="what `ask` takes, or plain, teacher or teacher_plain")
+    scored.add_argument("--limit", type=_number(int, 1), metavar="N", help="the first N tasks")
+    scored.add_argument("--out", type=Path, metavar="ROWS.jsonl", help="gets a line for each task")
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -134,6 +142,10 @@ def _run(args: argparse.Namespace) -> None:
                 ask_file(args.file, args.model, options)
             else:
                 ask(args.question, args.model, options)
+        case "eval":
+            from coa_core.commands.eval import evaluate_file
+
+            evaluate_file(_source(args) | _given(limit=args.limit), args.model, args.out)
         case "export":
             from coa_core.commands.export import export
 

@@ -8,12 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from coa_core.commands.terminal import printable
 from coa_core.data.files.questions import read_questions
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.progress import progress
 from coa_core.types import Problem
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # which could drive the terminal
 _AT_ONCE = 64
 
 
@@ -22,7 +22,7 @@ def ask(question: str, model: str | None, options: dict[str, Any]) -> None:
     from coa_core.serving.assistant import open_assistant
 
     def show(text: str, by_model: bool) -> None:
-        text = re.sub(r"(?<=>)(?=<\w)", "\n", _plain(text))
+        text = re.sub(r"(?<=>)(?=<\w)", "\n", printable(text))
         dimmed = f"\x1b[2m{text}\x1b[0m" if sys.stderr.isatty() else text
         print(text if by_model else f"\n{dimmed}\n", end="", file=sys.stderr, flush=True)
 
@@ -34,7 +34,7 @@ def ask(question: str, model: str | None, options: dict[str, Any]) -> None:
     print(file=sys.stderr)
     if answer is None:
         sys.exit("coa: the model gave no answer.")
-    print(_plain(answer))
+    print(printable(answer))
 
 
 def ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
@@ -66,7 +66,3 @@ def ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
 
     if failed := asyncio.run(run()):
         raise Outage(f"{failed} of {len(problems)} questions failed. Their lines have `error`.")
-
-
-def _plain(text: str) -> str:
-    return _CONTROL.sub("\ufffd", text)

@@ -36,8 +36,7 @@ def accuracy_by(results: pl.DataFrame, *columns: str) -> dict[str, dict[str, flo
 
 
 def compare(first: pl.DataFrame, second: pl.DataFrame) -> dict[str, float]:
-    """Of the same tasks, in the same order."""
-    pairs = zip(first["outcome"], second["outcome"], strict=True)
-    return paired_difference(
-        [(a == "right", b == "right") for a, b in pairs if a not in LOST and b not in LOST]
-    )
+    """First minus second, paired by id, on the `n` tasks that both were graded on."""
+    ours, theirs = (counted(t).select("id", pl.col("outcome") == "right") for t in (first, second))
+    pairs = ours.join(theirs, on="id", validate="1:1").drop("id").rows()
+    return paired_difference(pairs) | {"n": len(pairs)}

@@ -1,4 +1,4 @@
-"""The results as one HTML page, and as a table for the terminal."""
+"""The results as one HTML page."""
 
 import base64
 import hashlib
@@ -12,6 +12,7 @@ from jinja2 import Environment, FunctionLoader
 
 from coa_core.report import plots
 from coa_core.report.episodes import Shown
+from coa_core.report.tables import gain, interval, percent
 
 FEW = 30  # below this many items, X-MAS figures only show the mechanism
 
@@ -28,7 +29,7 @@ class Results:
 
 def render_page(results: Results) -> str:
     environment = Environment(loader=FunctionLoader(_asset), autoescape=True, trim_blocks=True)
-    environment.filters |= {"percent": _percent, "interval": _interval, "gain": _gain}
+    environment.filters |= {"percent": percent, "interval": interval, "gain": gain}
     environment.filters |= {"count": "{:,.0f}".format}
     script = _asset("viewer.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -37,30 +38,5 @@ def render_page(results: Results) -> str:
     )
 
 
-def render_table(results: Results) -> str:
-    teams = results.metrics["xmas_design"]
-    rows = results.metrics["evaluate"] | {f"team {name}": row for name, row in teams.items()}
-    lines = [f"{'model':<16}{'accuracy':>10}{'95% interval':>18}{'n':>6}{'tokens/task':>13}"]
-    for name, row in rows.items():
-        note = f"  not trained: {results.notes[name]}" if results.notes.get(name) else ""
-        lines.append(
-            f"{name:<16}{_percent(row['accuracy']):>10}{_interval(row):>18}"
-            f"{row['n']:>6}{row['tokens_per_task']:>13,.0f}{note}"
-        )
-    return "\n".join(lines)
-
-
 def _asset(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
-
-
-def _interval(row: Mapping[str, float]) -> str:
-    return f"{100 * row['ci_low']:.1f} to {100 * row['ci_high']:.1f}"
-
-
-def _gain(gap: Mapping[str, float]) -> str:
-    return f"{100 * gap['difference']:+.1f} points ({_interval(gap)})"

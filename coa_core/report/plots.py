@@ -24,7 +24,8 @@ P = ParamSpec("P")
 Scores = Mapping[str, Mapping[str, Any]]
 
 _COLOURS = ("#2f6fb2", "#d9822b", "#2e8b63", "#8a5cb8", "#c2453f", "#6b7683")
-_MODELS = dict(zip(("rl", "teacher", "sft", "comas", "", "base"), _COLOURS, strict=True))
+_MODELS = dict(zip(("rl", "teacher", "sft", "comas", "plain", "base"), _COLOURS, strict=True))
+_MODELS["teacher_plain"] = "#8c6d31"
 _MOST_POINTS = 400  # of a curve
 _STYLE: Any = {
     "svg.fonttype": "none",

@@ -1,14 +1,15 @@
 """Opens checkpoints as agents, and scores them on tasks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner, attempt_of
+from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner, Solver, attempt_of
+from coa_core.evaluation.plain import Plain
 from coa_core.evaluation.summary import accuracy
 from coa_core.rollouts.agent import Agent, AgentSettings
 from coa_core.runtime import paths
@@ -17,6 +18,13 @@ from coa_core.types import Problem, Task, derive_seed
 
 if TYPE_CHECKING:
     from coa_core.runtime.resources import Runtime
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainCheckpoint(Checkpoint):
+    """Weights that are asked as the `plain` baseline, and not as an agent."""
+
+    max_tokens: int
 
 
 async def open_agent(runtime: "Runtime", checkpoint: Checkpoint, limits: AgentSettings) -> Agent:
@@ -41,13 +49,18 @@ async def evaluate_checkpoints(
     """Adapters on one base run in one batch. Weights that were handed on unchanged run once."""
     from coa_core.models.loading import base_of
 
+    async def solver(checkpoint: Checkpoint) -> Solver:
+        if isinstance(checkpoint, PlainCheckpoint):
+            model = await runtime.host.open(checkpoint.source)
+            return Plain(model, runtime.tools, checkpoint.max_tokens, temperature, seed)
+        return partial(solve, await open_agent(runtime, checkpoint, limits), temperature, seed)
+
     tables: dict[Checkpoint, pl.DataFrame] = {}
     weights = {name: replace(checkpoint, note="") for name, checkpoint in checkpoints.items()}
     for base in dict.fromkeys(base_of(each.source) for each in weights.values()):
         group = [each for each in dict.fromkeys(weights.values()) if base_of(each.source) == base]
         async with runtime.host.borrowing():
-            agents = [await open_agent(runtime, each, limits) for each in group]
-            jobs = [EvalJob(partial(solve, agent, temperature, seed), tasks) for agent in agents]
+            jobs = [EvalJob(await solver(each), tasks) for each in group]
             label = ", ".join(name for name, each in weights.items() if each in group)
             tables |= zip(group, await runner.run(label, jobs), strict=True)
     return {name: tables[each] for name, each in weights.items()}

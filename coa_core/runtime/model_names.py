@@ -11,14 +11,21 @@ from coa_core.system.errors import UserError
 AGENT_FILE = "coa_agent.json"  # in an exported folder
 
 
+def last_trained() -> str:
+    if not (made := _trained()):
+        raise UserError("Nothing is trained here yet. Run `dvc repro`, or name a model.")
+    return made[-1]
+
+
+def _trained() -> list[str]:
+    return [stage for stage in OWN if (paths.ARTIFACTS / stage / "models.json").is_file()]
+
+
 def find_checkpoint(model: str | None, student: str) -> Checkpoint:
     """By default the last one that this workspace has trained."""
-    made = [stage for stage in OWN if (paths.ARTIFACTS / stage / "models.json").is_file()]
-    if model is None and not made:
-        raise UserError("Nothing is trained here yet. Run `dvc repro`, or name a model.")
-    if (model := model or made[-1]) in OWN:
+    if (model := model or last_trained()) in OWN:
         return checkpoint_named(model)
-    for checkpoint in (each for stage in made for each in read_checkpoints(stage)):
+    for checkpoint in (each for stage in _trained() for each in read_checkpoints(stage)):
         if Path(checkpoint.source).resolve() == Path(model).resolve():
             return checkpoint
     with suppress(OSError, ValueError, LookupError, TypeError):

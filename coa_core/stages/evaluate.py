@@ -1,7 +1,8 @@
-"""The base model, the teacher and every checkpoint on the test split."""
+"""The baselines, the teacher and every checkpoint on the test split."""
 
-from itertools import pairwise
-from typing import Any, Literal, get_args
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import polars as pl
 from pydantic import NonNegativeFloat, PositiveInt
@@ -9,62 +10,83 @@ from pydantic import NonNegativeFloat, PositiveInt
 from coa_core.comas.team_setups import TeamSetups
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.distill.teacher.solver import Teacher, TeacherParams
-from coa_core.evaluation.attempts import EvalJob
-from coa_core.evaluation.summary import accuracy_by, compare, summarise
+from coa_core.evaluation.attempts import EvalJob, EvalRunner, Solver
+from coa_core.evaluation.outcomes import write_outcomes
+from coa_core.evaluation.plain import Plain
+from coa_core.evaluation.scores import gains, own_scores
 from coa_core.models.reference import ModelName
 from coa_core.rollouts.agent import AgentSettings
 from coa_core.runtime import paths
-from coa_core.runtime.agents import best_on_dev, evaluate_checkpoints, open_agent
+from coa_core.runtime.agents import PlainCheckpoint, best_on_dev, evaluate_checkpoints, open_agent
 from coa_core.runtime.checkpoints import Checkpoint, chosen_agent, is_audited, read_checkpoints
 from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
+from coa_core.types import Task
 from coa_core.xmas.best_of_n import Scaling
 
-Model = Literal["base", "teacher", "sft", "rl", "comas"]
+if TYPE_CHECKING:
+    from coa_core.runtime.resources import Runtime
+
+Model = Literal["base", "plain", "teacher", "teacher_plain", "sft", "rl", "comas"]
+TEACHERS = ("teacher", "teacher_plain")
+OUTCOMES = paths.ARTIFACTS / "evaluate" / "outcomes.csv"
+_PLAIN_TOKENS = 512  # room for a worked solution to a word problem
 
 
 class Evaluate(Sampled):
-    models: tuple[Model, ...] = get_args(Model)
-    """Those that are scored."""
+    models: tuple[Model, ...] = ("base", "plain", "teacher", "sft", "rl", "comas")
+    """These models are scored. `base` is the untrained student as an agent. `plain` is the same
+    model asked in one chat message, and is always scored with `base`. `teacher_plain` is the
+    teacher's model asked in that way."""
     split: Literal["test", "dev"] = "test"
-    """Use dev while you tune."""
+    """The models are scored on this split. Use `dev` while you tune."""
+    teacher_tasks: PositiveInt | None = None
+    """`teacher` and `teacher_plain` are scored on only this many tasks of each domain, and other
+    models are compared with them on those tasks. By default they get every task."""
     temperature: NonNegativeFloat = 0.0
-    """Of the checkpoints. 0 is greedy."""
+    """Every model but `teacher` samples at this temperature, and 0 is greedy."""
     max_tool_calls: PositiveInt | None = None
-    """In place of `agent.max_tool_calls`."""
+    """This limit replaces `agent.max_tool_calls` while checkpoints are scored."""
+    plain_tokens: PositiveInt | None = None
+    """`plain` and `teacher_plain` may write this many tokens. By default it is 512, or
+    `agent.max_tokens` if that is more."""
     scaling: Scaling | None = None
-    """Adds pass@k, majority vote and best-of-N."""
+    """With these settings the stage also measures pass@k, majority vote and best-of-N."""
     ways: TeamSetups | None = None
-    """Adds the four tests of the CoMAS paper."""
+    """With these settings the stage also runs the four tests of the CoMAS paper."""
 
 
 class Params(GradedParams):
     student: ModelName
-    """The model that is trained: a Hugging Face name or a folder."""
+    """The model that is trained is given as a Hugging Face name or a folder."""
     teacher: TeacherParams
     agent: AgentSettings
     evaluate: Evaluate
+
+    @property
+    def limits(self) -> AgentSettings:
+        turns = self.evaluate.max_tool_calls or self.agent.max_tool_calls
+        return self.agent.model_copy(update={"max_tool_calls": turns})
+
+    @property
+    def plain(self) -> PlainCheckpoint:
+        room = self.evaluate.plain_tokens or max(_PLAIN_TOKENS, self.agent.max_tokens)
+        return PlainCheckpoint(self.student, distilled=False, max_tokens=room)
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.runtime.graded import open_graded
 
-    settings, seed = params.evaluate, params.seed
+    settings, seed, limits = params.evaluate, params.seed, params.limits
     tasks = load_tasks(paths.split(settings.split))
-    turns = settings.max_tool_calls or params.agent.max_tool_calls
-    limits = params.agent.model_copy(update={"max_tool_calls": turns})
-
-    results: dict[str, pl.DataFrame] = {}
     extras: dict[str, dict[str, Any]] = {name: {} for name in get_args(Model)}
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         agent_number, agents = chosen_agent()[0], read_checkpoints("comas")
         if "comas" in settings.models and not is_audited():
             agent_number, _ = await best_on_dev(runtime, runner, agents, params.agent, seed)
         checkpoints = _checkpoints(params, agents[agent_number])
-        if "teacher" in settings.models:
-            async with runtime.host.borrowing():
-                teacher = await Teacher.open(params.teacher, runtime, seed)
-                (results["teacher"],) = await runner.run("teacher", [EvalJob(teacher, tasks)])
+        few = list(first_of_each_domain(tasks, settings.teacher_tasks))
+        results = await evaluate_teachers(params, runtime, runner, settings.models, few)
         results |= await evaluate_checkpoints(
             runtime, runner, checkpoints, limits, tasks, settings.temperature, seed
         )
@@ -84,33 +106,51 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     results = {name: results[name] for name in get_args(Model) if name in results}
     named = [table.with_columns(model=pl.lit(name)) for name, table in results.items()]
     tracker.table("episodes", pl.concat(named) if named else pl.DataFrame({"model": []}))
+    write_outcomes(results, OUTCOMES)
+    tracker.attach(OUTCOMES)
     for name, table in results.items():
         tracker.trace(name, table)
     extras["comas"]["agent"] = agent_number
-    for before, after in pairwise(checkpoints):
-        extras[after]["over_previous"] = compare(results[after], results[before])
-    split = {"split": settings.split}
-    return {name: _scores(name, results) | split | extras[name] for name in results}
+    return {
+        name: own_scores(table) | gains(name, results) | {"split": settings.split} | extras[name]
+        for name, table in results.items()
+    }
+
+
+async def evaluate_teachers(
+    params: Params,
+    runtime: "Runtime",
+    runner: EvalRunner,
+    names: Collection[str],
+    tasks: list[Task],
+) -> dict[str, pl.DataFrame]:
+    """Those of `TEACHERS` that are named. A local model is loaded once for both."""
+    solvers: dict[str, Solver] = {}
+    async with runtime.host.borrowing():
+        if "teacher" in names:
+            solvers["teacher"] = await Teacher.open(params.teacher, runtime, params.seed)
+        if "teacher_plain" in names:
+            model, heat = await runtime.chat(params.teacher.model), params.evaluate.temperature
+            room = params.plain.max_tokens
+            solvers["teacher_plain"] = Plain(model, runtime.tools, room, heat, params.seed)
+        return {
+            name: (await runner.run(name, [EvalJob(solver, tasks)]))[0]
+            for name, solver in solvers.items()
+        }
+
+
+def first_of_each_domain(tasks: Sequence[Task], count: int | None) -> Iterator[Task]:
+    """A split is stored in a shuffled order, so its first tasks are a fair sample."""
+    seen = Counter[str]()
+    for task in tasks:
+        seen[task.domain] += 1
+        if count is None or seen[task.domain] <= count:
+            yield task
 
 
 def _checkpoints(params: Params, agent: Checkpoint) -> dict[str, Checkpoint]:
-    every = {"base": Checkpoint(params.student, distilled=False)}
+    every = {"base": Checkpoint(params.student, distilled=False), "plain": params.plain}
     every |= {stage: read_checkpoints(stage)[0] for stage in ("sft", "rl")} | {"comas": agent}
-    return {name: each for name, each in every.items() if name in params.evaluate.models}
-
-
-def _scores(name: str, results: dict[str, pl.DataFrame]) -> dict[str, Any]:
-    table = results[name]
-    scores = summarise(table) | {
-        "by_domain": {key: each["accuracy"] for key, each in accuracy_by(table, "domain").items()},
-        "by_difficulty": accuracy_by(table, "domain", "difficulty"),
-    }
-    if name != "teacher" and "teacher" in results:
-        theirs = summarise(results["teacher"])
-        shares = {
-            key.replace("_per_task", "_share"): scores[key] / value
-            for key, value in theirs.items()
-            if key.endswith("_per_task") and value
-        }
-        scores["over_teacher"] = compare(table, results["teacher"]) | shares
-    return scores
+    listed = params.evaluate.models
+    wanted = {*listed, "plain"} if "base" in listed else listed
+    return {name: each for name, each in every.items() if name in wanted}

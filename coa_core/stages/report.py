@@ -23,12 +23,13 @@ _EPISODES = {
 
 class Params(Settings):
     seed: int
-    """Drives the whole run, the built-in world included."""
+    """All randomness in the run follows from this number, the built-in world included."""
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.report.episodes import sample
-    from coa_core.report.page import Results, render_page, render_table
+    from coa_core.report.page import Results, render_page
+    from coa_core.report.tables import closing_table
 
     files = {name: paths.METRICS / f"{name}.json" for name in STAGES[:-1]}
     metrics: dict[str, Any] = {
@@ -50,7 +51,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     PAGE.unlink(missing_ok=True)  # MLflow's outbox may hold a link to it
     PAGE.write_text(render_page(results), encoding="utf-8")
     tracker.attach(PAGE)
-    print(f"\n{render_table(results)}\nThe report is {PAGE}")
+    print(f"\n{closing_table(metrics, results.notes)}\nThe report is {PAGE}")
     headline = ("accuracy", "ci_low", "ci_high", "tokens_per_task")
     scores = metrics["evaluate"] | {f"xmas_{k}": v for k, v in metrics["xmas_design"].items()}
     return {name: {key: row[key] for key in headline} for name, row in scores.items()}

@@ -13,7 +13,6 @@ import torch
 from peft import PeftModel
 from transformers import AutoTokenizer
 
-from coa_core import cli
 from coa_core.models.engine import backend
 from coa_core.rollouts.agent import Agent, AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
@@ -25,24 +24,6 @@ from tests.tiny import FakeTool, plain_model, renderer
 from tests.workspace import edit, run
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def coa(trained, tmp_path, monkeypatch, capsys):
-    """Runs the command in a copy of the workspace, which is the current folder."""
-    monkeypatch.chdir(shutil.copytree(trained, tmp_path / "copy"))
-
-    def command(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["coa", *arguments])
-        try:
-            cli.main()
-            code = 0
-        except SystemExit as exit_:
-            code = exit_.code
-        assert code == status, capsys.readouterr()
-        return capsys.readouterr()
-
-    return command
 
 
 async def test_streaming_gives_the_episode_in_pieces_and_stops_inside_a_chunk():

@@ -44,6 +44,10 @@ class Needs:
             found.setdefault(source, learner)
         return found
 
+    @property
+    def teaches(self) -> bool:
+        return self.own("generate").enabled or "teacher" in self.own("evaluate").models
+
     def sampled(self, *keys: str) -> set[str]:
         """The local models of the params that begin so. The pipeline's own are the student."""
         named = (m for key, m in self._models() if key.startswith(keys) and isinstance(m, str))
@@ -78,10 +82,11 @@ class Needs:
 
     def _models(self) -> Iterator[tuple[str, Any]]:
         shared, evaluate = self.params["evaluate"], self.own("evaluate")
-        if self.own("generate").enabled or "teacher" in evaluate.models:
+        if self.teaches or "teacher_plain" in evaluate.models:
             yield "teacher.model", shared.teacher.model
+        if self.teaches:
             yield from ((f"teacher.roles.{role}", m) for role, m in shared.teacher.roles.items())
-        if set(evaluate.models) - {"teacher"}:
+        if set(evaluate.models) - {"teacher", "teacher_plain"}:
             yield "student", shared.student
         yield "judge", shared.judge
         yield "tools.summariser", shared.tools.summariser

@@ -1,0 +1,154 @@
+"""`coa eval`: one model on any task file, scored as the `evaluate` stage would score it."""
+
+import asyncio
+import json
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic import ValidationError
+
+from coa_core.commands.terminal import one_line
+from coa_core.data.files.sources import FileSource
+from coa_core.data.files.tasks import read_tasks
+from coa_core.evaluation.attempts import Attempt, EvalJob
+from coa_core.evaluation.scores import own_scores
+from coa_core.evaluation.summary import COST, LOST, accuracy_by
+from coa_core.params import read_params
+from coa_core.report.tables import score_table
+from coa_core.runtime import paths
+from coa_core.runtime.agents import evaluate_checkpoints
+from coa_core.runtime.checkpoints import Checkpoint
+from coa_core.runtime.model_names import find_checkpoint, last_trained
+from coa_core.stages.evaluate import TEACHERS, Params, evaluate_teachers
+from coa_core.system.errors import UserError
+from coa_core.types import Problem, Task
+from coa_core.xmas.role_assignment import ALL
+from coa_core.xmas.saved_team import SavedTeam, program_of
+
+log = logging.getLogger(__name__)
+
+
+def evaluate_file(source: Mapping[str, Any], model: str | None, out: Path | None) -> None:
+    """Prints a table, and then the scores as one line of JSON."""
+    everything: dict[str, Any] = read_params()
+    params, name = everything["evaluate"], model or last_trained()
+    tasks = _tasks(source, has_judge=params.judge is not None)
+    if out:
+        _refuse_unwritable(out, source["path"])
+    if params.tools.wiki and not params.tools.retrieve_url and not paths.INDEX.exists():
+        log.warning(
+            "There is no search index, so nothing can search. `dvc repro prepare` makes it."
+        )
+
+    with tempfile.TemporaryDirectory() as saved:
+        if name == "team" or name.endswith(".json"):
+            table, used = asyncio.run(_team(everything["xmas_design"], name, tasks, Path(saved)))
+        else:
+            table, used = asyncio.run(_single(params, name, tasks, Path(saved)))
+    if out:
+        with out.open("w", encoding="utf-8") as file:
+            file.writelines(f"{json.dumps(row)}\n" for row in _rows(table, name, used))
+    scores, domains = own_scores(table), accuracy_by(table, "domain")
+    rows = {one_line(name, 60): scores}
+    for domain in domains if len(domains) > 1 else ():
+        rows[f"  {one_line(domain, 40)}"] = own_scores(table.filter(domain=domain))
+    print(score_table(rows))
+    if lost := len(tasks) - scores["n"]:
+        log.warning("%d tasks could not be run or graded, and are not counted in n.", lost)
+    print(json.dumps({"model": name} | scores))
+
+
+def _tasks(source: Mapping[str, Any], has_judge: bool) -> list[Task]:
+    """A task that could never be graded is refused before any model loads."""
+    try:
+        tasks = read_tasks(FileSource(use="test", **source))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise UserError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    for task in tasks:
+        where = f"{source['path']}: task {one_line(task.id, 80)}"
+        if task.kind != "code" and not any(task.answers):
+            raise UserError(
+                f"{where} has no answer to grade by. Name its field with --column answer=NAME, "
+                "or get answers without grades from `coa ask --file`."
+            )
+        if task.kind == "judged" and not has_judge:
+            raise UserError(f"{where} needs a judge. Name a model in `judge`, or use --kind text.")
+    return tasks
+
+
+def _refuse_unwritable(out: Path, source: Path) -> None:
+    if out.exists() and out.samefile(source):
+        raise UserError(f"--out would overwrite the tasks in {source}. Name another file.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("a") if out.exists() else tempfile.TemporaryFile(dir=out.parent):
+            pass
+    except OSError as error:
+        raise UserError(f"Cannot write {out}: {error.strerror}.") from None
+
+
+async def _single(
+    params: Params, name: str, tasks: list[Task], saved: Path
+) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """The rows, and the params and weights that they came from."""
+    weights: Checkpoint | None = None
+    if name not in TEACHERS:
+        weights = params.plain if name == "plain" else find_checkpoint(name, params.student)
+
+    from coa_core.runtime.graded import open_graded
+
+    settings, used = params.evaluate, params.model_dump(mode="json")
+    async with open_graded(params, settings.backend, saved) as (runtime, runner):
+        if weights is None:
+            return (await evaluate_teachers(params, runtime, runner, [name], tasks))[name], used
+        tables = await evaluate_checkpoints(
+            runtime,
+            runner,
+            {name: weights},
+            params.limits,
+            tasks,
+            settings.temperature,
+            params.seed,
+        )
+    return tables[name], used | {"weights": asdict(weights)}
+
+
+async def _team(
+    params: Any, name: str, tasks: list[Task], saved: Path
+) -> tuple[pl.DataFrame, dict[str, Any]]:
+    from coa_core.runtime.graded import open_graded
+    from coa_core.serving.assistant import BEST_TEAM
+    from coa_core.xmas.members import open_members
+
+    team = SavedTeam.read(BEST_TEAM if name == "team" else Path(name))
+    params = params.model_copy(update={"xmas": team.xmas})
+    program = program_of(team.program, team.options)
+    async with open_graded(params, params.xmas_design.backend, saved) as (runtime, runner):
+        members = await open_members(params, runtime, sorted(team.names))
+
+        async def solve(problem: Problem) -> Attempt:
+            roles = team.roles.get(problem.domain, team.roles[ALL])
+            cast = {function: members[member] for function, member in roles.items()}
+            return await params.caller.together(program, cast, problem)
+
+        (table,) = await runner.run("team", [EvalJob(solve, tasks)])
+    about = team.model_dump(mode="json", exclude={"xmas"})
+    return table, params.model_dump(mode="json") | {"team": about}
+
+
+def _rows(table: pl.DataFrame, model: str, params: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """In file order. The first also holds the params, for `coa compare`."""
+    for index, row in enumerate(table.iter_rows(named=True)):
+        yield (
+            {"index": index, "model": model}
+            | {key: row[key] for key in ("id", "question", "kind", "domain", "outcome")}
+            | {"correct": None if row["outcome"] in LOST else row["outcome"] == "right"}
+            | {key: row[key] for key in ("response", "transcript", *COST)}
+            | ({} if index else {"params": params})
+        )

@@ -1,0 +1,29 @@
+"""`outcomes.csv`: enough to recompute every accuracy and paired difference, with no task text."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from coa_core.evaluation.summary import counted
+
+_TEXTS = ("model", "task", "domain")
+_SCHEMA = dict.fromkeys(_TEXTS, pl.String()) | dict.fromkeys(("correct", "cost"), pl.Int64())
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"  # how a cell that a spreadsheet would run begins
+
+
+def write_outcomes(results: Mapping[str, pl.DataFrame], path: Path) -> None:
+    """A row for each model and graded task. Its cost is its prompt and generated tokens."""
+    tables = [
+        counted(table).select(
+            model=pl.lit(name),
+            task="id",
+            domain="domain",
+            correct=(pl.col("outcome") == "right").cast(pl.Int64),
+            cost=pl.col("prompt_tokens") + pl.col("generated_tokens"),
+        )
+        for name, table in results.items()
+    ]
+    rows = pl.concat([pl.DataFrame(schema=_SCHEMA), *tables], how="vertical_relaxed")
+    path.unlink(missing_ok=True)  # MLflow's outbox may hold a link to it
+    rows.with_columns(pl.col(_TEXTS).str.replace(_FORMULA, "'$1")).write_csv(path)

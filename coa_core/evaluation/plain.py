@@ -1,0 +1,50 @@
+"""The `plain` baseline: a model asked once, in an ordinary chat message, and graded as free text.
+
+It needs no tags, so unlike `base` it cannot lose a right answer to our format.
+"""
+
+from dataclasses import dataclass
+
+from coa_core.evaluation.attempts import Attempt
+from coa_core.rollouts.tags import Block, escape
+from coa_core.rollouts.toolbox import Toolbox
+from coa_core.rollouts.usage import Session
+from coa_core.tools.passages import NOTHING_FOUND, TAG
+from coa_core.types import Chat, Kind, Message, Problem, derive_seed
+
+# Exact match grades `text`, so a right answer inside a sentence would count as wrong. The grader
+# reads what follows "Answer:", so words before it or on later lines do no harm.
+_REQUESTS: dict[Kind, str] = {
+    "text": 'Question: {}\n\nReply in the form "Answer: ...", with only a few words.',
+    "math": '{}\n\nThink step by step, and end with "The answer is" and your final answer.',
+    "choice": '{}\n\nThink step by step, and end with "The answer is" and one option letter.',
+    "code": "{}\n\nReply with the complete Python code in one code block.",
+    "judged": "{}",
+}
+_WITHOUT_PASSAGES = {"math", "code"}  # as a kind or as a domain
+
+
+@dataclass(frozen=True)
+class Plain:
+    model: Chat
+    tools: Toolbox
+    max_tokens: int
+    temperature: float
+    seed: int
+
+    async def __call__(self, problem: Problem) -> Attempt:
+        session = Session(derive_seed(self.seed, "plain", problem.id))
+        request = _REQUESTS[problem.kind].format(problem.question)
+        pieces = []
+        if TAG in self.tools and not {problem.kind, problem.domain} & _WITHOUT_PASSAGES:
+            passages = await self.tools.call(Block(TAG, problem.question))
+            session.usage.tool_calls += 1
+            if passages != NOTHING_FOUND:
+                request = f"These passages may help:\n{passages}\n\n{request}"
+                pieces.append((str(Block("observation", escape(passages))), False))
+        messages = [Message(role="user", content=request)]
+        reply = await session.ask(self.model, messages, 0, self.max_tokens, self.temperature)
+        pieces.append((reply.text, True))
+        transcript = "".join(text for text, _ in pieces)
+        response = reply.text if reply.text.strip() else None
+        return Attempt(response, reply.truncated, session.usage, transcript, pieces=pieces)

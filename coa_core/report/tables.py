@@ -1,0 +1,52 @@
+"""Scores as text, for the terminal and for the page's filters."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+_TOKENS = ("tokens", "uncached_tokens", "generated_tokens")
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def interval(row: Mapping[str, float]) -> str:
+    return f"{100 * row['ci_low']:.1f} to {100 * row['ci_high']:.1f}"
+
+
+def gain(gap: Mapping[str, float]) -> str:
+    return f"{100 * gap['difference']:+.1f} points ({interval(gap)})"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """The first column is set to the left, and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
+
+
+def score_table(scores: Mapping[str, Mapping[str, Any]]) -> str:
+    rows = [["model", "accuracy", "95% interval", "n", "tokens/task", "uncached", "generated"]]
+    for name, row in scores.items():
+        tokens = (f"{row[f'{key}_per_task']:,.0f}" for key in _TOKENS)
+        rows.append([name, percent(row["accuracy"]), interval(row), str(row["n"]), *tokens])
+    return aligned(rows)
+
+
+def closing_table(metrics: Mapping[str, Any], notes: Mapping[str, str]) -> str:
+    """Every model and team, with the paired gains and the stages that did not train."""
+    teams = {f"team {name}": row for name, row in metrics["xmas_design"].items()}
+    scores = metrics["evaluate"] | teams
+    if not scores:
+        return "No model has been scored."
+    return "\n".join([score_table(scores), *_remarks(metrics["evaluate"], notes)])
+
+
+def _remarks(scores: Mapping[str, Any], notes: Mapping[str, str]) -> Iterator[str]:
+    for name, row in scores.items():
+        if notes.get(name):
+            yield f"{name} was not trained: {notes[name]}"
+        elif gap := row.get("over_baseline"):
+            better = ", the better baseline" * (name != "teacher" and "base" in scores)
+            yield f"{name} over {gap['baseline']}{better}: {gain(gap)}"
