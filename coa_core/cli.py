@@ -43,7 +43,12 @@ def _parser() -> argparse.ArgumentParser:
     init = commands.add_parser("init", help="make a workspace in which `dvc repro` runs")
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument("--preset", default="quickstart", help=f"one of {', '.join(_PRESETS)}")
-    commands.add_parser("upgrade", help="bring this workspace's graph to the installed version")
+    upgrade = commands.add_parser("upgrade", help="bring this workspace to the installed version")
+    upgrade.add_argument(
+        "--keep",
+        action="store_true",
+        help="keep the finished stages' outputs, so that they do not run again",
+    )
     commands.add_parser("check", help="check this workspace's params.yaml")
     commands.add_parser("doctor", help="check its files, servers, machine and models too")
     commands.add_parser("sync", help="deliver what MLflow missed while it was down")
@@ -54,9 +59,17 @@ def _parser() -> argparse.ArgumentParser:
     source.add_argument("--column", type=_column, action="append", default=[], metavar="ROLE=NAME")
     source.add_argument("--encoding", help="such as cp1251, where it cannot be told")
     source.add_argument("--sheet", help="of a workbook that has several")
+    source.add_argument(
+        "--decimal-mark", choices=(".", ","), metavar="MARK", help="a comma reads 1.234,5 as 1234.5"
+    )
     commands.add_parser("tasks", parents=[source], help="print a task file as it is understood")
     grade = commands.add_parser("grade", parents=[source], help="grade responses to a task file")
-    grade.add_argument("responses", type=Path, metavar="RESPONSES", help="JSON lines")
+    grade.add_argument(
+        "responses",
+        type=Path,
+        metavar="RESPONSES",
+        help="JSON lines, or the output of `coa ask --file`",
+    )
     grade.add_argument("--judge", metavar="MODEL", help="grades tasks of kind `judged`")
     grade.add_argument("--judge-url", metavar="URL", help="its OpenAI-compatible endpoint")
     grade.add_argument("--judge-key-env", metavar="NAME", help="the variable that holds its key")
@@ -65,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_working_loop(commands, source)
 
     # For dvc.yaml. With no help text they stay out of the list.
+    commands.add_parser("settings")
     commands.add_parser("stage").add_argument("name", choices=STAGES)
     commands.add_parser("fingerprint").add_argument("name")
     return parser
@@ -110,7 +124,9 @@ def _given(**options: Any) -> dict[str, Any]:
 
 
 def _source(args: argparse.Namespace) -> dict[str, Any]:
-    options = {name: getattr(args, name) for name in ("path", "kind", "encoding", "sheet")}
+    options = {
+        name: getattr(args, name) for name in ("path", "kind", "encoding", "sheet", "decimal_mark")
+    }
     return _given(**options, columns=dict(args.column))
 
 
@@ -121,9 +137,9 @@ def _run(args: argparse.Namespace) -> None:
 
             init(args.folder, args.preset)
         case "upgrade":
-            from coa_core.commands.init import upgrade
+            from coa_core.commands.upgrade import upgrade
 
-            upgrade()
+            upgrade(keep=args.keep)
         case "check":
             from coa_core.commands.check import check
 
@@ -170,6 +186,10 @@ def _run(args: argparse.Namespace) -> None:
 
             judge = _given(model=args.judge, url=args.judge_url, api_key_env=args.judge_key_env)
             print_grades(_source(args), args.responses, judge)
+        case "settings":
+            from coa_core.commands.settings import write_settings
+
+            write_settings()
         case "stage":
             from coa_core.commands.stage import run_stage
 
