@@ -3,6 +3,7 @@
 import difflib
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from coa_core.runtime.run import RunSettings
 from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
 from coa_core.system.settings import Settings
+
+MAX_DEPTH = 32
 
 
 class _RunParams(Settings):
@@ -25,12 +28,15 @@ def stage_module(stage: str) -> Any:
 
 def read_params(path: Path = Path("params.yaml")) -> dict[str, Settings]:
     """Each stage's params, and under `run` those that belong to none."""
+    too_deep = UserError(f"{path} is nested more than {MAX_DEPTH} levels deep. Flatten that value.")
     try:
         given = YAML(typ="safe", pure=True).load(path.read_bytes())
     except FileNotFoundError:
         raise UserError(
             f"There is no {path} here. Go to a workspace, or make one: coa init DIR"
         ) from None
+    except RecursionError:
+        raise too_deep from None
     except YAMLError as error:  # its own message quotes the line, which may hold a key
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "not text")
         line = f", line {mark.line + 1}" if mark else ""
@@ -39,7 +45,12 @@ def read_params(path: Path = Path("params.yaml")) -> dict[str, Settings]:
         ) from None
     if not isinstance(given, dict):
         raise UserError(f"{path} must hold keys and values. `coa init DIR` writes a whole one.")
+    if _is_too_deep(given):
+        raise too_deep
+    return parse_params(given, str(path))
 
+
+def parse_params(given: Mapping[str, Any], where: str = "params") -> dict[str, Settings]:
     models = {stage: stage_module(stage).Params for stage in STAGES}
     models["run"] = _RunParams
     known = sorted({key for model in models.values() for key in model.model_fields})
@@ -47,12 +58,33 @@ def read_params(path: Path = Path("params.yaml")) -> dict[str, Settings]:
     params = {}
     for stage, model in models.items():
         try:
-            params[stage] = model(**{key: given[key] for key in model.model_fields if key in given})
+            params[stage] = model(**_part_for(model, given))
         except ValidationError as error:
             faults += _explain(error, model)
     if faults:
-        raise UserError(f"{path}:" + "".join(f"\n  {fault}" for fault in dict.fromkeys(faults)))
+        raise UserError(f"{where}:" + "".join(f"\n  {fault}" for fault in dict.fromkeys(faults)))
     return params | {"run": params["run"].run}
+
+
+def _is_too_deep(given: Mapping[str, Any]) -> bool:
+    """Looks at one level at a time, since an alias can make a value contain itself."""
+    level: list[Any] = [given]
+    for _ in range(MAX_DEPTH):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        found = {id(v): v for values in inner for v in values if isinstance(v, dict | list)}
+        level = list(found.values())
+    return bool(level)
+
+
+def _part_for(model: type[Settings], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A section that is left out, or has no keys under it, has its defaults."""
+    part = {key: given[key] for key in model.model_fields if key in given}
+    for key, field in model.model_fields.items():
+        kind = field.annotation
+        is_section = is_dataclass(kind) or (isinstance(kind, type) and issubclass(kind, Settings))
+        if is_section and part.get(key) is None:
+            part[key] = {}
+    return part
 
 
 def _explain(error: ValidationError, model: type[Settings]) -> Iterator[str]:

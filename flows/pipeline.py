@@ -29,7 +29,7 @@ Target = Literal[
     "prepare", "generate", "filter", "sft", "rl", "comas", "comas_audit",
     "evaluate", "xmas_bench", "xmas_design", "report",
 ]  # fmt: skip
-_WITHOUT_MODELS = ("fingerprint", "prepare", "report")
+_WITHOUT_MODELS = ("settings", "fingerprint", "prepare", "report")
 _TRANSIENT = (os.EX_TEMPFAIL, -9, 137)  # an outage, or a stage that was killed and can resume
 
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import pydot
 
-from coa_core.commands.init import round_trip_yaml
 from coa_core.params import read_params
+from coa_core.presets import round_trip_yaml
 from coa_core.runtime.paths import FLOW_LOCK, OVERRIDDEN, STATE
 from coa_core.system.errors import UserError
 from coa_core.system.processes import Child

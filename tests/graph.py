@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 ROOT = Path(__file__).parents[1]
 
 
+@cache
 def dvc_stages():
     return YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
 

@@ -1,20 +1,17 @@
 import shutil
 
 import pytest
+from ruamel.yaml import YAML
 
 from coa_core.commands import init
-from coa_core.commands.check import check, refuse_changed_rank
+from coa_core.commands.check import check, refuse_changed_rank, refuse_missing_keys
 from coa_core.params import read_params
+from coa_core.presets import PRESETS
 from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
-from tests.graph import ROOT
+from tests.graph import ROOT, dvc_stages
 from tests.params_page import params_page
 from tests.workspace import edit
-
-PRESETS = [
-    *("quickstart", "smoke", "study", "gpu", "xmas"),
-    *("paper-mhqa", "paper-web", "paper-code", "paper-comas", "paper-xmas"),
-]
 
 
 @pytest.fixture
@@ -49,7 +46,7 @@ def test_the_checkouts_params_serve_every_stage(params):
         ("xmas_design.roles", {"all": {"qa": "huge"}}, "xmas_design.roles names ['huge']"),
         ("rl.learner.learning_rate", -1, "rl.learner: learning_rate must be above 0"),
         ("comas.backend", "tgi", "comas.backend: it should be 'torch' or 'vllm'"),
-        ("xmas_design", {}, "xmas_design.questions: this key is missing"),
+        ("teacher", {}, "teacher.model: this key is missing"),
         ("xmas.helpers", ["tiny"], "xmas: helpers names ['tiny']"),
         (
             "judge",
@@ -61,7 +58,6 @@ def test_the_checkouts_params_serve_every_stage(params):
             {"a": {"path": "x", "use": "train", "limt": 1}},
             "data.files.a.limt: unknown key; did you mean limit?",
         ),
-        ("data.files", {"a": {"path": "x", "use": "test"}}, "no source has `use: train`"),
     ],
 )
 def test_a_mistake_names_the_key_and_the_fix_once(params, key, value, message):
@@ -99,19 +95,62 @@ def test_broken_yaml_names_the_line_and_quotes_nothing(params, text):
     assert "sk-secret" not in str(error.value)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_every_preset_is_valid_and_keeps_the_comments(preset, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "value", ["[" * 40 + "]" * 40, "[" * 2000 + "]" * 2000, "&itself [*itself]"], ids=len
+)
+def test_nesting_too_deep_gets_a_message(params, value):
+    params.write_text(f"judge: {{extra_body: {{a: {value}}}}}")
+    with pytest.raises(UserError, match="nested more than 32 levels"):
+        read_params(params)
+
+
+def test_a_section_may_be_left_out_or_empty_unless_the_graph_names_it(params, monkeypatch):
+    monkeypatch.chdir(params.parent)
+    shutil.copy(ROOT / "dvc.yaml", params.parent)
+    edit(params.parent, {"tools": None})
+    check()
+    assert read_params()["rl"].tools.top_k == 3
+    edit(params.parent, {"rl": {"enabled": False}})
+    with pytest.raises(UserError, match=r"rl\.learner\.learning_rate: dvc\.yaml names this key"):
+        check()
+
+
+@pytest.fixture
+def made(tmp_path, monkeypatch):
+    def workspace(preset):
+        init.init(tmp_path, preset)
+        return read_params()
+
     monkeypatch.setattr(init, "_init_dvc", lambda folder: None)
-    init.init(tmp_path, preset)
     monkeypatch.chdir(tmp_path)
-    params = read_params(tmp_path / "params.yaml")
-    assert params["rl"].sandbox.require_isolation == preset.startswith(("gpu", "paper"))
-    assert "# drives the whole run" in (tmp_path / "params.yaml").read_text()
-    assert "coa_core/" not in (tmp_path / "dvc.yaml").read_text()
+    return workspace
 
 
-def test_no_preset_goes_untested():
-    assert {path.stem for path in (ROOT / "coa_core" / "presets").iterdir()} == set(PRESETS)
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_is_valid_and_keeps_the_comments(preset, made, tmp_path):
+    params, text = made(preset), (tmp_path / "params.yaml").read_text()
+    refuse_missing_keys()
+    refuse_changed_rank(params)
+    assert params["rl"].sandbox.require_isolation or not preset.startswith(("gpu", "paper"))
+    assert text.startswith(PRESETS[preset].read_text().splitlines()[0])
+    assert "# drives the whole run" in text
+    graph = YAML(typ="safe").load(tmp_path / "dvc.yaml")["stages"]
+    for stage in ("settings", *STAGES):
+        data = [dep for dep in dvc_stages()[stage]["deps"] if not dep.startswith("coa_core")]
+        assert graph[stage]["deps"] == [*data, "coa.version"]
+
+
+def test_the_quickstart_is_the_checkouts_short_file(made, tmp_path):
+    made("quickstart")
+    assert (tmp_path / "params.yaml").read_text() == (ROOT / "params.yaml").read_text()
+    assert len((ROOT / "params.yaml").read_text().splitlines()) < 100
+
+
+def test_a_preset_starts_from_the_defaults_and_not_from_the_quickstart(made):
+    params = made("gpu")
+    sft, rl, comas = params["sft"].sft, params["rl"].rl, params["comas"].comas
+    assert (sft.teach_judge, rl.mini_batches, rl.group_size) == (False, 1, 8)
+    assert comas.discussion.max_tokens == 256 and params["xmas_design"].xmas.helpers == ()
 
 
 def test_the_page_of_params_is_current_and_describes_every_key():

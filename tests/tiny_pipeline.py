@@ -39,6 +39,7 @@ CHANGES = {
     "comas.questions_per_step": 1,
     "comas.discussion.max_tokens": 4,
     "comas.discussion.evaluations": 2,
+    "evaluate.plain_tokens": 16,
     "xmas_design.questions": 3,
     "xmas_design.max_votes": 2,
 }

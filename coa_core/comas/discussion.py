@@ -17,15 +17,15 @@ from coa_core.types import Sampling, derive_seed
 
 class DiscussionSettings(Settings):
     protocol: Literal["rounds", "waves"] = "rounds"
-    """One drawn agent after another, or all agents at once."""
+    """In `rounds` one drawn agent solves after another, and in `waves` all agents solve at once."""
     rounds: PositiveInt = 4
-    """m: rounds or waves."""
+    """The number of rounds or waves in one discussion, which the paper calls m."""
     evaluations: PositiveInt = 1
-    """n: reviews of each solution."""
+    """The number of reviews of each solution, which the paper calls n."""
     history: NonNegativeInt = 2
-    """κ: the earlier solutions that are shown, with their critiques."""
+    """The number of earlier solutions shown with their critiques, which the paper calls κ."""
     max_tokens: PositiveInt = 256
-    """Of an evaluation, or a scorer's reason."""
+    """A critique, or a scorer's reason, has at most this many tokens."""
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,13 @@ from coa_core.training.learner.settings import LearnerSettings
 
 class Peer(Settings):
     model: ModelName = "rl"
-    """`rl`, or a Hugging Face name or a folder."""
+    """The agent starts from the `rl` stage's model, a Hugging Face name or a folder."""
     distilled: bool = False
-    """Whether that name or folder knows the tagged format without examples."""
+    """Set this if the agent's model writes the tagged format without worked examples."""
     full_weights: bool = False
-    """Trains all its weights, whatever `learner.lora_rank` says."""
+    """Trains all of this agent's weights, whatever `learner.lora_rank` says."""
     learning_rate: PositiveFloat | None = None
-    """In place of the learner's."""
+    """This agent learns at this rate in place of `learner.learning_rate`."""
 
     @property
     def start(self) -> Checkpoint:
@@ -51,20 +51,20 @@ def _form(value: Any) -> str:
 
 class Comas(ComasLoopSettings, Sampled):
     enabled: bool = True
-    """`false` hands the input model on."""
+    """With `false`, the stage hands on the model of `rl` without training it."""
     agents: Annotated[
         Annotated[PositiveInt, Tag("(number)")]
         | Annotated[tuple[Peer, ...], Field(min_length=1), Tag("(list)")],
         Discriminator(_form),
     ] = 4
-    """l: so many copies of the RL policy, or a list of agents."""
+    """A number trains that many copies of the RL policy, and a list describes each agent."""
     reward: RewardName = "peer"
-    """CoMAS itself, an ablation or a baseline."""
+    """`peer` is CoMAS's own reward, and the others are its ablations and baselines."""
     audit_tasks: NonNegativeInt | None = None
-    """Of dev, on which the peer reward is checked. By default all."""
+    """The peer reward is checked against true grades on this many dev tasks, by default all."""
     discussion: DiscussionSettings = DiscussionSettings()
-    learner: LearnerSettings
-    """How weights are updated."""
+    learner: LearnerSettings = LearnerSettings(learning_rate=1e-5)
+    """These settings say how the agents' weights are updated."""
 
     @model_validator(mode="after")
     def _voters_can_differ(self) -> Self:

@@ -2,20 +2,18 @@
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-    PositiveInt,
-)
+from pydantic import Field, PositiveInt
 
 from coa_core.training.settings import PolicySettings
 
 
 class ComasLoopSettings(PolicySettings):
-    questions_per_step: PositiveInt
-    """Questions in a batch."""
+    questions_per_step: PositiveInt = 32
+    """The number of questions that are discussed in one step."""
     discussions: PositiveInt = 4
-    """Of each question."""
+    """The number of separate discussions of each question."""
     normalise_by: Literal["agent", "role", "question"] = "agent"
-    """Advantages are normalised over an agent's turns: all, by role, or by question too."""
+    """An agent's advantages are normalised over all its turns (`agent`), over its turns in one
+    `role`, or over its turns in one role on one `question`."""
     clip: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    """The ratio is clipped at 1 ± this."""
+    """The ratio of a token's new probability to its old one is clipped at 1 ± `clip`."""

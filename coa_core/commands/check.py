@@ -4,10 +4,15 @@ import fcntl
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML
+
+from coa_core import __version__
 from coa_core.params import read_params
 from coa_core.runtime import paths
+from coa_core.runtime.provenance import tracked_keys
 from coa_core.system.errors import UserError
 
 
@@ -16,9 +21,12 @@ def check() -> None:
 
     refuse_leftover_overrides()
     everything = read_params()
+    refuse_missing_keys()
     refuse_changed_rank(everything)
     params = everything["prepare"]
     assert isinstance(params, Params)
+    if (sources := params.data.task_sources) and all(s.use != "train" for s in sources.values()):
+        print("No source has `use: train`, so dev and the training splits will be empty.")
     for name, source in params.data.files.items():
         if not source.path.exists():
             raise UserError(f"params.yaml: data.files.{name}.path: there is no {source.path}")
@@ -27,6 +35,26 @@ def check() -> None:
                 f"params.yaml: data.files.{name}.path: {source.path} is a folder, which only a "
                 "corpus can be. Give each of its files an entry."
             )
+
+
+def refuse_other_version() -> None:
+    file = paths.VERSION_FILE
+    if file.is_file() and (wanted := file.read_text().strip()) != __version__:
+        raise UserError(
+            f"This workspace was made with version {wanted}, and {__version__} is installed. "
+            f"Install {wanted}, or run `coa upgrade`, which can keep the finished outputs."
+        )
+
+
+def refuse_missing_keys() -> None:
+    """DVC would refuse too, but only once it had reached the stage that names the key."""
+    given = YAML(typ="safe", pure=True).load(Path("params.yaml"))
+    for key in sorted(tracked_keys()):
+        section = given
+        for part in key.split("."):
+            if not isinstance(section, dict) or part not in section:
+                raise UserError(f"params.yaml: {key}: dvc.yaml names this key, so give it a value.")
+            section = section[part]
 
 
 def refuse_changed_rank(params: Mapping[str, Any]) -> None:

@@ -10,9 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from coa_core import __version__
-from coa_core.commands.check import refuse_leftover_overrides
-from coa_core.commands.init import VERSION_FILE
+from coa_core.commands.check import refuse_leftover_overrides, refuse_other_version
+from coa_core.commands.settings import write_stage_settings
 from coa_core.params import read_params, stage_module
 from coa_core.runtime import paths
 from coa_core.runtime.launch import joined, launch
@@ -28,16 +27,13 @@ _FINISHED = "finished"
 
 def run_stage(stage: str) -> None:
     end_with_parent()  # a stage that outlived its `dvc` would be joined by a second copy
-    if VERSION_FILE.is_file() and (wanted := VERSION_FILE.read_text().strip()) != __version__:
-        raise UserError(
-            f"This workspace was made with version {wanted}, and {__version__} is installed. "
-            f"Install {wanted}, or run `coa upgrade`, after which all stages run again."
-        )
+    refuse_other_version()
     refuse_leftover_overrides()
     everything: dict[str, Any] = read_params()
     params, settings = everything[stage], everything["run"]
     if not under_torchrun():
         _drop_recorded_checkpoints()
+        write_stage_settings(stage, params)  # `dvc repro --single-item` skips the node that does
     own: Any = getattr(params, stage, None)
     learner = own.learner if hasattr(own, "learner") and own.enabled else None
     if learner and learner.processes * learner.nodes > 1 and not under_torchrun():

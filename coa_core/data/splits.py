@@ -1,16 +1,18 @@
-"""Dealing the user's tasks into disjoint splits."""
+"""Dealing the user's tasks into disjoint splits, by what they say and never by where they stand."""
 
+import hashlib
 import logging
-import random
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from coa_core.system.errors import UserError
 from coa_core.types import Problem, Task, derive_seed
 
 log = logging.getLogger(__name__)
+_ROW_NUMBER = re.compile(r"\d+|.*#\d+")  # the reader tells equal ids apart by "#" and the row
 
 
 class Duplicate(NamedTuple):
@@ -19,28 +21,57 @@ class Duplicate(NamedTuple):
     question: str
 
 
+class Placed(NamedTuple):
+    """A task's place: `id` is the one that it has in its split, and its seeds follow from that."""
+
+    split: str
+    id: str
+    fingerprint: str
+
+
+class Dealt(NamedTuple):
+    splits: dict[str, list[Task]]
+    duplicates: list[Duplicate]
+    source_ids: dict[str, str]  # by a task's id in its split, the one that it had in its source
+
+
 def deal(
-    train: Sequence[Task], test: Sequence[Task], sizes: Mapping[str, int], seed: int
-) -> tuple[dict[str, list[Task]], list[Duplicate]]:
+    train: Sequence[Task],
+    test: Sequence[Task],
+    sizes: Mapping[str, int],
+    seed: int,
+    pinned: Sequence[Placed] = (),
+) -> Dealt:
     """A training question that stands in any test file, or earlier in training, is left out.
 
-    With no test tasks, they are held out of the training ones. Sizes are upper limits.
+    With no test tasks, they are held out of the training ones. Sizes are upper limits. A pinned
+    task keeps its id and its order, and is given to no other split.
     """
-    seen = {wording(task): task.id for task in test}
-    fresh, duplicates = [], []
-    for task in train:
-        first = seen.setdefault(wording(task), task.id)
-        if first == task.id:
-            fresh.append(task)
-        else:
-            duplicates.append(Duplicate(task.id, first, task.question))
+    fresh, duplicates = _without_duplicates(train, test)
+    pools = [(test, {"test": sizes["test"]})] if test else []
+    wanted = {name: size for name, size in sizes.items() if name != "test" or not test}
+    pools.append((fresh, _fit(wanted, len(fresh)) if train else dict.fromkeys(wanted, 0)))
 
-    splits = {"test": _mixed(test, seed)[: sizes["test"]]} if test else {}
-    wanted = {name: size for name, size in sizes.items() if name not in splits}
-    pool = _mixed(fresh, seed)
-    for name, size in _fit(wanted, len(pool)).items():
-        splits[name], pool = pool[:size], pool[size:]
-    return splits, duplicates
+    dealt, found = Dealt({}, duplicates, {}), 0
+    taken = {place.id for place in pinned}
+    for tasks, counts in pools:
+        free = _by_fingerprint(tasks)
+        kept: dict[str, list[tuple[str, Task]]] = {name: [] for name in sizes}
+        for place in pinned:
+            if (tasks is not test or place.split == "test") and free.get(place.fingerprint):
+                kept[place.split].append((place.id, free[place.fingerprint].pop(0)))
+                found += 1
+        left = {(mark, n): task for mark, same in free.items() for n, task in enumerate(same)}
+        for name, count in counts.items():
+            chosen = kept[name][:count]
+            drawn = {key: left.pop(key) for key in _mixed(left, seed, name)[: count - len(chosen)]}
+            for key in _mixed(drawn, seed, name):  # so that tasks left out do not affect the order
+                chosen.append((_new_id(drawn[key], key[0], taken), drawn[key]))
+            dealt.splits[name] = [replace(task, id=id_) for id_, task in chosen]
+            dealt.source_ids.update((id_, task.id) for id_, task in chosen)
+    if missing := len(pinned) - found:
+        log.warning("%d tasks with a pinned split are gone, or now read differently.", missing)
+    return dealt
 
 
 def wording(task: Task | Problem) -> str:
@@ -49,16 +80,57 @@ def wording(task: Task | Problem) -> str:
     return re.sub(r"\s+", "", text).rstrip("?.")
 
 
-def _mixed(tasks: Sequence[Task], seed: int) -> list[Task]:
-    """Shuffled so that every stretch has about the whole's mix of domain and difficulty."""
-    chance = random.Random(derive_seed(seed, "splits"))
-    strata: dict[tuple[str, str], list[Task]] = {}
-    for task in chance.sample(tasks, len(tasks)):
-        strata.setdefault((task.domain, task.difficulty), []).append(task)
-    places = {
-        t.id: (n + 0.5) / len(group) for group in strata.values() for n, t in enumerate(group)
-    }
-    return sorted(tasks, key=lambda task: places[task.id])
+def fingerprint(task: Task) -> str:
+    """Of the question's wording, whatever the order of its options."""
+    options, question = sorted(task.options, key=lambda text: (-len(text), text)), task.question
+    for option in options:
+        question = question.replace(option, "")
+    content = [wording(replace(task, question=question)), *options]
+    return hashlib.blake2b("\0".join(content).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _without_duplicates(
+    train: Sequence[Task], test: Sequence[Task]
+) -> tuple[list[Task], list[Duplicate]]:
+    seen = {wording(task): task.id for task in test}
+    fresh, duplicates = [], []
+    for task in train:
+        first = seen.setdefault(wording(task), task.id)
+        if first == task.id:
+            fresh.append(task)
+        else:
+            duplicates.append(Duplicate(task.id, first, task.question))
+    return fresh, duplicates
+
+
+def _by_fingerprint(tasks: Sequence[Task]) -> dict[str, list[Task]]:
+    found: dict[str, list[Task]] = {}
+    for task in tasks:
+        found.setdefault(fingerprint(task), []).append(task)
+    return found
+
+
+def _mixed(tasks: Mapping[tuple[str, int], Task], seed: int, split: str) -> list[tuple[str, int]]:
+    """The keys, so ordered that every stretch has about the whole's mix of domain and difficulty.
+
+    Each split ranks by a hash of its own, so a task that one gives up does not shift the others.
+    """
+    strata: dict[tuple[str, str], list[tuple[str, int]]] = {}
+    ranked = sorted(tasks, key=lambda key: (derive_seed(seed, split, key), key))
+    for key in ranked:
+        strata.setdefault((tasks[key].domain, tasks[key].difficulty), []).append(key)
+    places = {key: (n + 0.5) / len(keys) for keys in strata.values() for n, key in enumerate(keys)}
+    return sorted(ranked, key=places.__getitem__)
+
+
+def _new_id(task: Task, mark: str, taken: set[str]) -> str:
+    """A number changes when a row is put above it, so the fingerprint takes its place."""
+    source, slash, own = task.id.partition("/")
+    id_ = f"{source}/{mark}" if slash and _ROW_NUMBER.fullmatch(own) else task.id
+    while id_ in taken:
+        id_ += "+"
+    taken.add(id_)
+    return id_
 
 
 def _fit(wanted: Mapping[str, int], available: int) -> dict[str, int]:

@@ -1,5 +1,6 @@
 # Chain-of-Agents on code and math, with the paper's settings, for 8 GPUs. It has not been run.
-# The paper's teacher is not released, and the number of steps is ours. Put your tasks in data/.
+# The paper's teacher is not released, and the number of steps is ours. As in the released
+# script, there is no over-length penalty. Put your tasks in data/.
 student: Qwen/Qwen2.5-Coder-7B-Instruct
 teacher: {model: Qwen/Qwen2.5-32B-Instruct, style: chat, max_plans: 3, max_steps: 6, max_repairs: 2, max_tokens: 4096}
 generate: {backend: vllm, attempts: 4}
@@ -43,7 +44,7 @@ rl:
   sampling_rounds: 10
   mini_batches: 8
   dual_clip: 3.0
-  overlong_penalty: true
+  overlong_penalty: false
   skip_certain: null
   learner:
     learning_rate: 1.0e-6

@@ -1,5 +1,6 @@
 # CoMAS with the paper's settings: an untrained model, no tools, and no taught judge. It needs
-# several 80 GB GPUs, and has not been run. Put your tasks in data/.
+# several 80 GB GPUs, and has not been run. A discussion is two waves, as in the released code,
+# where the paper describes eight rounds. Put your tasks in data/.
 student: Qwen/Qwen2.5-3B-Instruct
 data:
   splits: {test: 3500, dev: 300, sft: 0, rl: 0, comas: 2000}
@@ -29,7 +30,7 @@ comas:
   steps: 31
   questions_per_step: 64
   discussions: 4
-  discussion: {protocol: rounds, rounds: 8, evaluations: 1, history: 2, max_tokens: 2048}
+  discussion: {protocol: waves, rounds: 2, evaluations: 1, history: 2, max_tokens: 4096}
   kl_weight: 0.0
   learner:
     learning_rate: 1.0e-6

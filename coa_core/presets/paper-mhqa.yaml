@@ -1,5 +1,6 @@
 # Chain-of-Agents on multi-hop QA, with the paper's settings, for 8 GPUs. It has not been run.
-# The paper's teacher is not released, and the number of steps is ours.
+# The paper's teacher is not released, and the number of steps is ours. The learning rate warms up
+# over 28.5% of them, as in the released script.
 student: Qwen/Qwen2.5-3B-Instruct
 teacher: {model: Qwen/Qwen2.5-32B-Instruct, style: chat, max_plans: 3, max_steps: 6, max_repairs: 2, max_tokens: 512}
 generate: {backend: vllm, attempts: 4}
@@ -39,9 +40,11 @@ rl:
   advantage: gae
   critic: {learning_rate: 1.0e-5, value_clip: 0.5, gamma: 1.0, lam: 1.0}
   steps: 300
+  warmup_steps: 85
   tasks_per_step: 512
   group_size: 1
   drop_uniform: false
+  sampling_rounds: 1
   mini_batches: 2
   clip_high: 0.2
   dual_clip: null

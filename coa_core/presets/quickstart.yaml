@@ -1,1 +1,1 @@
-# The quickstart is params.yaml as it stands.
+# The quickstart: the built-in world and two small models, sized for 2 CPU cores.

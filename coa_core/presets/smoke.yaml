@@ -1,4 +1,5 @@
-# Every stage on the real small models, with a handful of tasks. What it changes in params.yaml:
+# Every stage on the real small models, with a handful of tasks.
+extends: quickstart
 data:
   splits: {test: 3, dev: 2, sft: 10, rl: 4, comas: 2}
 teacher: {max_plans: 1}
@@ -8,6 +9,7 @@ rl: {steps: 1, tasks_per_step: 3, mini_batches: 1}
 comas:
   steps: 1
   discussion: {max_tokens: 8}
+evaluate: {plain_tokens: 128}
 xmas: {max_tokens: 12}
 xmas_bench: {items_per_cell: 1, max_roles: 1}
 xmas_design: {questions: 2, max_votes: 2}

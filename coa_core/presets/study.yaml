@@ -1,4 +1,5 @@
 # The small models and the built-in world, at sizes that give useful intervals: docs/results.md
+extends: quickstart
 data:
   splits: {test: 300, dev: 200, sft: 240, rl: 1000, comas: 400}
 hardware: {dtype: mixed}

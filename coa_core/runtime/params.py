@@ -15,24 +15,25 @@ CheckpointName = Literal["base", "sft", "rl", "comas"]
 
 class Sampled(Settings):
     backend: BackendName = "torch"
-    """The sampler of local models."""
+    """Local models are sampled in this process (`torch`) or by a vLLM server."""
 
 
 class Tools(ToolSettings):
     summariser: ChatModel | None = None
-    """A model that summarises crawled pages."""
+    """This model summarises each crawled page for the agent."""
 
 
 class RuntimeParams(Settings):
     seed: int
+    """Every random choice of the run is derived from this number."""
     hardware: Hardware
     sampler: SamplerSettings
     tools: Tools
     sandbox: SandboxSettings
-    max_outage_share: Annotated[float, Field(ge=0, le=1)]
-    """A stage stops if tools or the judge fail on more of its episodes."""
+    max_outage_share: Annotated[float, Field(ge=0, le=1)] = 0.1
+    """A stage stops if tools or the judge fail on more than this share of its episodes."""
 
 
 class GradedParams(RuntimeParams):
-    judge: ChatModel | None
-    """The model that grades tasks of kind `judged`."""
+    judge: ChatModel | None = None
+    """This model grades tasks of kind `judged`."""

@@ -4,12 +4,18 @@ from pathlib import Path
 
 ARTIFACTS = Path("artifacts")
 METRICS = Path("metrics")
+VERSION_FILE = Path("coa.version")  # stands for the code in a workspace that has none
+SETTINGS = ARTIFACTS / "settings"
 INDEX = ARTIFACTS / "prepare" / "index"
 STATE = Path(".coa")  # nothing in here is hashed by DVC
 CACHE = STATE / "cache"
 RESUME = STATE / "resume"
 FLOW_LOCK = STATE / "flow.lock"
 OVERRIDDEN = STATE / "overridden.json"  # what puts params.yaml back after a flow run
+
+
+def settings(stage: str) -> Path:
+    return SETTINGS / f"{stage}.json"
 
 
 def split(name: str) -> Path:

@@ -15,7 +15,7 @@ from coa_core import __version__
 from coa_core.runtime import paths
 from coa_core.runtime.run import flatten, result_id
 from coa_core.system.sealed import digest_of
-from coa_core.system.settings import Settings
+from coa_core.system.settings import Settings, result_settings
 
 _PACKAGE = Path(__file__).parents[1]
 _ORIGINS = paths.STATE / "origins"
@@ -27,13 +27,23 @@ def _stages(name: str) -> dict[str, Any]:
     return (found or {}).get("stages", {})
 
 
+def locked_stages() -> dict[str, Any]:
+    return _stages("dvc.lock")
+
+
+def tracked_keys() -> set[str]:
+    """The keys of params.yaml that the graph names. DVC refuses a file without them."""
+    listed = (key for stage in _stages("dvc.yaml").values() for key in stage.get("params", ()))
+    return {key for key in listed if isinstance(key, str)}
+
+
 def _deps(stage: str) -> list[Path]:
     return [Path(dep) for dep in _stages("dvc.yaml").get(stage, {}).get("deps", ())]
 
 
 def resume_key(stage: str, params: Settings) -> str:
     """Changes with the stage's params, inputs or code, and with a model or list that it names."""
-    deps = _deps(stage)
+    deps = [dep for dep in _deps(stage) if not dep.is_relative_to(paths.SETTINGS)]
     if not any(dep.parts[0] == _PACKAGE.name for dep in deps):
         deps.append(_PACKAGE)
     parts = [params.model_dump_json(), *map(digest_of, deps), *_model_files(params)]
@@ -64,7 +74,7 @@ def origin_tags(stage: str) -> dict[str, str]:
     if commit := _git("rev-parse", "--verify", "HEAD"):
         changed = _git("status", "--porcelain", "--untracked-files=no", "--", *_SOURCE)
         tags |= {"mlflow.source.git.commit": commit, "git.dirty": str(bool(changed)).lower()}
-    for name, locked in _stages("dvc.lock").items():
+    for name, locked in locked_stages().items():
         for out in locked.get("outs", ()) if name != stage else ():
             read = stage == "report" or any(dep.is_relative_to(out["path"]) for dep in deps)
             if read and not out["path"].startswith("metrics/"):
@@ -83,10 +93,10 @@ def record_origin(result: str, tags: Mapping[str, str], seconds: float) -> None:
 
 def origin_of(stage: str, params: Settings) -> dict[str, Any]:
     """What this workspace knows of the run that made the stage's present outputs."""
-    outs = _stages("dvc.lock").get(stage, {}).get("outs", ())
+    outs = locked_stages().get(stage, {}).get("outs", ())
     origin = {"commit": "", "dirty": False, "seconds": 0, "run": ""} | {
         "outputs": {o["path"]: o["md5"] for o in outs if not o["path"].startswith("metrics/")},
-        "params": flatten(params.model_dump(mode="json")),
+        "params": flatten(result_settings(params)),
     }
     for folder in (_ORIGINS, paths.STATE / "runs"):
         with suppress(OSError, ValueError):

@@ -13,7 +13,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 from coa_core.data.tables import write_table
 from coa_core.runtime import paths
 from coa_core.system.processes import rank
-from coa_core.system.settings import Settings
+from coa_core.system.settings import Settings, result_settings
 from coa_core.tracking import outbox
 from coa_core.tracking.traces import spans_of
 
@@ -22,11 +22,11 @@ class RunSettings(Settings):
     """Nothing here changes a result, so no stage reruns for it."""
 
     checkpoint_seconds: NonNegativeFloat = 120
-    """Between the checkpoints that training resumes from."""
+    """Training saves a checkpoint after the first step that ends this long after the last."""
     traces: NonNegativeInt = 10
-    """Episodes of each model that MLflow gets as traces."""
+    """MLflow gets this many episodes of each model as traces."""
     node_launcher: tuple[str, ...] = ("srun", "--ntasks-per-node=1", "--kill-on-bad-exit")
-    """Starts a command once on each node."""
+    """This command starts a training stage once on each node, when it has several."""
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -41,7 +41,8 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def result_id(stage: str, params: Settings, workspace: Path = Path()) -> str:
     """Finds the run that made a stage's present outputs, from any clone."""
     metrics = (workspace / paths.METRICS / f"{stage}.json").read_bytes()
-    return hashlib.sha256(f"{stage}{params.model_dump_json()}".encode() + metrics).hexdigest()
+    settings = json.dumps(result_settings(params))
+    return hashlib.sha256(f"{stage}{settings}".encode() + metrics).hexdigest()
 
 
 class Run:

@@ -20,6 +20,7 @@ from coa_core.data.trajectories import SCHEMA, imported_row
 from coa_core.data.world import build_world
 from coa_core.distill.logs import read_trajectories
 from coa_core.runtime import paths
+from coa_core.runtime.pinned_splits import read_pinned
 from coa_core.runtime.run import Run
 from coa_core.system.errors import UserError
 from coa_core.system.sealed import digest_of
@@ -32,24 +33,24 @@ log = logging.getLogger(__name__)
 
 class Splits(Settings):
     # Test comes first, so that it stays the same when the other sizes change.
-    test: PositiveInt
-    """Tasks for the final scores. With your own files, each size is an upper limit."""
-    dev: PositiveInt
-    """Tasks for validation, the audit and the X-MAS grid."""
-    sft: NonNegativeInt
-    """Tasks for the teacher."""
-    rl: NonNegativeInt
-    """Tasks for RL."""
-    comas: NonNegativeInt
-    """Questions for CoMAS."""
+    test: PositiveInt = 500
+    """The number of tasks for the final scores. With your files, each size is an upper limit."""
+    dev: PositiveInt = 200
+    """The number of tasks for validation, the CoMAS audit and the X-MAS grid."""
+    sft: NonNegativeInt = 1000
+    """The number of tasks that the teacher solves for the student to imitate."""
+    rl: NonNegativeInt = 1000
+    """The number of tasks that RL trains on."""
+    comas: NonNegativeInt = 400
+    """The number of questions that the CoMAS agents discuss."""
 
 
 class Data(Settings):
-    splits: Splits
+    splits: Splits = Splits()
     files: dict[str, FileSource] = Field(default={})
-    """Your files. With no tasks here or in `hub`, the built-in world serves."""
+    """These are your files, by name. With none here or in `hub`, the built-in world is used."""
     hub: dict[str, HubSource] = Field(default={})
-    """Hugging Face data sets."""
+    """These are Hugging Face data sets, by name."""
 
     @property
     def sources(self) -> dict[str, FileSource | HubSource]:
@@ -65,8 +66,6 @@ class Data(Settings):
             raise ValueError(f"{sorted(twice)} is in both files and hub; rename one")
         if odd := [name for name in self.sources if not name.replace("-", "_").isidentifier()]:
             raise ValueError(f"name sources with letters, digits, - and _, unlike {odd[0]!r}")
-        if self.task_sources and all(each.use != "train" for each in self.task_sources.values()):
-            raise ValueError("no source has `use: train`; add one, or remove all for the world")
         return self
 
 
@@ -78,10 +77,11 @@ class Params(Settings):
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
     sizes, sources = params.data.splits.model_dump(), params.data.task_sources
     duplicates: list[Duplicate] = []
+    source_ids: dict[str, str] = {}
     passages: Iterable[Passage]
     if sources:
         train, test = (_tasks(params, use) for use in ("train", "test"))
-        splits, duplicates = deal(train, test, sizes, params.seed)
+        splits, duplicates, source_ids = deal(train, test, sizes, params.seed, read_pinned())
         passages = chain.from_iterable(map(read_passages, sources.values()))
     else:
         splits, passages = build_world(params.seed, sizes)
@@ -92,6 +92,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     gold = paths.split("comas_gold")
     write_problems(load_tasks(gold), paths.split("comas"), digest_of(gold))
     imported = _import(params.data, [*splits["test"], *splits["dev"]], duplicates)
+    ids = {"id": list(source_ids), "source_id": list(source_ids.values())}
+    tracker.table("source_ids", pl.DataFrame(ids, schema=dict.fromkeys(ids, pl.String)))
     schema = dict.fromkeys(Duplicate._fields, pl.String)
     tracker.table("duplicates", pl.DataFrame(duplicates, schema=schema, orient="row"))
     if duplicates:

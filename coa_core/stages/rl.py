@@ -37,21 +37,21 @@ _TOTALS = ("updates", "episodes", "informative_groups", "tokens", "computed_toke
 
 class Checks(Settings):
     every: PositiveInt
-    """Steps between checks."""
+    """The policy is scored on dev each time that it has made this many steps."""
     tasks: PositiveInt | None = None
-    """The first so many of dev. By default all."""
+    """A check uses this many dev tasks, by default all."""
 
 
 class Rl(RlSettings, Sampled):
     enabled: bool = True
-    """`false` hands the input model on."""
+    """With `false`, the stage hands on the model of `sft` without training it."""
     reward: str = "correct"
-    """`correct`, `f1`, `judge`, `correct_format`, or `module:function`."""
+    """The reward is `correct`, `f1`, `judge`, `correct_format`, or your `module:function`."""
     selection: Selection = Selection()
     validation: Checks | None = None
-    """Checks on dev, and hands on the best checkpoint."""
-    learner: LearnerSettings
-    """How weights are updated."""
+    """Scores the policy on dev during training, and hands on the weights that did best."""
+    learner: LearnerSettings = LearnerSettings(learning_rate=1e-5)
+    """These settings say how the policy's weights are updated."""
 
     @field_validator("reward")
     @classmethod
@@ -63,6 +63,7 @@ class Rl(RlSettings, Sampled):
 
 class Params(GradedParams):
     student: ModelName
+    """The model that is trained is a Hugging Face name or a folder."""
     agent: AgentSettings
     rl: Rl
 

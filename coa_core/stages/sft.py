@@ -27,23 +27,23 @@ Kind = tuple[str, str]  # domain and difficulty
 
 class Sft(Settings):
     enabled: bool = True
-    """A training stage that is off hands its input model on."""
-    epochs: PositiveInt
-    """Passes over the kept runs."""
-    batch_size: PositiveInt
-    """Runs in one update."""
+    """With `false`, the stage hands on the student without training it."""
+    epochs: PositiveInt = 2
+    """The number of passes over the runs that the filters kept."""
+    batch_size: PositiveInt = 16
+    """The number of runs in one update."""
     balanced_runs: NonNegativeInt = 0
-    """Above 0, a closing pass has so many runs of each domain and difficulty."""
+    """Above 0, training ends with a pass over this many runs of each domain and difficulty."""
     max_tokens: PositiveInt = 4096
-    """A longer run is dropped and counted."""
+    """A run with more tokens than this is dropped and counted."""
     mask_observations: bool = True
-    """`false` trains on tool output too."""
+    """Keeps tool output out of the loss. With `false`, the student learns to predict it too."""
     teach_judge: bool = False
-    """Teaches CoMAS's evaluator and scorer, from the teacher's graded runs."""
+    """Also teaches CoMAS's evaluator and scorer, from the teacher's graded runs."""
     judge_runs: Annotated[int, Field(ge=2)] | None = None
-    """The most runs that they are taught from, half of them wrong."""
-    learner: LearnerSettings
-    """How weights are updated."""
+    """The evaluator and scorer are taught from at most this many runs, half of them wrong."""
+    learner: LearnerSettings = LearnerSettings(learning_rate=2e-4)
+    """These settings say how the student's weights are updated."""
 
 
 class Params(Settings):

@@ -24,11 +24,11 @@ Try = Callable[[Task, int], Awaitable[bool | Outage]]  # whether one seeded try 
 
 class Band(Settings):
     samples: PositiveInt = 16
-    """Tries of each task."""
+    """A task's pass rate is measured on this many tries."""
     min_pass_rate: Share = 0.0
-    """A task below it is left out."""
+    """A task with a lower pass rate than this is left out."""
     max_pass_rate: Share = 1.0
-    """A task above it is left out."""
+    """A task with a higher pass rate than this is left out."""
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
@@ -39,9 +39,9 @@ class Band(Settings):
 
 class BandWithoutTools(Band):
     model: ChatModel | None = None
-    """By default the untrained student."""
+    """This model answers without tools. By default it is the untrained student."""
     max_tokens: PositiveInt = 256
-    """Of its reply."""
+    """A reply without tools has at most this many tokens."""
 
 
 class Selection(Settings):

@@ -18,60 +18,63 @@ MeanOver = Literal["tokens", "sequences"]
 
 
 class PolicySettings(Settings):
-    steps: PositiveInt
-    """Each samples a batch and learns from it."""
+    steps: PositiveInt = 50
+    """The number of batches that are sampled and learnt from. If you raise it, training goes on
+    from the finished run."""
     warmup_steps: NonNegativeInt = 0
-    """Over which the learning rate rises."""
+    """The learning rate rises linearly over this many steps, and then stays constant."""
     temperature: PositiveFloat = 1.0
-    """Of sampling."""
+    """The temperature at which training episodes are sampled."""
     kl_weight: NonNegativeFloat = 0.0
-    """β, of the KL to the weights that the stage started from."""
+    """The weight of the KL divergence from the model that the stage started with."""
     correction_cap: PositiveFloat = 2.0
-    """vLLM: the most that a token's importance weight can be."""
+    """The largest importance weight that corrects a token for vLLM's rounding."""
     skip_certain: Annotated[float, Field(ge=0.9, le=1)] | None = None
-    """Tokens sampled with a higher probability are not trained, which saves time."""
+    """Tokens sampled with a probability above this are not trained, which saves time."""
 
     def rate(self, step: int) -> float:
-        """Of the learning rate. Adam's first updates move every weight by the whole of it."""
+        """The share of the learning rate. Adam's first updates move each weight by all of it."""
         return min(1.0, (step + 1) / (self.warmup_steps + 1))
 
 
 class CriticSettings(Settings):
     learning_rate: PositiveFloat = 1e-5
-    """Its other settings are the policy's."""
+    """The learning rate of PPO's critic, whose other learner settings are the policy's."""
     value_clip: PositiveFloat = 0.5
-    """How far a value may move in a step."""
+    """The furthest that the critic's value of a token may move in one step."""
     gamma: Share = 1.0
-    """The discount for each token."""
+    """The factor by which the return is discounted for each token."""
     lam: Share = 1.0
-    """GAE's λ."""
+    """The λ of generalised advantage estimation: 1 uses whole returns, and 0 one-step ones."""
 
 
 class RlSettings(PolicySettings):
-    tasks_per_step: PositiveInt
-    """Groups in a batch."""
+    tasks_per_step: PositiveInt = 32
+    """The number of tasks in a step's batch, each with one group of episodes."""
     group_size: PositiveInt = 8
-    """Episodes of each task."""
+    """The number of episodes that are sampled for each task."""
     focus: bool = False
     """Draws tasks more often from the domains and difficulties that the policy now fails at."""
     advantage: Literal["group", "reinforce", "gae"] = "group"
-    """Against the task's group, against the batch (REINFORCE++), or a critic (PPO)."""
+    """An episode is compared with its task's group (DAPO and GRPO), with the whole batch
+    (REINFORCE++), or with a critic's values (PPO)."""
     drop_uniform: bool = True
-    """Leaves out groups with equal rewards."""
+    """Leaves out a group whose episodes all have the same reward before the length penalty."""
     sampling_rounds: PositiveInt = 4
-    """Above 1, such groups are replaced by new ones."""
+    """The most rounds of sampling in one step. Each later round replaces the groups left out."""
     mini_batches: PositiveInt = 1
-    """Updates a step."""
+    """The number of updates that a step's batch is divided into."""
     mean_over: MeanOver = "tokens"
-    """The loss is a mean over all tokens, or over sequences' own means."""
+    """The loss is the mean over all `tokens`, or the mean of the `sequences`' own means."""
     clip_low: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    """The ratio is clipped at 1 − this."""
+    """The ratio of a token's new probability to its old one is clipped below at 1 − `clip_low`."""
     clip_high: PositiveFloat = 0.28
-    """And at 1 + this."""
+    """The ratio of a token's new probability to its old one is clipped above at 1 + `clip_high`."""
     dual_clip: Annotated[float, Field(gt=1)] | None = 10.0
-    """Bounds the loss of a token with a negative advantage."""
+    """The loss of a token with a negative advantage is at most this multiple of the advantage's
+    size. With `null` it has no bound."""
     overlong_penalty: bool = True
-    """Falls to −1 over the last eighth of `agent.max_tokens`."""
+    """Adds a penalty that falls from 0 to −1 over the last eighth of `agent.max_tokens`."""
     critic: CriticSettings = CriticSettings()
 
     @model_validator(mode="after")

@@ -4,7 +4,8 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from coa_core.data.splits import deal
+from coa_core.data.options import shuffle_options
+from coa_core.data.splits import Placed, deal, fingerprint
 from coa_core.data.stored_tasks import load_problems, load_tasks, write_problems, write_tasks
 from coa_core.data.world import MAX_TASKS, build_world
 from coa_core.system.errors import UserError
@@ -67,7 +68,7 @@ def tasks_of(*questions, prefix="train"):
 
 def test_questions_repeated_from_test_or_within_training_are_left_out():
     train = tasks_of("who is  Ola", "2+3?", "2-3?", "2+3?")
-    splits, duplicates = deal(
+    splits, duplicates, _ = deal(
         train, tasks_of("Who is Ola?", prefix="test"), {"test": 5, "sft": 5}, 0
     )
     assert [(d.id, d.same_as) for d in duplicates] == [("train0", "test0"), ("train3", "train1")]
@@ -76,9 +77,67 @@ def test_questions_repeated_from_test_or_within_training_are_left_out():
 
 def test_few_tasks_are_shared_out_in_proportion_with_test_held_out_and_domains_mixed():
     train = [replace(t, domain=f"d{n % 2}") for n, t in enumerate(tasks_of(*map(str, range(21))))]
-    splits, _ = deal(train, [], {"test": 60, "dev": 20, "sft": 120}, 0)
+    splits, *_ = deal(train, [], {"test": 60, "dev": 20, "sft": 120}, 0)
     assert {name: len(tasks) for name, tasks in splits.items()} == {"test": 6, "dev": 2, "sft": 13}
     assert len({task.id for tasks in splits.values() for task in tasks}) == 21
     assert Counter(task.domain for task in splits["test"]) == {"d0": 3, "d1": 3}
     with pytest.raises(UserError, match="at least 3 training tasks"):
         deal(train[:2], [], SIZES, 0)
+
+
+FILE_SIZES = {"test": 200, "dev": 50, "sft": 100, "rl": 100}
+
+
+def file_of(questions):
+    """As the reader gives a file that has no ids."""
+    return [
+        Task(f"mine/{row}", f"Who is {n}?", ("a",), "text", f"d{n % 3}")
+        for row, n in enumerate(questions)
+    ]
+
+
+def places(splits):
+    return {task.question: (name, task.id) for name, tasks in splits.items() for task in tasks}
+
+
+def test_the_order_of_a_files_rows_changes_no_split_id_or_order():
+    forward, backward = (
+        deal(file_of(n), [], FILE_SIZES, 0) for n in (range(999), range(998, -1, -1))
+    )
+    assert forward.splits == backward.splits != deal(file_of(range(999)), [], FILE_SIZES, 1).splits
+    first = forward.splits["test"][0]
+    assert file_of(range(999))[int(forward.source_ids[first.id][5:])].question == first.question
+
+
+@pytest.mark.parametrize("rows", [400, 2000])  # too few tasks for the sizes, and plenty
+def test_a_new_first_row_leaves_nearly_every_task_where_it_was(rows):
+    before = places(deal(file_of(range(rows)), [], FILE_SIZES, 0).splits)
+    for new in range(rows, rows + 10):
+        after = places(deal(file_of([new, *range(rows)]), [], FILE_SIZES, 0).splits)
+        assert len(before.items() - after.items()) <= 6
+
+
+def test_a_larger_split_keeps_its_tasks_and_leaves_test_and_dev_alone():
+    small, large = (deal(file_of(range(999)), [], FILE_SIZES | {"sft": n}, 0) for n in (100, 150))
+    assert set(small.splits["sft"]) < set(large.splits["sft"])
+    assert [small.splits[n] for n in ("test", "dev")] == [large.splits[n] for n in ("test", "dev")]
+
+
+def test_a_pinned_task_keeps_its_split_id_and_order_and_never_reaches_another_split():
+    old = file_of(range(6))
+    pinned = [Placed("test" if n < 4 else "sft", old[n].id, fingerprint(old[n])) for n in range(6)]
+    splits, *_ = deal(file_of([7, 8, *range(6)]), [], {"test": 3, "sft": 5}, 0, pinned)
+    assert (splits["test"], splits["sft"][:2]) == (old[:3], old[4:])
+    assert {task.question for task in splits["sft"][2:]} == {"Who is 7?", "Who is 8?"}
+
+
+def test_a_choice_task_has_one_fingerprint_however_its_options_are_shuffled():
+    options = ("1", "12", "red")
+    task = Task("t", "Pick 1.\nA. 1\nB. 12\nC. red", ("A",), "choice", "d", options=options)
+    shuffled = {shuffle_options(task, seed) for seed in range(9)}
+    assert len(shuffled) > 1 and set(map(fingerprint, shuffled)) == {fingerprint(task)}
+
+
+def test_test_files_alone_leave_the_other_splits_empty_and_repeats_get_ids_of_their_own():
+    splits, *_ = deal([], file_of([1, 1, 2]), FILE_SIZES, 0)
+    assert [len({task.id for task in tasks}) for tasks in splits.values()] == [3, 0, 0, 0]

@@ -7,7 +7,7 @@ from contextlib import chdir
 import pytest
 
 from coa_core import __version__
-from coa_core.commands.init import upgrade
+from coa_core.commands.upgrade import upgrade
 from coa_core.params import read_params
 from coa_core.stages import STAGES
 from tests.graph import ROOT
@@ -37,8 +37,8 @@ def test_a_workspace_of_0_1_is_refused_until_it_is_upgraded_and_keeps_its_files(
     ]
     assert (tmp_path / "params.yaml").read_text() == (OLD / "params.yaml").read_text()
     assert (tmp_path / "coa.version").read_text().strip() == __version__
-    assert set(json.loads(run(tmp_path, "dvc", "status", "--json").stdout)) == set(STAGES)
-    assert repro(tmp_path, "prepare") == ["prepare"]
+    assert set(json.loads(run(tmp_path, "dvc", "status", "--json").stdout)) == {"settings", *STAGES}
+    assert repro(tmp_path, "prepare") == ["settings", "prepare"]
 
 
 @pytest.mark.slow

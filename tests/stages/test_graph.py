@@ -1,12 +1,16 @@
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pytest
 
-from coa_core.params import stage_module
+from coa_core.params import read_params
 from coa_core.stages import STAGES
+from coa_core.system.settings import result_settings
 from tests.graph import ROOT, dvc_stages, imported_by
 
 GRAPH = dvc_stages()
+PARAMS = read_params(ROOT / "params.yaml")
 
 
 def sources(stage):
@@ -14,7 +18,7 @@ def sources(stage):
 
 
 def test_the_graph_has_every_stage():
-    assert list(GRAPH) == ["fingerprint", *STAGES]
+    assert list(GRAPH) == ["settings", "fingerprint", *STAGES]
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -28,8 +32,14 @@ def test_a_stages_deps_are_what_it_imports(stage):
 
 
 @pytest.mark.parametrize("stage", STAGES)
-def test_a_stages_params_are_what_it_reads(stage):
-    assert GRAPH[stage]["params"] == list(stage_module(stage).Params.model_fields)
+def test_a_stage_depends_on_its_result_settings_and_on_no_others(stage):
+    assert any(
+        Path(f"artifacts/settings/{stage}.json").is_relative_to(d) for d in GRAPH[stage]["deps"]
+    )
+    assert "params.yaml" not in GRAPH[stage]["deps"]
+    everything, result = PARAMS[stage].model_dump(mode="json"), result_settings(PARAMS[stage])
+    for path in (key.split(".") for key in GRAPH[stage]["params"]):
+        assert reduce(getitem, path, everything) == reduce(getitem, path, result)
 
 
 @pytest.mark.parametrize("stage", ["prepare", "generate", "filter"])

@@ -9,23 +9,24 @@ from coa_core.models.settings import require_positive
 @dataclass(frozen=True)
 class LearnerSettings:
     learning_rate: float
-    """AdamW's. SFT warms it up and decays it."""
+    """This is AdamW's learning rate. SFT warms it up and then lowers it linearly."""
     lora_rank: int | None = 16
-    """`null` trains all weights."""
+    """A LoRA adapter of this rank is trained. With `null`, all weights are."""
     weight_decay: float = 0.0
-    """AdamW's."""
+    """This is AdamW's weight decay."""
     max_grad_norm: float = 1.0
-    """A longer gradient is scaled down to it."""
+    """A gradient with a larger norm is scaled down to this norm."""
     micro_batch_tokens: int = 512
-    """Bounds memory, and does not change the update."""
+    """One forward pass takes about this many tokens. It bounds memory, and leaves the update the
+    same."""
     gradient_checkpointing: bool = False
-    """Less memory, for a second forward pass."""
+    """Computes each layer's activations a second time, to use less memory."""
     processes: int = 1
-    """On each node, one a GPU."""
+    """Each node runs this many training processes, one for each GPU."""
     nodes: int = 1
-    """Started by `run.node_launcher`."""
+    """Training runs on this many machines, which `run.node_launcher` starts."""
     strategy: Literal["ddp", "fsdp2"] = "ddp"
-    """`fsdp2` shards weights and optimiser."""
+    """With `ddp` each process holds the whole model, and `fsdp2` shards weights and optimiser."""
 
     def __post_init__(self) -> None:
         require_positive(self, "learning_rate", "max_grad_norm", "micro_batch_tokens")
