@@ -47,6 +47,7 @@ class Task:
     options: tuple[str, ...] = ()  # texts of A, B, ...; the question shows them too
     tolerance: float = 0.0  # relative, for `math`
     tests: CodeTests | None = None
+    decimal_mark: str = "."  # "," where responses write 1.234,5
 
     @property
     def problem(self) -> Problem:
