@@ -2,12 +2,17 @@
 
 from charset_normalizer import CharsetMatch, from_bytes
 
-_USUAL = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252")
+_UNICODE = ["utf_8", "utf_16", "utf_32"]  # the last two only with a byte-order mark
 
 
 def decode(data: bytes, *declared: str) -> CharsetMatch | None:
-    """The best reading as UTF-8, UTF-16, Windows-1252 or a `declared` encoding, if there is one.
+    """The reading as UTF-8 or UTF-16, or else as what is `declared`, by default Windows-1252.
 
-    `str()` of the result is the text, and its `encoding` is the codec's name.
+    `str()` of it is the text, and its `encoding` is the codec's name. None if nothing fits.
     """
-    return from_bytes(data, cp_isolation=[*declared, *_USUAL], preemptive_behaviour=False).best()
+    # Offered both at once, the library takes short UTF-8 that is rich in symbols for Windows-1252.
+    wide = ["utf_16_le", "utf_16_be"] if b"\0" in data else []
+    for among in (_UNICODE + wide, list(declared) or ["cp1252"]):
+        if readings := from_bytes(data, cp_isolation=among, preemptive_behaviour=False):
+            return readings.best()
+    return None
