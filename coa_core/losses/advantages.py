@@ -19,12 +19,18 @@ def group_advantages(rewards: Sequence[float]) -> list[float]:
 def reinforce_advantages(
     rewards: Sequence[float], log_ratios: Sequence[Array], kl_weight: float
 ) -> list[Array]:
-    """REINFORCE++: A_t = r − β Σ_{u≥t} log(π/π_ref), normalised over all tokens of the batch."""
-    returns = [
-        reward - kl_weight * np.cumsum(ratios[::-1], dtype=np.float64)[::-1]
+    """REINFORCE++: A_t = r − β Σ_{u≥t} log(π/π_ref), with r normalised over the batch's tokens.
+
+    The paper normalises the whole sum. Where rewards are equal, that divides β out again.
+    """
+    by_token = [
+        np.full(len(ratios), reward, dtype=np.float64)
         for reward, ratios in zip(rewards, log_ratios, strict=True)
     ]
-    return whitened(returns)
+    return [
+        reward - kl_weight * np.cumsum(ratios[::-1], dtype=np.float64)[::-1]
+        for reward, ratios in zip(whitened(by_token), log_ratios, strict=True)
+    ]
 
 
 def gae(reward: float, values: Array, gamma: float, lam: float) -> Array:

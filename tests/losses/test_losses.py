@@ -62,11 +62,16 @@ def test_o1_constant_groups_have_advantage_exactly_zero(rewards):
     assert not np.concatenate(by_token).any()
 
 
-def test_reinforce_advantages_sum_the_kl_to_come_and_normalise_over_tokens():
-    # Returns: 1 − 0.5·(0.2 + 0.4), 1 − 0.5·0.4, 0 + 0.5·0.6 = 0.7, 0.8, 0.3. Mean 0.6.
+def test_reinforce_advantages_normalise_rewards_over_tokens_and_sum_the_kl_to_come():
+    # The tokens' rewards 1, 1, 0 have mean 2/3 and deviation √2/3.
     first, second = reinforce_advantages([1, 0], [np.array([0.2, 0.4]), np.array([-0.6])], 0.5)
-    spread = (0.14 / 3) ** 0.5
-    assert [*first, *second] == pytest.approx([0.1 / spread, 0.2 / spread, -0.3 / spread])
+    assert [*first, *second] == pytest.approx([0.5**0.5 - 0.3, 0.5**0.5 - 0.2, -(2**0.5) + 0.3])
+
+
+@pytest.mark.parametrize("beta", [0.001, 0.1])
+def test_with_equal_rewards_the_advantage_is_in_proportion_to_the_kl_weight(beta):
+    found = reinforce_advantages([1, 1], [np.array([0.2, 0.4]), np.array([-0.6])], beta)
+    assert np.concatenate(found) == pytest.approx(beta * np.array([-0.6, -0.4, 0.6]))
 
 
 def test_overlong_penalty():
