@@ -1,22 +1,10 @@
 """How well a reward tells right solutions from wrong ones."""
 
-import math
 from typing import Any
 
 import polars as pl
 
-
-def auroc(rewards: pl.Series, right: pl.Series) -> dict[str, float | None]:
-    """The chance that a right solution outscores a wrong one, with Hanley and McNeil's interval."""
-    positives, negatives = int(right.sum()), int((~right).sum())
-    if not positives or not negatives:
-        return dict.fromkeys(("auroc", "auroc_low", "auroc_high"))
-    ranks = float(rewards.rank("average").filter(right).sum())
-    area = (ranks - positives * (positives + 1) / 2) / (positives * negatives)
-    spread = area * (1 - area) + (positives - 1) * (area / (2 - area) - area**2)
-    spread += (negatives - 1) * (2 * area**2 / (1 + area) - area**2)
-    half = 1.96 * math.sqrt(max(spread, 0) / (positives * negatives))
-    return {"auroc": area, "auroc_low": max(area - half, 0), "auroc_high": min(area + half, 1)}
+from coa_core.evaluation.intervals import auroc
 
 
 def audit(solutions: pl.DataFrame) -> dict[str, Any]:

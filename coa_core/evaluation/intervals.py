@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import polars as pl
+
 _Z = 1.959963984540054
 
 
@@ -26,3 +28,43 @@ def paired_difference(pairs: Sequence[tuple[bool, bool]]) -> dict[str, float]:
         "ci_low": max(centre - half, -1.0),
         "ci_high": min(centre + half, 1.0),
     }
+
+
+def mean_of_shares(counts: Sequence[tuple[int, int]]) -> tuple[float, float, float]:
+    """The mean of independent shares, each (right, total), and its bounds.
+
+    Newcombe's method: the distances to each share's Wilson bounds add in squares.
+    """
+    shares = [right / total for right, total in counts]
+    bounds = [wilson(*count) for count in counts]
+    below, above = (math.dist(shares, side) for side in zip(*bounds, strict=True))
+    mean, low, high = ((sum(shares) + shift) / len(shares) for shift in (0, -below, above))
+    return mean, max(low, 0.0), min(high, 1.0)
+
+
+def auroc(scores: pl.Series, right: pl.Series) -> dict[str, float | None]:
+    """The chance that a right solution outscores a wrong one.
+
+    The interval holds every area that lies within z of its own deviations of the estimate, as
+    Wilson's does, so it has a width at 0 and 1 too. The variance is Hanley and McNeil's, in
+    Newcombe's symmetric form.
+    """
+    positives, negatives = int(right.sum()), int((~right).sum())
+    if not positives or not negatives:
+        return dict.fromkeys(("auroc", "auroc_low", "auroc_high"))
+    ranks = float(scores.rank("average").filter(right).sum())
+    area = (ranks - positives * (positives + 1) / 2) / (positives * negatives)
+
+    def fits(true: float) -> bool:
+        shared = ((positives + negatives) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
+        variance = true * (1 - true) * (1 + shared) / (positives * negatives)
+        return (area - true) ** 2 <= _Z**2 * variance
+
+    def bound(outside: float) -> float:
+        inside = area
+        for _ in range(50):
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if fits(middle) else (inside, middle)
+        return inside
+
+    return {"auroc": area, "auroc_low": bound(0.0), "auroc_high": bound(1.0)}

@@ -1,0 +1,27 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from coa_core.evaluation.intervals import auroc, mean_of_shares
+
+
+def test_a_perfect_auroc_has_an_interval_that_narrows_with_more_solutions():
+    def found(n, sign=1):
+        return auroc(sign * pl.Series(range(2 * n)), pl.Series([False] * n + [True] * n))
+
+    assert (found(3)["auroc"], found(3)["auroc_high"]) == (1, 1)
+    assert found(1)["auroc_low"] == pytest.approx(1 / (1 + 1.96**2), abs=1e-4)  # Wilson's, for 1/1
+    assert found(3)["auroc_low"] < 0.6 < 0.95 < found(50)["auroc_low"] < 1
+    assert found(3, -1)["auroc_high"] == pytest.approx(1 - found(3)["auroc_low"])
+
+
+def test_the_auroc_interval_covers_the_true_area():
+    random, right = np.random.default_rng(0), np.arange(20) < 8
+    runs = [auroc(pl.Series(random.normal(2 * right)), pl.Series(right)) for _ in range(300)]
+    assert np.mean([run["auroc_low"] <= 0.9214 <= run["auroc_high"] for run in runs]) > 0.93
+
+
+def test_a_mean_of_two_shares_is_known_better_than_either():
+    # Wilson's bounds for 50 of 100 lie 0.0962 away, and √2 · 0.0962 / 2 is 0.068.
+    assert mean_of_shares([(50, 100)] * 2) == pytest.approx((0.5, 0.432, 0.568), abs=1e-3)
+    assert mean_of_shares([(4, 4), (0, 4)]) == pytest.approx((0.5, 0.255, 0.745), abs=1e-3)
