@@ -45,6 +45,8 @@ def save_model(folder, architecture="llama", seed=0, width=32):
     shape |= {"max_position_embeddings": 2048, "initializer_range": 0.9 / width**0.5}
     if architecture != "gpt2":
         shape |= {"intermediate_size": 2 * width, "num_key_value_heads": 2, "head_dim": width // 4}
+    if architecture == "smollm3":
+        shape["no_rope_layer_interval"] = 2
     torch.manual_seed(seed)
     config = transformers.AutoConfig.for_model(architecture, **shape)
     transformers.AutoModelForCausalLM.from_config(config).bfloat16().save_pretrained(folder)

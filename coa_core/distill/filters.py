@@ -7,23 +7,27 @@ import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from coa_core.data.trajectories import BLOCKS, CALLS, IMPORTED, TAG, TEXT
+from coa_core.rollouts.tags import ERROR, SCORE
 from coa_core.system.settings import Settings
 from coa_core.types import derive_seed
 
-FILTERS = ("complexity", "quality", "reflection")  # the fourth only adds weight
+# A run that was lost to an outage meets no filter. The fourth filter only adds weight.
+FILTERS = ("outage", "complexity", "quality", "reflection")
 
 
 class FilterSettings(Settings):
     min_interactions: NonNegativeInt = 5
-    """Blocks written by role and tool agents."""
+    """A run with fewer blocks written by role and tool agents is dropped."""
+    min_tool_calls: NonNegativeInt = 1
+    """A run that had tools is dropped if fewer of its calls gave something new."""
     keep_unreflective: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The share of question-answering runs without a reflection that stays."""
     correction_weight: PositiveInt = 2
-    """Repeats of a run that had a low double check and still ended right."""
+    """How often a right run is repeated in which a low double check led to a new plan."""
     strict_imports: bool = False
-    """Holds imported runs to the rules on length, plans, reflections and checks too."""
+    """Imported runs must also meet the rules on length, plans, reflections and checks."""
     allow_empty: bool = False
-    """Goes on with the untrained student if nothing survives."""
+    """The pipeline goes on with the untrained student if no run survives."""
 
 
 def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl.DataFrame:
@@ -40,8 +44,17 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
     unreflective = strict & ~having(TAG == "reflection")
     exact = pl.col("kind").is_in(["math", "code"])
     draws = pl.Series([derive_seed(seed, "filter", id_) for id_ in runs["id"]], dtype=pl.Int64)
-    checked, score = TAG == "double_check", TEXT.str.extract(r"(?:^|\D)([1-4])(?:/4)?\D*$")
+    checked, score = TAG == "double_check", TEXT.str.extract(SCORE)
+    low, had_tools = checked & score.is_in(["1", "2"]), pl.col("tools").list.len() > 0
+    failed = pl.when(TAG == "observation").then(TEXT.str.contains(ERROR)).forward_fill()
     rules = [
+        ("outage", "a tool or model failed", pl.col("outcome") == "outage"),
+        ("outage", "could not be graded", pl.col("outcome") == "ungraded"),
+        (
+            "complexity",
+            "too few tool calls",
+            strict & had_tools & (CALLS.list.len() < settings.min_tool_calls),
+        ),
         ("complexity", "too few interactions", strict & (interactions < settings.min_interactions)),
         ("quality", "wrong answer", pl.col("outcome") == "wrong"),
         ("quality", "cut off", pl.col("outcome") == "truncated"),
@@ -52,10 +65,11 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
         ("quality", "no answer last", BLOCKS.list.last().struct["tag"].ne_missing("answer")),
         ("quality", "empty block", having((TAG != "observation") & (TEXT == ""))),
         ("quality", "unreadable double check", strict & having(checked & score.is_null())),
+        ("quality", "check passes an error", strict & having(checked & ~low & failed)),
         ("reflection", "no reflection", unreflective & exact),
         ("reflection", "thinned out", unreflective & (draws / 2**31 >= settings.keep_unreflective)),
     ]
-    corrected = ~exact & having(checked & score.is_in(["1", "2"]))
+    corrected = ~exact & having((TAG == "plan") & low.fill_null(False).cum_max())
     return runs.with_columns(
         filter=pl.coalesce(pl.when(fails).then(pl.lit(name)) for name, _, fails in rules),
         reason=pl.coalesce(pl.when(fails).then(pl.lit(reason)) for _, reason, fails in rules),

@@ -1,5 +1,6 @@
 """The local models of one stage. Adapters on one base share a backend; all are closed together."""
 
+import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -7,11 +8,20 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from coa_core.models.engine.backend import TorchBackend
-from coa_core.models.loading import adapter_config, base_of, load_tokenizer, return_freed_memory
+from coa_core.models.loading import (
+    adapter_config,
+    base_of,
+    device_of,
+    load_tokenizer,
+    return_freed_memory,
+)
 from coa_core.models.rendering import Renderer
-from coa_core.models.settings import BackendName, Hardware, SamplerSettings
+from coa_core.models.settings import INT8, BackendName, Hardware, SamplerSettings
+from coa_core.rollouts.choice import choose
 from coa_core.rollouts.usage import fixed_length
 from coa_core.types import Message, Reply, Sample, Sampling
+
+log = logging.getLogger(__name__)
 
 
 class Backend(Protocol):
@@ -45,10 +55,14 @@ class LocalModel:
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         prompt = self.tokens.prompt(messages)
+        fixed = fixed_length(self.tokens, messages, prompt)
+        if settings.choices:
+            choice, drawn = await choose(self, prompt, settings)
+            return Reply(choice, len(prompt), drawn, False, fixed)
         sample = await self.sample(prompt, settings)
-        text = self.tokens.decode(sample.tokens).rpartition("</think>")[2]
-        cut_off, fixed = sample.finish == "length", fixed_length(self.tokens, messages, prompt)
-        return Reply(settings.cut(text), len(prompt), len(sample.tokens), cut_off, fixed)
+        trace, _, text = self.tokens.decode(sample.tokens).rpartition("</think>")
+        counts, trace = (len(prompt), len(sample.tokens)), trace.replace("<think>", "").strip()
+        return Reply(settings.cut(text), *counts, sample.finish == "length", fixed, reasoning=trace)
 
     async def update(self, folder: Path) -> None:
         await self.backend.load(self.adapter, folder)
@@ -116,10 +130,14 @@ class Host:
     async def _start(self, base: str, urls: Sequence[str]) -> None:
         renderer = Renderer(load_tokenizer(base))
         backend: Backend
+        if base.endswith(INT8) and (self._name, device_of(self._hardware).type) != ("torch", "cpu"):
+            log.warning("%s is loaded as published: int8 is for the torch backend on a CPU.", base)
         if self._name == "torch":
             backend = TorchBackend(base, renderer, self._hardware, self._settings)
         else:
             from coa_core.models.vllm.backend import VllmBackend  # needs httpx
 
-            backend = await VllmBackend.start(base, urls, renderer, self._hardware, self._settings)
+            backend = await VllmBackend.start(
+                base.removesuffix(INT8), urls, renderer, self._hardware, self._settings
+            )
         self._bases[base] = LocalModel(backend, "", renderer)

@@ -5,11 +5,14 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from coa_core.models.loading import adapter_config, base_of, load_config
+from coa_core.models.settings import INT8
 from coa_core.system.sealed import digest_of
 
 
 def identity_of(source: str) -> str:
     """A folder's content, with its base if it is an adapter; a Hub model's name and commit."""
+    if source.endswith(INT8):
+        return identity_of(source.removesuffix(INT8)) + INT8
     if adapter_config(source):
         return f"{digest_of(Path(source))} on {identity_of(base_of(source))}"
     load_config(source)  # which explains a name that is no model's

@@ -12,7 +12,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
-from coa_core.models.settings import Hardware
+from coa_core.models.settings import INT8, Hardware
 from coa_core.system.errors import UserError
 
 
@@ -51,7 +51,7 @@ def base_of(source: str | Path) -> str:
 
 
 @contextmanager
-def _reading(source: str) -> Iterator[None]:
+def reading(source: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
@@ -63,21 +63,23 @@ def _reading(source: str) -> Iterator[None]:
 
 
 def load_config(source: str) -> Any:
-    with _reading(source):
-        return AutoConfig.from_pretrained(source)
+    with reading(source):
+        return AutoConfig.from_pretrained(source.removesuffix(INT8))
 
 
 def load_tokenizer(source: str) -> Any:
-    with _reading(source):
-        return AutoTokenizer.from_pretrained(source)
+    with reading(source):
+        return AutoTokenizer.from_pretrained(source.removesuffix(INT8))
 
 
 def load_model(source: str, device: torch.device, dtype: torch.dtype) -> Any:
     disable_progress_bar()
     if device.type == "cpu":
-        _keep_freed_memory()
-    with _reading(source):
-        return AutoModelForCausalLM.from_pretrained(source, dtype=dtype).to(device)
+        keep_freed_memory()
+    with reading(source):
+        return AutoModelForCausalLM.from_pretrained(source.removesuffix(INT8), dtype=dtype).to(
+            device
+        )
 
 
 def return_freed_memory() -> None:
@@ -88,7 +90,7 @@ def return_freed_memory() -> None:
         trim(0)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc unmaps every large tensor that is freed, and the next one faults its pages in again."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         fast_bins, trim_threshold, mmap_threshold = 1, -1, -3

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 BackendName = Literal["torch", "vllm"]
+INT8 = ":int8"  # After a model's name or folder, it has that model loaded in int8.
 
 
 def require_positive(settings: object, *names: str) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from coa_core.rollouts.choice import choose
 from coa_core.rollouts.episode import Policy
 from coa_core.types import Message, Reply, Sampling
 
@@ -38,6 +39,9 @@ class Continuing:
         parts = [gaps[message["role"]] + message["content"] for message in messages]
         prompt = self.policy.tokens.encode("".join(parts))
         fixed = len(self.policy.tokens.encode("".join(parts[:-1])))
+        if settings.choices:
+            choice, drawn = await choose(self.policy, prompt, settings)
+            return Reply(choice, len(prompt), drawn, False, fixed)
         settings = replace(settings, stop=(*settings.stop, "\n\n"))
         sample = await self.policy.sample(prompt, settings)
         text = settings.cut(self.policy.tokens.decode(sample.tokens))

@@ -7,6 +7,10 @@ from typing import NamedTuple
 ROLE_TAGS = ("think", "plan", "reflection", "suggested_answer", "double_check", "answer")
 TOOL_TAGS = ("wiki_search", "web_search", "crawl_page", "code")
 TAGS = (*ROLE_TAGS, *TOOL_TAGS, "observation")
+# The score that ends a double check, as in "3", "Score: 3." or "3/4".
+SCORE = r"(?:^|\D)([1-4])(?:/4)?\D*$"
+# The last line of an observation from a program that failed.
+ERROR = r"(?:^|\n)[\w.]*(?:Error|Exception)\b.*$"
 _OPENING = re.compile(r"<([a-z][a-z0-9_]*)>")
 _SELF_REVIEW = re.compile(r"<(reflection|suggested_answer|double_check)>.*?</\1>", re.S)
 _TOOL = "Tool:"
@@ -59,6 +63,11 @@ def last_block(text: str, tags: Collection[str]) -> Block | None:
     end, tag = max((text.rfind(f"</{tag}>"), tag) for tag in tags)
     start = text.rfind(f"<{tag}>", 0, max(end, 0))
     return None if start < 0 else Block(tag, text[start + len(tag) + 2 : end].strip())
+
+
+def score_of(double_check: str) -> int | None:
+    found = re.search(SCORE, double_check)
+    return int(found[1]) if found else None
 
 
 def shown(pieces: Sequence[tuple[str, bool]]) -> str:

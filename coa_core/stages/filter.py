@@ -12,6 +12,7 @@ import polars as pl
 from coa_core.data.tables import TableWriter, read_parts, read_table
 from coa_core.distill.compliance import follows_instructions
 from coa_core.distill.filters import FILTERS, FilterSettings, apply_filters, dropping
+from coa_core.distill.trimming import trimmed
 from coa_core.models.reference import ChatModel
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.rollouts.agent_prompts import agent_messages
@@ -28,7 +29,8 @@ log = logging.getLogger(__name__)
 
 _GOOD = pl.col("filter").is_null()
 _ADVICE = {
-    "complexity": "lower filter.min_interactions",
+    "outage": "mend the tool, endpoint or judge, and run generate again",
+    "complexity": "lower filter.min_tool_calls or filter.min_interactions",
     "quality": "use a stronger teacher.model, or raise data.splits.sft or generate.attempts",
     "reflection": "raise filter.keep_unreflective",
 }
@@ -36,7 +38,7 @@ _ADVICE = {
 
 class Filter(FilterSettings, Sampled):
     instruction_checker: ChatModel | None = None
-    """A model that drops runs which ignore their task's instructions."""
+    """A model that reads each run, and drops those that ignore their task's instructions."""
 
 
 class Params(Settings):
@@ -59,7 +61,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             checker = await stack.enter_async_context(opened)
         kept, dropped = (stack.enter_context(TableWriter(p)) for p in (kept_path, dropped_path))
         chats = stack.enter_context(kept_path.with_suffix(".jsonl").open("w", encoding="utf-8"))
-        for runs in read_parts(source):
+        for runs in map(trimmed, read_parts(source)):
             judged = apply_filters(runs, params.filter, params.seed)
             judged = dropping(judged, list(_repeats(runs, seen)), "same as an earlier attempt")
             if checker:
@@ -71,7 +73,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             chats.writelines(map(_chat_line, judged.filter(_GOOD).iter_rows(named=True)))
     tracker.attach(kept_path)
     tracker.attach(dropped_path)
-    good = read_table(kept_path, "domain", "weight")
+    good = read_table(kept_path, "domain", "weight", "trimmed_calls")
     lost = read_table(dropped_path, "domain", "filter", "reason")
     if good.is_empty():
         _explain_nothing_kept(lost, params.filter.allow_empty)
@@ -112,6 +114,7 @@ def _funnel(kept: pl.DataFrame, dropped: pl.DataFrame) -> dict[str, Any]:
         "trajectories": len(kept) + len(dropped),
         "dropped": {name: len(dropped.filter(filter=name)) for name in FILTERS},
         "kept": len(kept),
+        "trimmed_calls": int(kept["trimmed_calls"].sum()),
         "upweighted": len(kept.filter(pl.col("weight") > 1)),
     }
 

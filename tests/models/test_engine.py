@@ -140,3 +140,25 @@ async def test_a_vllm_server_that_exits_is_reported_with_its_log(tiny, tmp_path)
     settings = SamplerSettings(vllm=VllmSettings(python=str(python)))
     with pytest.raises(UserError, match=r"(?s)server exited.*out of memory"):
         await Host("vllm", FLOAT32, settings).open(tiny())
+
+
+async def test_a_tiny_temperature_is_greedy_and_fails_no_other_request(tiny):
+    async with host() as models:
+        model = await models.open(tiny())
+        samples = await gather(model.sample([5, 6], Sampling(4, t)) for t in (1e-45, 0, 1))
+    assert samples[0].tokens == samples[1].tokens
+
+
+async def test_a_choice_is_always_an_option_and_is_drawn_apart_from_a_free_twin(tiny):
+    options, asked = ("web", "web_2", "1"), [{"role": "user", "content": "Who?"}]
+    async with host() as models:
+        model = await models.open(tiny())
+        replies = await gather(
+            model.reply(asked, Sampling(8, 2.0, seed=n, choices=options)) for n in range(40)
+        )
+        free = await model.sample([5, 6], Sampling(1, 0))
+        bound, twin = await gather(
+            model.sample([5, 6], Sampling(1, 0, allowed=ids)) for ids in ((free.tokens[0] - 1,), ())
+        )
+    assert {reply.text for reply in replies} == set(options)
+    assert (bound.tokens, twin.tokens) == ([free.tokens[0] - 1], free.tokens)

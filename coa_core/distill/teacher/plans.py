@@ -12,18 +12,18 @@ word order, which small models manage where they cannot turn a question inside o
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from coa_core.rollouts.toolbox import Toolbox
 
-_NUMBERED = re.compile(r"^\W*\d+\W+([a-z]\w*)\W*?:[\s*]*(\S.*)$", re.I | re.M)
+_NUMBERED = re.compile(r"^\W*\d+\W+([a-z]\w*(?: \w+){0,2})\W*?:[\s*]*(\S.*)$", re.I | re.M)
 _DEFINITION = re.compile(r"(?<=[.?]) ([V-Z]) is ")
 _BUILT_IN = {
-    "wiki_search": ("search", "looks up one fact in an encyclopaedia"),
+    "wiki_search": ("search", "finds the encyclopaedia page of one name"),
     "web_search": ("web", "searches the web for one fact"),
     "crawl_page": ("open", "reads a web page that a search has found"),
-    "code": ("code", "runs Python"),
+    "code": ("code", "runs Python, with no network, and shows what it prints"),
 }
 
 
@@ -32,7 +32,7 @@ class Worker(NamedTuple):
     duty: str
 
 
-def agents_of(tools: Toolbox) -> dict[str, Worker]:
+def workers_of(tools: Toolbox) -> dict[str, Worker]:
     """By the names that plans use. A user's tool goes by its tag."""
     agents = {}
     for tool in tools:
@@ -40,12 +40,18 @@ def agents_of(tools: Toolbox) -> dict[str, Worker]:
         agents[name] = Worker(tool.tag, duty)
     if "web" in agents and "search" not in agents:
         agents["search"] = agents.pop("web")
-    return agents | {"think": Worker("", "concludes from earlier results")}
+    return agents
 
 
 class Step(NamedTuple):
     agent: str
     goal: str
+
+    def given_to(self, agents: Collection[str]) -> "Step":
+        """To the first agent that its label names, as in "Web search", or else to `think`."""
+        return Step(
+            next((word for word in self.agent.split() if word in agents), "think"), self.goal
+        )
 
     def filled(self, results: Sequence[str]) -> str:
         known = {f"#{number}": result for number, result in enumerate(results, 1)}

@@ -3,10 +3,8 @@
 import re
 from typing import NamedTuple, Self
 
+from coa_core.rollouts.tags import ERROR
 from coa_core.sandbox.fences import PYTHON, fences
-
-_ERROR = re.compile(r"^(?:[\w.]*(?:Error|Exception))\b.*\Z", re.M)
-_VERDICT = re.compile(r"\b(?:done|(fail))", re.I)
 
 
 class Code(NamedTuple):
@@ -45,9 +43,4 @@ def is_grounded(result: str, text: str) -> bool:
 
 
 def is_error(output: str) -> bool:
-    return _ERROR.search(output) is not None
-
-
-def is_done(reflection: str) -> bool:
-    """By its last verdict. With none, the work goes on to the verifier."""
-    return not "".join(_VERDICT.findall(reflection)[-1:])
+    return re.search(ERROR, output) is not None

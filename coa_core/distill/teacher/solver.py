@@ -1,14 +1,17 @@
 """The teacher as `generate` and `evaluate` both run it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, get_args
 
-from coa_core.distill.teacher.run import TeacherRun
+from coa_core.distill.teacher.chat_run import ChatTeacher
+from coa_core.distill.teacher.completion_run import CompletionTeacher
+from coa_core.distill.teacher.run import Run
 from coa_core.distill.teacher.settings import Role, TeacherSettings
 from coa_core.evaluation.attempts import Attempt, tagged
 from coa_core.models.reference import ChatModel
 from coa_core.rollouts.prompting import Continuing
+from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.types import Chat, Problem, derive_seed
 
@@ -18,9 +21,9 @@ if TYPE_CHECKING:
 
 class TeacherParams(TeacherSettings):
     model: ChatModel
-    """Plays every role that `roles` leaves out."""
+    """The model that plays every role which `roles` leaves out."""
     roles: dict[Role, ChatModel] = {}
-    """Models for planner, searcher, coder, reader, reflector or verifier."""
+    """Other models for single roles, such as `coder` or `verifier`."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,21 @@ class Teacher:
                 models[role] = await runtime.chat(model)
         return cls(models, runtime.tools, params, seed)
 
-    async def __call__(self, problem: Problem, attempt: int = 0) -> Attempt:
-        seed = derive_seed(self.seed, "teacher", problem.id, attempt)
-        run = TeacherRun(problem, self.models, self.tools, self.settings, seed, attempt > 0)
-        await run.solve()
+    async def __call__(
+        self, problem: Problem, attempt: int = 0, on_block: Callable[[Block], None] | None = None
+    ) -> Attempt:
+        settings, seed = self.settings, derive_seed(self.seed, "teacher", problem.question, attempt)
+        temperature = settings.retry_temperature if attempt else settings.temperature
+        run = Run(problem, self.models, self.tools, settings, seed, temperature, on_block)
+        answer = await (ChatTeacher if settings.style == "chat" else CompletionTeacher)(run).solve()
+        if answer is not None:
+            run.log("answer", answer)
         transcript = "".join(map(str, run.blocks))
-        return Attempt(tagged(run.answer), run.truncated, run.session.usage, transcript, run.blocks)
+        return Attempt(
+            tagged(answer),
+            run.truncated,
+            run.usage,
+            transcript,
+            run.blocks,
+            fallbacks=run.unreadable,
+        )

@@ -12,9 +12,9 @@ from coa_core.types import Message
 
 class Rewording(Settings):
     instruction: str | None = None
-    """The system prompt."""
+    """The system prompt of the agent."""
     form: str | None = None
-    """Of a request, with its fields in braces."""
+    """The form of a request to the agent, with its fields in braces."""
     examples: tuple[dict[str, str], ...] | None = None
     """Worked examples, each with the form's fields and `reply`."""
 

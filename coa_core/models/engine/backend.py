@@ -22,12 +22,15 @@ from coa_core.models.loading import (
     return_freed_memory,
     rounds_products,
 )
+from coa_core.models.quantised import load_int8
 from coa_core.models.rendering import Renderer
-from coa_core.models.settings import Hardware, SamplerSettings
+from coa_core.models.settings import INT8, Hardware, SamplerSettings
 from coa_core.system.concurrency import current_lockstep
+from coa_core.system.progress import count_work
 from coa_core.types import Sample, Sampling
 
 log = logging.getLogger(__name__)
+_COLDEST = 1e-5  # A lower temperature is greedy, since the logits would overflow.
 Finish = Literal["stop", "end", "length"]
 _ranks = (
     itertools.count()
@@ -52,7 +55,11 @@ class TorchBackend:
         self._load(base)
 
     def _load(self, base: str) -> None:
-        model = load_model(base, device_of(self._hardware), dtype_of(self._hardware))
+        device = device_of(self._hardware)
+        if base.endswith(INT8) and device.type == "cpu":
+            model = load_int8(base.removesuffix(INT8))
+        else:
+            model = load_model(base, device, dtype_of(self._hardware))
         model.requires_grad_(False)
         if reason := why_no_tree(model.config):
             log.warning("%s is sampled one sequence at a time, since %s.", base, reason)
@@ -106,6 +113,7 @@ class TorchBackend:
         finally:
             if lockstep and done.cancelled():
                 lockstep.add(1)
+        count_work(calls=1)
         finish = self._finish(request) or "length"
         return Sample(request.sampled, request.logprobs, finish, self._versions[adapter])
 
@@ -149,6 +157,7 @@ class TorchBackend:
         return None
 
     def _collect(self, error: Exception | None) -> None:
+        count_work(tokens=len(self._running))
         for request in [r for r in self._running if error or self._finish(r)]:
             self._running.remove(request)
             self._runner.release(request)
@@ -173,6 +182,11 @@ def _pick(sets: list[list[Request]], logits: Tensor) -> list[tuple[Request, int,
         return []
     logits, width = logits.float(), max(map(len, sets))
     heat = logits.new_tensor([[float(first.settings.temperature)] for first, *_ in sets])
+    heat = heat.where(heat >= _COLDEST, 0)
+    for row, (first, *_) in zip(logits, sets, strict=True):
+        if allowed := list(first.settings.allowed):
+            kept = row[allowed]
+            row.fill_(-torch.inf)[allowed] = kept
     logprobs = logits.div_(heat.where(heat > 0, 1)).log_softmax(-1)
     tokens = logprobs.max(-1, keepdim=True).indices.expand(-1, width)
     if heat.any():

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import rms_norm
 
 from coa_core.models.engine.linear import Adapter, Projection, Spans
+from coa_core.models.kernels.int8 import Int8Linear
 from coa_core.models.kernels.tiles import Tiling, attend_tiles
 
 
@@ -30,8 +31,11 @@ class _Layer:
             if name.endswith("norm")
         }
         self.activation, self.scale = modules.mlp.act_fn.forward, attention.scaling
-        like = model.model.embed_tokens.weight
+        self.rotates = getattr(attention, "use_rope", True)  # SmolLM3 skips every fourth layer.
+        like = model.model.norm.weight
         dtype = torch.bfloat16 if rounded else like.dtype  # decoding waits for this memory
+        if isinstance(model.lm_head, Int8Linear):
+            dtype = torch.bfloat16
         self.cache = like.new_empty(cache_tokens, 2, kv_heads, attention.head_dim, dtype=dtype)
 
 
@@ -43,8 +47,8 @@ class Decoder:
         depth = len(model.model.layers)
         self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
         self.head = Projection(model, "lm_head")
-        self.like: Tensor = self._body.embed_tokens.weight  # in device and dtype
-        self.like_keys: Tensor = self._layers[0].cache
+        self.like: Tensor = self._body.norm.weight  # in device and dtype
+        self.like_queries: Tensor = self._layers[0].cache if rounded else self.like
 
     def load_adapter(self, name: str, weights: Adapter) -> None:
         for layer in self._layers:
@@ -66,11 +70,13 @@ class Decoder:
             if "q_norm" in layer.norms:
                 query.copy_(rms_norm(query, *layer.norms["q_norm"]))
                 rotated[:, heads:] = rms_norm(rotated[:, heads:], *layer.norms["k_norm"])
-            swapped = rotated.roll(width // 2, -1)
-            rotated.mul_(cos).addcmul_(swapped, sin)
-            qkv = qkv.to(layer.cache.dtype)
-            layer.cache.index_copy_(0, slots, qkv[:, heads:].unflatten(1, (2, kv_heads)))
-            attended = attend_tiles(tiling, qkv[:, :heads], layer.cache, layer.scale)
+            if layer.rotates:
+                swapped = rotated.roll(width // 2, -1)
+                rotated.mul_(cos).addcmul_(swapped, sin)
+            pairs = qkv[:, heads:].to(layer.cache.dtype).unflatten(1, (2, kv_heads))
+            layer.cache.index_copy_(0, slots, pairs)
+            query = query.to(self.like_queries.dtype)
+            attended = attend_tiles(tiling, query, layer.cache, layer.scale)
             x += layer.out(attended.flatten(1).to(x.dtype), spans)
             normed = rms_norm(x, *layer.norms["post_attention_layernorm"])
             gate, up = layer.gate_up(normed, spans).chunk(2, 1)

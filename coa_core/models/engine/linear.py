@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from coa_core.models.kernels.int8 import Int8Linear
 from coa_core.models.kernels.matmul import Product, can_pack, packed
 from coa_core.models.loading import adapter_config
 from coa_core.system.errors import UserError
@@ -24,7 +25,7 @@ class Projection:
     def __init__(self, model: nn.Module, *names: str, rounded: bool = False) -> None:
         linears: list[Any] = [model.get_submodule(name) for name in names]
         self._widths = {name: n.out_features for name, n in zip(names, linears, strict=True)}
-        self._products = [_product(each.weight.detach(), each.bias, rounded) for each in linears]
+        self._products = [_product(each, rounded) for each in linears]
         self._adapters: Adapter = {}
         for name in names:  # or the dense weights would stay beside the packed ones
             model.set_submodule(name, nn.Identity())
@@ -49,7 +50,10 @@ class Projection:
         return y
 
 
-def _product(weight: Tensor, bias: Tensor | None, rounded: bool) -> Product:
+def _product(linear: Any, rounded: bool) -> Product:
+    if isinstance(linear, Int8Linear):
+        return linear.forward
+    weight, bias = linear.weight.detach(), linear.bias
     ordinary = partial(nn.functional.linear, weight=weight, bias=bias)
     return packed(weight, bias, rounded) if can_pack(weight) else ordinary
 

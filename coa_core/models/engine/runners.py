@@ -70,18 +70,22 @@ class TreeRunner:
                     branches.append(Branch(np.array(request.slots), new))
             spans.append((adapter, slice(first_row, len(rows))))
 
-        like = self._decoder.like_keys
+        like = self._decoder.like_queries
         tiling = plan_tiles(branches, self._config, like)
         columns = torch.tensor([tokens, positions, list(rows)], device=like.device)
         hidden = self._decoder(columns[0], columns[1], columns[2], tiling, spans)
-        ready: dict[tuple[int, float], list[Request]] = {}
+        ready: dict[tuple[int, float, tuple[int, ...]], list[Request]] = {}
         for request in running:
             if len(request.slots) == len(request.tokens):
-                key = rows[request.slots[-1]], request.settings.temperature
+                key = (
+                    rows[request.slots[-1]],
+                    request.settings.temperature,
+                    request.settings.allowed,
+                )
                 ready.setdefault(key, []).append(request)
         if not ready:
             return [], hidden[:0]
-        return list(ready.values()), self._decoder.head(hidden[[row for row, _ in ready]])
+        return list(ready.values()), self._decoder.head(hidden[[row for row, *_ in ready]])
 
 
 def _adapter(request: Request) -> str:

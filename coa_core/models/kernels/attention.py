@@ -13,7 +13,7 @@ from transformers import AttentionInterface
 # (layer, query [1, heads, T, D], key and value [1, kv heads, T, D], scale) -> [1, T, heads, D]
 Attend = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 
-_TREE_MODELS = ("llama", "mistral", "qwen2", "qwen3")
+_TREE_MODELS = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
 
 
 def why_no_tree(config: Any) -> str | None:

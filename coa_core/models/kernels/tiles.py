@@ -152,7 +152,7 @@ def attend_tiles(tiling: Tiling, query: Tensor, pairs: Tensor, scale: float) -> 
         split = (len(bias), -1, kv_heads, heads // kv_heads, width)
         folded = query.index_select(0, rows).view(split).transpose(1, 2).flatten(2, 3)
         fetched = pairs.index_select(0, keys).view(len(bias), -1, 2, kv_heads, width)
-        key, value = fetched.permute(2, 0, 3, 1, 4).unbind()
+        key, value = fetched.to(query.dtype).permute(2, 0, 3, 1, 4).unbind()
         output = scaled_dot_product_attention(folded, key, value, bias, scale=scale)
         outputs.append(
             output.unflatten(2, (-1, split[3])).transpose(1, 2).reshape(-1, heads, width)

@@ -18,6 +18,7 @@ from coa_core.models.vllm.server import Server, arguments
 from coa_core.net import http
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.processes import rank, world
+from coa_core.system.progress import count_work
 from coa_core.types import Sample, Sampling
 
 _REQUESTS_A_REPLICA = 256  # what vLLM runs at once by default; more would only use up sockets
@@ -89,6 +90,8 @@ class VllmBackend:
             # Left out, these would come from the model's generation config.
             **{"top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0},
         }
+        if settings.allowed:
+            body["allowed_token_ids"] = settings.allowed
         async with self._room:
             url = min(self._load, key=self._load.__getitem__)
             self._load[url] += 1
@@ -100,6 +103,7 @@ class VllmBackend:
         # The engine can run a few tokens past a stop string before the server notices it.
         while any(stop in self._renderer.decode(sampled[:-1]) for stop in settings.stop):
             sampled = sampled[:-1]
+        count_work(calls=1, tokens=len(sampled))
         finish = self._renderer.finish(sampled, settings.stop)
         logprobs = choice["logprobs"]["token_logprobs"][: len(sampled)]
         return Sample(sampled, logprobs, finish or "length", self._versions[adapter])

@@ -1,0 +1,86 @@
+"""The teacher of Chain-of-Agents: an orchestrator decides who acts after every observation."""
+
+from coa_core.distill.teacher.conversation import Conversation
+from coa_core.distill.teacher.replies import Code, is_error
+from coa_core.distill.teacher.run import Run
+from coa_core.rollouts.tags import Block
+
+_WRITERS = {"wiki_search": "searcher", "web_search": "searcher", "crawl_page": "browser"}
+
+
+class ChatTeacher:
+    def __init__(self, run: Run) -> None:
+        self._run, self._team = run, Conversation(run)
+        self._kind, self._settings = run.problem.kind, run.settings
+        self._code: Code | None = None  # The last program that ran.
+        self._errors = 0  # How many of the latest programs failed in a row.
+
+    async def solve(self) -> str | None:
+        """A failed reflection or a low double check leads to a new plan, while plans are left."""
+        run, answer = self._run, ""
+        planner = "code_planner" if self._kind in ("math", "code") else "planner"
+        for left in reversed(range(self._settings.max_plans)):
+            cue = "replanner" if run.blocks else "planner"
+            run.log("plan", await self._team.say(planner, cue))
+            if await self._work() == "reflect" and not await self._reflect() and left:
+                continue
+            answer = await self._answer() or answer
+            if answer and await self._verify():
+                break
+        return answer or None
+
+    async def _work(self) -> str:
+        """Tool agents act until the orchestrator calls on another, who is returned."""
+        thinker, workers = "thinker", dict(self._team.workers)
+        self._errors = min(self._errors, self._settings.max_repairs)
+        for left in reversed(range(self._settings.max_steps + 1)):
+            self._run.log("think", await self._team.say(thinker))
+            if self._errors > self._settings.max_repairs:
+                workers.pop("code", None)
+            options = [*(workers if left else ()), "reflect", "answer"]
+            if (agent := await self._team.choose("orchestrator", options)) not in workers:
+                return agent or "reflect"
+            if not await self._act(workers[agent].tag):
+                break
+            thinker = "reader"
+        return "reflect"
+
+    async def _act(self, tag: str) -> bool:
+        """False if the tool's agent has nothing new to try. No empty or repeated input is run."""
+        coder = "programmer" if self._kind == "code" else "calculator"
+        coder = "repairer" if self._errors else coder
+        prompt = coder if tag == "code" else _WRITERS.get(tag, "operator")
+        duty = next(f"{w.tag} ({w.duty})" for w in self._team.workers.values() if w.tag == tag)
+        for cue in (prompt, "repeated"):
+            if not (text := await self._team.say(prompt, cue, tool=duty)):
+                return False
+            code = Code.read(text, self._code.stdin if self._code else "")
+            call = Block(tag, code.call if tag == "code" else text)
+            if call not in self._run.blocks:
+                self._team.show(output := await self._run.call(*call))
+                if tag == "code":
+                    self._code, self._errors = code, self._errors + 1 if is_error(output) else 0
+                return True
+        return False
+
+    async def _reflect(self) -> bool:
+        review = await self._team.say("reflector")
+        verdict = await self._team.choose("reflector", ("done", "failed"), "verdict")
+        self._run.log("reflection", f"{review} Verdict: {verdict or 'none'}")
+        return verdict != "failed"
+
+    async def _answer(self) -> str:
+        """A program that is the answer was shown when it ran, so it is not written out again."""
+        if self._kind == "code" and self._code:
+            return self._code.solution
+        if answer := await self._team.say("answerer"):
+            self._run.log("suggested_answer", answer)
+        return answer
+
+    async def _verify(self) -> bool:
+        """An answer that rests on a program which failed cannot pass."""
+        cue = "recalculator" if self._kind == "math" else "critic"
+        reason = await self._team.say("verifier", cue)
+        score = await self._team.choose("verifier", tuple("12" if self._errors else "1234"))
+        self._run.log("double_check", f"{reason} Score: {score}" if score else "unreadable")
+        return score in ("3", "4")

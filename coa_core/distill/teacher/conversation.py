@@ -1,0 +1,70 @@
+"""The growing prefix that the agents of one `chat` run share."""
+
+from collections.abc import Sequence
+
+from coa_core.distill.teacher.chat_prompts import CUES, SHAPES, opening, result_line, task_line
+from coa_core.distill.teacher.plans import workers_of
+from coa_core.distill.teacher.run import Run
+from coa_core.types import Message, Sampling
+
+
+class Conversation:
+    """An agent whose prompt is in `teacher.prompts` gets a context of its own, made from that
+    prompt and its fields. Its reply joins the conversation like any other."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self.workers = run, workers_of(run.tools)
+        self._messages = opening(run.problem.kind, self.workers)
+        self._unread = task_line(run.problem.question)
+
+    def show(self, observation: str) -> None:
+        self._unread += result_line(observation)
+
+    async def say(self, prompt: str, cue: str = "", **fields: str) -> str:
+        """`prompt` names the role, and `cue` what it is asked for where that differs."""
+        run = self._run
+        sampling = Sampling(run.settings.max_tokens, run.temperature)
+        reply = await run.ask(prompt, self._request(prompt, cue or prompt, fields), sampling)
+        run.truncated |= reply.truncated
+        self._messages.append(Message(role="assistant", content=reply.text or "(no reply)"))
+        if run.settings.keep_reasoning and reply.reasoning.strip():
+            run.log("think", reply.reasoning.strip())
+        return reply.text
+
+    async def choose(self, prompt: str, options: Sequence[str], cue: str = "") -> str:
+        request = self._request(prompt, cue or prompt, {"options": ", ".join(options)})
+        choice = await self._run.choose(prompt, request, options)
+        self._messages.append(Message(role="assistant", content=choice or "(no reply)"))
+        return choice
+
+    def _request(self, prompt: str, cue: str, fields: dict[str, str]) -> list[Message]:
+        settings, kind = self._run.settings, self._run.problem.kind
+        asked = CUES[cue].format(shape=SHAPES[kind], **fields)
+        self._messages.append(Message(role="user", content=self._unread + asked))
+        self._unread = ""
+        if prompt in settings.prompts and cue not in (
+            "verdict",
+            "repeated",
+            "critic",
+            "recalculator",
+        ):
+            return settings.templates[prompt].messages(**self._fields() | fields)
+        return list(self._messages)
+
+    def _fields(self) -> dict[str, str]:
+        """All that a prompt's form may name, from the blocks so far."""
+        blocks, last = self._run.blocks, dict(self._run.blocks)
+        question = self._run.problem.question
+        notes = "\n".join(text for tag, text in blocks if tag != "observation")
+        return {
+            "question": question,
+            "agents": ", ".join(f"{name} ({each.duty})" for name, each in self.workers.items()),
+            "history": f"\nAn earlier plan gave:\n{notes}" if notes else "",
+            "goal": last.get("think", question),
+            "text": last.get("observation", f"{question}\n{notes}"),
+            "code": last.get("code", ""),
+            "error": last.get("observation", ""),
+            "notes": notes,
+            "evidence": "\n".join(text for tag, text in blocks if tag == "observation"),
+            "answer": last.get("suggested_answer", "this code"),
+        }

@@ -1,0 +1,71 @@
+"""An int8 linear layer for CPUs, whose result for a token does not depend on its batch.
+
+Weights are rounded by output channel and activations by token. A few input channels of a large
+model hold values far above the rest, which would leave the others no precision. Those are found
+once, on a fixed text, and stay in float32. The rest are mixed by a Hadamard rotation, which
+spreads whatever is large in one token over its neighbours.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+OUTLIERS = 32
+_BLOCK = 64  # The channels that one rotation mixes.
+_LEVELS = 63  # With 8 bits, FBGEMM's 16-bit sums overflow on CPUs without VNNI.
+_ROWS = 8192  # The output channels that are in float32 at once.
+
+
+class Int8Linear(nn.Module):
+    """Its first call is the calibration, which reads the weights and rounds them."""
+
+    def __init__(self, read: Callable[[], Tensor], out_features: int, bias: Tensor | None) -> None:
+        super().__init__()
+        self.out_features, self._bias = out_features, bias
+        self._read: Callable[[], Tensor] | None = read
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, x.shape[-1])
+        if self._read:
+            self._quantise(self._read(), rows)
+            self._read = None
+        mixed = _rotated(rows * self._ordinary)
+        scale = mixed.abs().amax(1, keepdim=True).clamp_(min=1e-20).div_(_LEVELS)
+        product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+        y = product(mixed.div_(scale), 1.0, _LEVELS + 1, self._packed).mul_(scale)
+        y.addmm_(rows.index_select(1, self._outliers), self._exact)
+        return (y if self._bias is None else y.add_(self._bias)).view(*x.shape[:-1], -1)
+
+    def _quantise(self, weight: Tensor, inputs: Tensor) -> None:
+        width = weight.shape[1]
+        self._outliers = inputs.abs().amax(0).topk(min(OUTLIERS, width // 8)).indices
+        self._ordinary = torch.ones(width).index_fill_(0, self._outliers, 0)
+        self._exact = weight[:, self._outliers].T.float().contiguous()
+        levels, scales = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight))
+        for start in range(0, len(weight), _ROWS):
+            rows = slice(start, start + _ROWS)
+            mixed = _rotated(weight[rows] * self._ordinary)
+            scales[rows] = mixed.abs().amax(1).clamp_(min=1e-20) / 127
+            levels[rows] = mixed.div_(scales[rows, None]).round_()
+        zeros = torch.zeros(len(weight), dtype=torch.long)
+        with warnings.catch_warnings(action="ignore"):  # Quantised tensors are deprecated.
+            rounded = torch._make_per_channel_quantized_tensor(levels, scales.double(), zeros, 0)
+            self._packed = torch.ops.quantized.linear_prepack(rounded, None)
+
+
+def _rotated(rows: Tensor) -> Tensor:
+    """The rotation is orthogonal, so turning both inputs and weights leaves their product alone."""
+    size = math.gcd(_BLOCK, rows.shape[1])
+    return rows.reshape(-1, size).mm(_hadamard(size)).view(rows.shape)
+
+
+@cache
+def _hadamard(size: int) -> Tensor:
+    matrix = torch.ones(1, 1)
+    while len(matrix) < size:
+        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
+    return matrix / math.sqrt(size)

@@ -1,0 +1,146 @@
+"""The orchestrator's logic. A scripted model says nothing about the prompts."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+
+from tests.distill.teaching import Recording, tags, teach, texts
+
+USUAL = {
+    "orchestrator": ["search", "reflect"],
+    "searcher": ["Rin"],
+    "reflector": ["All found.", "done"],
+    "answerer": ["Vik"],
+    "verifier": ["It holds.", "4"],
+}
+END = "reflection suggested_answer double_check answer"
+
+
+async def solve(kind="text", tools=("wiki_search", "code"), output=None, settings=(), **replies):
+    return await teach(dict(settings), USUAL | replies, kind, tools, output)
+
+
+async def test_the_orchestrator_decides_after_every_observation_whatever_the_plan_says():
+    run, models = await solve(
+        planner=["1. search: 15 + 25"],
+        orchestrator=["code", "search", "reflect"],
+        coder=["```python\nprint(40)\n```"],
+        reader=["Result: Vik, because the page says so."],
+    )
+    assert tags(run) == f"plan think code observation think wiki_search observation think {END}"
+    assert texts(run, "answer") == ["Vik"]
+    assert texts(run, "double_check") == ["It holds. Score: 4"]
+    assert models["orchestrator"].settings[0].choices == ("search", "code", "reflect", "answer")
+
+
+async def test_every_call_extends_the_conversation_before_it():
+    _, models = await solve()
+    calls = sorted((c for model in models.values() for c in model.conversations), key=len)
+    assert len(calls) == 11
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(calls))
+
+
+async def test_input_after_a_newline_or_of_several_lines_reaches_the_tool_whole():
+    run, models = await solve(
+        tools=["sql"], orchestrator=["sql", "answer"], searcher=["\nSELECT a\nFROM b\n"]
+    )
+    assert texts(run, "sql") == ["SELECT a\nFROM b"]
+    assert not any(each.stop for model in models.values() for each in model.settings)
+
+
+async def test_an_empty_query_is_asked_for_again_then_counted_and_never_run():
+    run, _ = await solve(searcher=["\n", "Rin"])
+    assert (texts(run, "wiki_search"), run.fallbacks) == (["Rin"], [])
+    run, _ = await solve(searcher=["\n"])
+    assert (texts(run, "wiki_search"), run.fallbacks) == ([], ["searcher"])
+
+
+async def test_a_verdict_is_the_structured_one_whatever_the_prose_says():
+    run, _ = await solve(
+        reflector=["Done. No step failed.", "done"], verifier=["Score (1-4): 1 is too low.", "4"]
+    )
+    assert tags(run).count("plan") == 1
+    run, _ = await solve(reflector=["The task is not done.", "failed", "Now it is.", "done"])
+    assert tags(run).count("plan") == 2
+
+
+async def test_an_unreadable_score_is_asked_for_again_then_counted_and_passes_nothing():
+    run, models = await solve(verifier=["It is 3.", ""], settings={"max_plans": 1})
+    assert (texts(run, "double_check"), run.fallbacks) == (["unreadable"], ["verifier"])
+    assert len({each.seed for each in models["verifier"].settings[1:]}) == 2
+
+
+async def test_a_low_double_check_leads_to_a_new_plan_and_a_repair():
+    run, models = await solve(
+        orchestrator=["search", "answer"] * 2,
+        searcher=["Rin", "Rin", "Ola"],
+        answerer=["Ola", "Vik"],
+        verifier=["That is the author.", "1", "It holds.", "4"],
+    )
+    assert tags(run).count("double_check plan") == 1
+    assert (texts(run, "wiki_search"), texts(run, "answer")) == (["Rin", "Ola"], ["Vik"])
+    assert "That is the author." in str(models["planner"].conversations[1])
+
+
+async def test_a_program_that_keeps_failing_is_given_up_and_cannot_score_above_two():
+    run, models = await solve(
+        "math",
+        output="NameError: n",
+        settings={"max_plans": 1, "max_repairs": 1},
+        orchestrator=["code", "code", "answer"],
+        coder=["a", "b"],
+        verifier=["It failed.", "1"],
+    )
+    assert tags(run).count("code") == 2
+    assert "code" not in models["orchestrator"].settings[-1].choices
+    assert models["verifier"].settings[-1].choices == ("1", "2")
+
+
+async def test_no_tool_is_offered_once_the_steps_are_used_up():
+    run, models = await solve(
+        settings={"max_steps": 2}, orchestrator=["search", "search", "answer"], searcher=["a", "b"]
+    )
+    assert run.usage.tool_calls == 2
+    assert models["orchestrator"].settings[-1].choices == ("reflect", "answer")
+
+
+async def test_a_function_is_run_with_its_trial_and_answered_without():
+    code = "def f(n):\n    return n\nprint(f(1))"
+    run, _ = await solve("code", orchestrator=["code", "reflect"], coder=[f"```py\n{code}\n```"])
+    assert texts(run, "answer") == ["```py\ndef f(n):\n    return n\n```"]
+
+
+async def test_a_changed_prompt_gets_its_own_context_and_its_reply_joins_the_others():
+    change = {"instruction": "Cite.", "form": "{text} / {goal}", "examples": []}
+    _, models = await solve(settings={"prompts": {"reader": change}}, reader=["Need Rin.", "§ 12"])
+    assert [m["content"] for m in models["reader"].conversations[1]] == [
+        "Cite.",
+        "about Rin / Need Rin.",
+    ]
+    assert {"role": "assistant", "content": "§ 12"} in models["answerer"].conversations[0]
+
+
+@pytest.mark.parametrize("kind", ["text", "math", "code"])
+async def test_every_prompt_can_be_changed(kind):
+    from coa_core.distill.teacher.settings import PROMPTS
+
+    prompts = {name: {"instruction": name} for name in PROMPTS}
+    run, models = await solve(
+        kind, settings={"prompts": prompts}, orchestrator=["search", "code", "reflect"]
+    )
+    assert tags(run).endswith("double_check answer")
+    assert models["verifier"].conversations[-1][0]["content"] == "verifier"
+
+
+@pytest.mark.parametrize(("keep", "first"), [(True, "think plan"), (False, "plan think")])
+async def test_a_reasoning_trace_can_become_the_thought(keep, first, monkeypatch):
+    plain = Recording.reply
+
+    async def thinking(self, messages, settings):
+        return replace(await plain(self, messages, settings), reasoning="Hmm.")
+
+    monkeypatch.setattr(Recording, "reply", thinking)
+    run, _ = await solve(settings={"keep_reasoning": keep})
+    assert tags(run).startswith(first)
+    assert ("Hmm." in texts(run, "think")) == keep
