@@ -40,9 +40,9 @@ stages:
     outs: [artifacts/filter]
     metrics: [{metrics/filter.json: {cache: false}}]
     deps: [artifacts/settings/filter.json, artifacts/generate,
-           coa_core/stages/filter.py, coa_core/distill/compliance.py, coa_core/distill/filters.py, coa_core/models,
-           coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data, coa_core/runtime,
-           coa_core/system, coa_core/types.py]
+           coa_core/stages/filter.py, coa_core/distill/compliance.py, coa_core/distill/filters.py,
+           coa_core/distill/trimming.py, coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox,
+           coa_core/tools, coa_core/data, coa_core/runtime, coa_core/system, coa_core/types.py]
 
   sft:
     cmd: exec python -m coa_core stage sft

@@ -9,9 +9,9 @@ teacher:  # the agents whose runs the student learns from: docs/teacher.md
   model: HuggingFaceTB/SmolLM2-360M-Instruct  # or an endpoint, {url: ..., model: ..., api_key_env: ...}
   style: completion  # completion suits small local models, and chat suits strong ones
   max_plans: 2  # a poor reflection or a low double check leads to a new plan
-  max_steps: 4  # steps in one plan
+  max_steps: 4  # tool calls under one plan
   max_repairs: 1  # tries to mend code that ends in an error
-  max_tokens: 80  # the length of a plan or a piece of code
+  max_tokens: 80  # the longest reply of an agent
 judge: null  # a model that grades tasks of kind `judged`
 
 data:  # with no files, tasks and corpus are the built-in world's: docs/own-data.md

@@ -12,6 +12,8 @@ from coa_core.system.errors import UserError
 from coa_core.types import Problem, Task, derive_seed
 
 log = logging.getLogger(__name__)
+_HELD_OUT = ("test", "dev")
+_HELD_OUT_SHARE = 0.4  # of too few tasks, what test and dev may take before training gets any
 _ROW_NUMBER = re.compile(r"\d+|.*#\d+")  # the reader tells equal ids apart by "#" and the row
 
 
@@ -63,8 +65,9 @@ def deal(
                 found += 1
         left = {(mark, n): task for mark, same in free.items() for n, task in enumerate(same)}
         for name, count in counts.items():
-            chosen = kept[name][:count]
-            drawn = {key: left.pop(key) for key in _mixed(left, seed, name)[: count - len(chosen)]}
+            chosen = kept[name][: sizes[name]]
+            lacking = max(0, count - len(chosen))
+            drawn = {key: left.pop(key) for key in _mixed(left, seed, name)[:lacking]}
             for key in _mixed(drawn, seed, name):  # so that tasks left out do not affect the order
                 chosen.append((_new_id(drawn[key], key[0], taken), drawn[key]))
             dealt.splits[name] = [replace(task, id=id_) for id_, task in chosen]
@@ -134,6 +137,7 @@ def _new_id(task: Task, mark: str, taken: set[str]) -> str:
 
 
 def _fit(wanted: Mapping[str, int], available: int) -> dict[str, int]:
+    """Asking for more training tasks than there are does not shrink test and dev without end."""
     total, needed = sum(wanted.values()), sum(size > 0 for size in wanted.values())
     if total <= available:
         return dict(wanted)
@@ -142,10 +146,28 @@ def _fit(wanted: Mapping[str, int], available: int) -> dict[str, int]:
             f"data.splits needs at least {needed} training tasks, one a split, but the sources "
             f"with `use: train` have {available} that are not duplicates. Add some in data.files."
         )
+    sizes = _scaled(wanted, available)
+    held_out = {name: size for name, size in wanted.items() if name in _HELD_OUT}
+    training = {name: size for name, size in wanted.items() if name not in _HELD_OUT}
+    room = min(
+        sum(held_out.values()),
+        int(_HELD_OUT_SHARE * available),
+        available - sum(size > 0 for size in training.values()),
+    )
+    if room > sum(sizes[name] for name in held_out):
+        sizes |= _scaled(held_out, room) | _scaled(training, available - room)
+    log.warning("Only %d training tasks: the splits are scaled down to %s.", available, sizes)
+    return sizes
+
+
+def _scaled(wanted: Mapping[str, int], available: int) -> dict[str, int]:
+    """In proportion, and with at least one task for each split that wants any."""
+    total, needed = sum(wanted.values()), sum(size > 0 for size in wanted.values())
+    if total <= available:
+        return dict(wanted)
     spare = available - needed
     sizes = {
         name: size and 1 + spare * (size - 1) // (total - needed) for name, size in wanted.items()
     }
     sizes[max(wanted, key=wanted.__getitem__)] += available - sum(sizes.values())
-    log.warning("Only %d training tasks: the splits are scaled down to %s.", available, sizes)
     return sizes

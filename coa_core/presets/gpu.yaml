@@ -4,8 +4,6 @@ teacher:
   model: Qwen/Qwen2.5-7B-Instruct
   style: chat
   max_plans: 3
-  max_steps: 6
-  max_tokens: 512
 data:
   splits: {test: 500, dev: 300, sft: 1500, rl: 1200, comas: 500}
 tools: {top_k: 3, max_observation_chars: 8000}

@@ -2,8 +2,9 @@
 # The paper's teacher is not released, and the number of steps is ours. The learning rate warms up
 # over 28.5% of them, as in the released script.
 student: Qwen/Qwen2.5-3B-Instruct
-teacher: {model: Qwen/Qwen2.5-32B-Instruct, style: chat, max_plans: 3, max_steps: 6, max_repairs: 2, max_tokens: 512}
+teacher: {model: Qwen/Qwen2.5-32B-Instruct, style: chat, max_plans: 3, max_repairs: 2}
 generate: {backend: vllm, attempts: 4}
+filter: {min_tool_calls: 2}
 data:
   splits: {test: 7000, dev: 500, sft: 12000, rl: 150000, comas: 0}
   hub:

@@ -4,6 +4,7 @@
 student: Qwen/Qwen2.5-7B-Instruct
 teacher: {model: Qwen/Qwen2.5-32B-Instruct, style: chat, max_plans: 3, max_steps: 12, max_repairs: 2, max_tokens: 1024}
 generate: {backend: vllm, attempts: 4}
+filter: {min_tool_calls: 2}
 judge: {url: "http://127.0.0.1:8001/v1", model: Qwen/Qwen2.5-72B-Instruct}
 data:
   splits: {test: 1000, dev: 200, sft: 10000, rl: 10000, comas: 0}

@@ -1,4 +1,5 @@
 # X-MAS alone. Name your models in xmas.pool, and your task files in data.files: docs/xmas.md
+teacher: {style: completion, max_steps: 4, max_tokens: 80}
 data:
   splits: {test: 30, dev: 30, sft: 0, rl: 0, comas: 0}
 generate: {enabled: false}

@@ -12,6 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from coa_core import __version__
+from coa_core.models.settings import INT8
 from coa_core.runtime import paths
 from coa_core.runtime.run import flatten, result_id
 from coa_core.system.sealed import digest_of
@@ -65,7 +66,7 @@ def _texts(value: object) -> Iterator[str]:
         for each in value.values() if isinstance(value, dict) else value:
             yield from _texts(each)
     elif isinstance(value, str) and value:
-        yield value
+        yield value.removesuffix(INT8)
 
 
 def origin_tags(stage: str) -> dict[str, str]:

@@ -31,6 +31,7 @@ def test_splits_have_one_mix_and_no_common_start(world):
 
 def test_a_seed_fixes_the_world_and_training_sizes_leave_the_test_alone(world):
     assert build_world(0, SIZES | {"sft": 7})[0]["test"] == world[0]["test"]
+    assert build_world(0, SIZES | {"sft": 7})[0]["sft"] == world[0]["sft"][:7]
     assert build_world(1, SIZES)[0]["test"] != world[0]["test"]
 
 
@@ -117,8 +118,9 @@ def test_a_new_first_row_leaves_nearly_every_task_where_it_was(rows):
         assert len(before.items() - after.items()) <= 6
 
 
-def test_a_larger_split_keeps_its_tasks_and_leaves_test_and_dev_alone():
-    small, large = (deal(file_of(range(999)), [], FILE_SIZES | {"sft": n}, 0) for n in (100, 150))
+@pytest.mark.parametrize("more", [150, 100_000])  # the second is more than there are
+def test_a_larger_split_keeps_its_tasks_and_leaves_test_and_dev_alone(more):
+    small, large = (deal(file_of(range(999)), [], FILE_SIZES | {"sft": n}, 0) for n in (100, more))
     assert set(small.splits["sft"]) < set(large.splits["sft"])
     assert [small.splits[n] for n in ("test", "dev")] == [large.splits[n] for n in ("test", "dev")]
 
@@ -129,6 +131,15 @@ def test_a_pinned_task_keeps_its_split_id_and_order_and_never_reaches_another_sp
     splits, *_ = deal(file_of([7, 8, *range(6)]), [], {"test": 3, "sft": 5}, 0, pinned)
     assert (splits["test"], splits["sft"][:2]) == (old[:3], old[4:])
     assert {task.question for task in splits["sft"][2:]} == {"Who is 7?", "Who is 8?"}
+
+
+def test_pinned_splits_that_were_scaled_down_in_other_proportions_stay_whole():
+    old = file_of(range(20))
+    pinned = [Placed("sft" if n else "test", old[n].id, fingerprint(old[n])) for n in range(20)]
+    assert deal(old, [], {"test": 50, "sft": 950}, 0, pinned).splits == {
+        "test": old[:1],
+        "sft": old[1:],
+    }
 
 
 def test_a_choice_task_has_one_fingerprint_however_its_options_are_shuffled():
