@@ -4,15 +4,17 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
 
 import polars as pl
 
 from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
-from coa_core.evaluation.summary import LOST, accuracy, summarise
+from coa_core.evaluation.intervals import mean_of_shares
+from coa_core.evaluation.summary import LOST, counted, summarise
 from coa_core.types import Chat, Grade, Problem, Reply, Task, derive_seed
 from coa_core.xmas.functions import FUNCTIONS, Function, read_list, read_verdict
 from coa_core.xmas.solvers import Caller, replied
+
+_BALANCED = ("balanced_accuracy", "balanced_low", "balanced_high")
 
 
 @dataclass(frozen=True)
@@ -119,15 +121,13 @@ def cells(results: pl.DataFrame) -> pl.DataFrame:
         | {"cost": rows["cost"].mean()}
         for key, rows in results.group_by(keys, maintain_order=True)
     ]
-    numbers = dict.fromkeys(("balanced_accuracy", "balanced_low", "balanced_high"), pl.Float64)
-    return pl.DataFrame(made, schema_overrides=numbers)
+    return pl.DataFrame(made, schema_overrides=dict.fromkeys(_BALANCED, pl.Float64))
 
 
 def _balanced(rows: pl.DataFrame) -> dict[str, float | None]:
     """The mean of the accuracies on right and on wrong drafts, where the cell has both."""
-    sides = [accuracy(rows.filter(draft_right=truth)) for truth in (True, False)]
-    known = rows["function"][0] == "evaluation" and all(side["n"] for side in sides)
-    names = {"balanced_accuracy": "accuracy", "balanced_low": "ci_low", "balanced_high": "ci_high"}
-    return {
-        name: fmean(side[key] for side in sides) if known else None for name, key in names.items()
-    }
+    sides = [counted(rows.filter(draft_right=truth)) for truth in (True, False)]
+    if rows["function"][0] != "evaluation" or not all(map(len, sides)):
+        return dict.fromkeys(_BALANCED)
+    counts = [(len(side.filter(outcome="right")), len(side)) for side in sides]
+    return dict(zip(_BALANCED, mean_of_shares(counts), strict=True))
