@@ -5,7 +5,9 @@ Math-Verify's own search takes any part that parses, so it reads "±7" and "6 or
 
 import re
 
-from coa_core.graders.answers import boxed, sentences, statements
+from coa_core.graders.colons import MERIDIEM
+from coa_core.graders.languages import CJK, in_digits
+from coa_core.graders.marked import boxed, sentences, statements
 from coa_core.graders.notation import TEXT, as_latex, scaled, tidy
 
 _DELIMITED = (
@@ -15,20 +17,33 @@ _DELIMITED = (
 _BRACED = r"\{(?:[^{}]|\{[^{}]*\})*\}"
 _VARIABLE = r"[abcinprtxyz](?![a-zA-Z'])"  # the letters that are seldom units
 _NUMBER = (
-    r"\d++ \d++/\d++|\d{1,3}(?: \d{3}\b)++"
+    r"\d++ \d++/\d++|\d{1,3}(?: \d{3}\b)++(?:[.,]\d++)?"
     r"|(?:\d++(?:(?:[,.:]|\{,\})\d++)*+|\.\d++)(?:[eE][-+]?\d++)?"
 )
 _CONSTANT = rf"\\[dt]?frac{_BRACED}{_BRACED}|\\sqrt{_BRACED}|\\pi"
 _TERM = (
     rf"(?:\\(?:pm|mp) *+|[-+])?(?:\\?\$)?-?(?:{_NUMBER}|{_CONSTANT})"
-    rf"(?:[_^]{_BRACED}|_\d+| ?\\?%| ?(?:{_CONSTANT})|{_VARIABLE}|!(?= *=))*+"
+    rf"(?:[_^]{_BRACED}|_\d+| ?\\?%| ?(?:{_CONSTANT})|{MERIDIEM}|{_VARIABLE}|!(?= *=))*+"
 )
 _OPERATOR = r" *+(?:[-+*/^=<>]|\\(?:times|cdot|pm|le|ge|ne)\b) *+"
 _POWER = rf"{_VARIABLE}(?:\^{_BRACED})?"
 _CHAIN = rf"(?:{_POWER} *+[-+*/] *+)*{_TERM}(?:{_OPERATOR}(?:{_TERM}|{_POWER}))*+"
-_PIECE = re.compile(rf"{_DELIMITED}|(?<![\w.])({_CHAIN})", re.DOTALL)
+_ORDER = r" *+(?:[<>]=?|\\[lg]eq?\b) *+"
+_BOUND = rf"(?:{_TERM}{_ORDER})?{_VARIABLE}{_ORDER}{_TERM}"
+_PIECE = re.compile(
+    rf"{_DELIMITED}|(?<![\w.])(?<!\^\{{)(?<!\^\{{-)({_BOUND}|{_CHAIN})", re.DOTALL
+)  # but not the 2 of m²
 
-_WORD = re.compile(r"(?<![\\a-zA-Z])(?:[a-zA-Z]{3,}|(?i:is|or|of|to|so|it|at|be|we))(?![a-zA-Z])")
+_WORD = re.compile(
+    r"(?<![\\a-zA-Z])(?:[a-zA-ZÀ-ÖØ-öø-ɏ]{3,}|(?i:is|or|of|to|so|it|at|be|we))(?![a-zA-Z])"
+    rf"|[\u0400-\u065f\u0900-\u0965\u0e01-\u0e4f{CJK}]"
+)
+_IN_WORDS = re.compile(
+    r"\W*+(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty)"
+    rf"(?:\W\w+){{0,3}}\W*$|[{CJK}]{{0,5}}[零一二两三四五六七八九十百][{CJK}]{{0,5}}\W*$",
+    re.I,
+)
+_UNIT = rf"(?:[^\W\d_]{{3,}}|[\u0400-\u04ff{CJK}]+)(?:[ /-][^\W\d_]+)*\.?"
 _NOT_PROSE = re.compile(rf"(?:{TEXT}|\\begin|\\end|\\operatorname)\{{[^{{}}]*\}}")
 # Between two values of one list: "6, 7", "6 and 7", "6 eggs, or maybe 7", "x = 6 or x = 7".
 _LISTED = re.compile(
@@ -41,7 +56,7 @@ _LONGEST = 2000  # characters of a sentence or expression that are looked at
 
 def offered_expression(answer: str, question: str) -> str:
     """The last box, else the last stated answer, else the last value in the text."""
-    answer = as_latex(answer)
+    answer = in_digits(as_latex(answer), question)
     if boxes := boxed(answer):
         return _in_box(", ".join(boxes)[:_LONGEST], question)
     answer = scaled(answer, question)
@@ -53,6 +68,8 @@ def offered_expression(answer: str, question: str) -> str:
         # Else it is the start of a derivation: "Answer: she has 9 eggs at $2 each. ..."
         if len(values) == 1 or (values and _opens_with_value(sentence)):
             return tidy(values[0])
+        if not values and _IN_WORDS.match(sentence):
+            return ""  # numbers in words are not read, and no earlier number may stand in for one
     parts = _sentences(answer[-_LONGEST:])
     for sentence in reversed(parts):
         if values := _values(sentence, alone=len(parts) == 1):
@@ -61,7 +78,7 @@ def offered_expression(answer: str, question: str) -> str:
 
 
 def gold_expression(gold: str, question: str) -> str:
-    gold = as_latex(gold)
+    gold = in_digits(as_latex(gold), question)
     return _in_box(", ".join(boxed(gold)) or gold, question)
 
 
@@ -78,7 +95,8 @@ def _in_box(content: str, question: str) -> str:
     telling = rf"{TEXT}\{{([^{{}}]*(?:\d|\b(?:or|and|not)\b)[^{{}}]*)\}}"
     content = re.sub(telling, r" \1 ", scaled(content, question))
     content = re.sub(r",? ++(?:or|and) +", ", ", content).strip()
-    counted = re.fullmatch(rf"({_TERM}) [a-zA-Z]{{3,}}(?: [a-zA-Z]+)*\.?", content)
+    content = re.sub(r"(?<=\d) \(([^\W\d_][^()\d+^*=]*)\)$", r" \1", content)  # 11 (plums)
+    counted = re.fullmatch(rf"({_TERM}) (?:[a-z]{{2}} )?{_UNIT}", content)
     return tidy(counted[1] if counted else content)
 
 

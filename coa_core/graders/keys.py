@@ -1,15 +1,13 @@
 """When two responses give the same answer, without knowing the right one: for votes."""
 
-import re
-
-from coa_core.graders.answers import boxed, final_answer, statements, unstyled
+from coa_core.graders.answers import final_answer
 from coa_core.graders.choice import letter_of
+from coa_core.graders.expressions import offered_expression
+from coa_core.graders.marked import boxed, statements, unstyled
 from coa_core.graders.numbers import plain_number
 from coa_core.graders.text import normalise
 from coa_core.sandbox.fences import fences
 from coa_core.types import Kind
-
-_NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 
 
 def answer_key(kind: Kind, response: str) -> str | None:
@@ -24,8 +22,6 @@ def answer_key(kind: Kind, response: str) -> str | None:
     stated = unstyled(marked[0] if marked else answer)
     if kind != "math":
         return normalise(stated) or None
-    numbers = _NUMBER.findall(stated)
-    in_prose = bool(re.search(r"(?<!\\)\b[A-Za-z]{3,} ", stated))
-    last = numbers[-1] if numbers and in_prose else stated.strip("$. ")
-    value = plain_number(last.replace(",", ""))
-    return "".join(last.split()) if value is None else str(value)
+    offered = offered_expression(answer, question="") or stated
+    value = plain_number(offered)
+    return "".join(offered.split()) if value is None else str(value)

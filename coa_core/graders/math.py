@@ -3,30 +3,49 @@
 import re
 from fractions import Fraction
 
+from coa_core.graders.colons import same_time, without_ratio
 from coa_core.graders.expressions import gold_expression, offered_expression
+from coa_core.graders.notation import with_decimal_points
 from coa_core.graders.numbers import plain_number, same_number
 from coa_core.graders.workers import MathWorkers
 from coa_core.types import Grade, Task
 
 _PERCENT = r"\%"
+_DECIMAL_COMMA = re.compile(r"[^,(\[]*(?:\d,(?:\d\d?|\d{4,})|\b0,\d{3})(?!\d)[^,]*")
 
 
 async def grade_math(task: Task, answer: str, workers: MathWorkers) -> Grade:
-    offered = offered_expression(answer, task.question)
+    pointed = with_decimal_points(answer) if task.decimal_mark == "," else answer
+    offered = offered_expression(pointed, task.question)
     grade = Grade(False, "" if offered else "no answer")
     for written in task.answers:
-        if answer == written.strip():
+        if pointed == written.strip():
             return Grade(True)
         gold = gold_expression(written, task.question)
         if not (gold and offered):
             continue
-        for pair in _percent_readings(gold, offered, task.question):
+        if (is_on_time := same_time(gold, offered, task.question)) is not None:
+            if is_on_time:
+                return Grade(True)
+            continue
+        for pair in _readings(without_ratio(gold), without_ratio(offered), task.question):
             same = _same_plainly(*pair, task.tolerance)
             result = await workers.compare(*pair, task.tolerance) if same is None else Grade(same)
             if result.correct:
                 return result
             grade = result if result.reason else grade
     return grade
+
+
+def _readings(gold: str, offered: str, question: str) -> list[tuple[str, str]]:
+    """3,5 is a decimal, and also a list of two."""
+    decimals = [
+        text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
+        for text in (gold, offered)
+    ]
+    pairs = _percent_readings(decimals[0], decimals[1], question)
+    may_be_lists = any(re.search(r",|\\pm", text) for text in (gold, *decimals))
+    return list(dict.fromkeys([*pairs, (gold, offered)] if may_be_lists else pairs))
 
 
 def _percent_readings(gold: str, offered: str, question: str) -> list[tuple[str, str]]:

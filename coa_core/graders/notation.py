@@ -2,7 +2,9 @@
 
 import re
 
-TEXT = r"\\(?:text|textrm|textbf|mathrm|mathbf|mbox)\s*"
+from coa_core.graders.languages import spaced
+
+TEXT = r"\\(?:text(?:rm|bf|it|sf|tt|up|normal)?|math(?:rm|bf|it|sf)|[mh]box)\s*"
 
 _SYMBOLS = str.maketrans(
     {"−": "-", "–": "-", "±": r"\pm ", "∓": r"\mp ", "×": r"\times ", "·": r"\cdot ", "÷": "/"}
@@ -15,6 +17,8 @@ _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _SPELLINGS = (
     (r"(?<=[\w)])\*\*(?=[-(]?\d)| \*\* ", "^"),
     (r"\*\*|`", ""),
+    (r",\\! *+(?=\d)|(?<=\d)['’](?=\d{3}\b)", ","),
+    (r"(?<=\d)(?: : |\{:\}|\\!:\\!)(?=\d)", ":"),
     (r"\+/-|\bplus or minus\b", r"\\pm "),
     (r"\bnegative (?=\d)", "-"),
     (r"(?<=\d) squared\b", "^2"),
@@ -24,13 +28,22 @@ _SPELLINGS = (
     (r"(?<=\d) per ?cent\b", "%"),
     (r"(?<=\d) ?x ?(?=10\^)", r"\\times "),
     (r"(?:√ ?|\b(?:the )?square root of )(\d+(?:\.\d+)?|[a-z]\b)", r"\\sqrt{\1}"),
-    (r"(?:√|(?<!\\)sqrt)\(([^()]*)\)", r"\\sqrt{\1}"),
+    (r"(?:√|\\?sqrt) ?\(([^()]*)\)", r"\\sqrt{\1}"),
     (r"\^(?:(-?\d++(?:\.\d+)?)|\(([^()]*)\))", r"^{\1\2}"),
     (r"(?<![\\a-zA-Z{])(pi\b|(?:sin|cos|tan|log|ln|exp)(?=\())", r"\\\1"),
+)
+_MERIDIEM = re.compile(
+    rf"(?<=\d)(?:\\[ ,;]|[ ~])*+(?:{TEXT}\{{[ ~]*+([ap])\.? ?m\.? ?\}}|([ap])\.?m\b)", re.I
 )
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 
 _MARKUP = r"(?<!\\)\\[()\[\]!]|\\?\$|\\displaystyle|\\left\b|\\right\b"
+_GROUPED = re.compile(  # 1,234,567 or 12,34,567 or 1 234 567
+    r"(?<![\d.,])(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d?(?:,\d\d){1,2},\d{3})(?!\d|,\d)"
+    r"|^-?[1-9]\d{0,2}(?: \d{3})+(?=(?:[.,]\d+)?$)"
+)
+# Dots that can only separate thousands: 1.234.567 and 1.234,5
+_DOTTED = re.compile(r"^-?[1-9]\d{0,2}(?:(?:\.\d{3}){2,}$|(?:\.\d{3})+(?=,\d\d?$))")
 _DEGREES = r" ?\^ ?\{? ?\\circ ?\}?(?: ?[CF]$)?"
 _POWER = r"(?:\^\{-?\d\})?"
 _UNIT = rf"(?<=[^\s,(=])(?: *+(?:/|\\cdot)? *+{TEXT}\{{[^{{}}\d]*\}}{_POWER})++$"
@@ -43,7 +56,9 @@ _PLAIN_UNIT = (
 def as_latex(text: str) -> str:
     """For a whole response: words stay as they are."""
     text = re.sub(r"[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: f"^{{{power[0].translate(_RAISED)}}}", text)
-    text = text.translate(_SYMBOLS)
+    text = _MERIDIEM.sub(
+        lambda half: f"@{(half[1] or half[2]).lower()}m", spaced(text.translate(_SYMBOLS))
+    )
     for pattern, replacement in _SPELLINGS:
         text = re.sub(pattern, replacement, text)
     return re.sub(r"(?:\^\{[^{}]*\}){2,}", _tower, text).strip()
@@ -64,16 +79,24 @@ def scaled(text: str, question: str) -> str:
     return text
 
 
+def with_decimal_points(text: str) -> str:
+    """Of a text whose decimal mark is the comma: 1.234,5 becomes 1234.5."""
+    thousands = r"(?<![\d.,])[1-9]\d{0,2}(?:(?:\.|\{\.\})\d{3})++(?!\d)"
+    text = re.sub(thousands, lambda number: re.sub(r"\D", "", number[0]), text)
+    return re.sub(r"(?<![\d,(\[])(\d++)(?:,|\{,\})(?=\d++(?!,\d))", r"\1.", text)
+
+
 def tidy(latex: str) -> str:
     """One expression without delimiters, spacing, currency, units and thousands separators."""
-    latex = re.sub(r"(?<=\d)(?:\{,\}|\\,)(?=\d{3}(?!\d))", "", re.sub(_MARKUP, "", latex))
+    latex = re.sub(r"(?<=\d)(?<!\b0)(?:\{,\}|\\,)(?=\d{3}(?!\d))", "", re.sub(_MARKUP, "", latex))
+    latex = re.sub(r"(?<=\d)\{,\}(?=\d)", ".", latex)
     latex = re.sub(r"(?<!\\)\\[,;: ]|\\q?quad|~", " ", latex)
     latex = " ".join(re.sub(r"\\approx|≈", "=", latex).split()).strip("= ").rstrip(". ")
     for decoration in (_UNIT, _PLAIN_UNIT, _DEGREES):
         latex = re.sub(decoration, "", latex)
     if not re.search(r"[(\[]|\\\{", latex):  # where "(1,100)" is a pair
-        grouped = r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!\d|,\d)|^-?[1-9]\d{0,2}(?: \d{3})+$"
-        latex = re.sub(grouped, lambda number: re.sub("[, ]", "", number[0]), latex)
+        latex = _GROUPED.sub(lambda number: re.sub("[, ]", "", number[0]), latex)
+        latex = _DOTTED.sub(lambda number: number[0].replace(".", ""), latex)
     latex = re.sub(r"^(-?)(\d+) (\d+)/(\d+)$", r"\1(\2+\\frac{\3}{\4})", latex)
     latex = re.sub(r"^[-\d. ]+$", _listed, latex)
     return re.sub(r" ?\\?%", r"\\%", latex).strip()

@@ -8,8 +8,8 @@ import signal
 import sys
 from contextlib import suppress
 from fractions import Fraction
+from itertools import combinations
 from typing import Any
-from unittest.mock import patch
 
 import sympy
 from latex2sympy2_extended import NormalizationConfig, latex2sympy, normalize_latex
@@ -19,6 +19,7 @@ from coa_core.graders.numbers import same_number
 
 _MEMORY_BYTES = 2 * 2**30
 _DIGITS = 60
+_INEQUALITY = re.compile(r"[<>]|\\[lg](?:eq?|t|eqslant)(?![a-z])")
 _BASE = re.compile(r"([0-9A-F.]+)_\{?(\d+)\}?")
 # Its list of units would read "5 - t" and "2 ab" as numbers; `expressions` removes units instead.
 _NORMALISATION = NormalizationConfig(
@@ -37,27 +38,42 @@ def equivalent(gold: str, offered: str, tolerance: float) -> bool:
     if re.fullmatch(r"[a-zA-Z]{4,}", _letters(gold)) and "\\text" in gold:  # not a product
         return _letters(gold).lower() == _letters(offered).lower()
 
-    def equal(a: Any, b: Any, *precision: int) -> bool:
-        if isinstance(a, sympy.MatrixBase | sympy.MatrixExpr):
-            return bool(_lenient_equal(a, b, *precision))  # which calls us for each entry
-        return _same_value(a, b, tolerance)
-
     real = not grader.should_treat_as_complex(f"{gold} {offered}")
     expected, given = (_parse(text, real) for text in (gold, offered))
     if _is_constraint(expected) and not grader.is_relation(given):
         return False
-    # Every number passes through `equal`, in sets, intervals and matrices too.
-    with patch.multiple(grader, sympy_numeric_eq=equal, sympy_solve_and_compare=_same_solutions):
-        same = grader.verify(expected, given, allow_set_relation_comp=True, timeout_seconds=None)
-    return bool(same)
+    # Math-Verify only hands `float_rounding` on to `_equal`, so it can carry the tolerance.
+    options = {"allow_set_relation_comp": True, "timeout_seconds": None}
+    return bool(grader.verify(expected, given, float_rounding=tolerance, **options))
+
+
+def _equal(a: Any, b: Any, tolerance: float, precision: int) -> bool:
+    """Every number passes through here, in sets, intervals and matrices too."""
+    if isinstance(a, sympy.MatrixBase | sympy.MatrixExpr):
+        return bool(_lenient_equal(a, b, tolerance, precision))  # which calls us for each entry
+    return _same_value(a, b, tolerance)
 
 
 def _parse(latex: str, real: bool) -> Any:
+    parts = re.split(r",|\\(?:lor|vee|cup)\b", latex)
+    if len(parts) > 1 and all(map(_INEQUALITY.search, parts)):
+        return _solution_set([_parse(part, real) for part in parts])
     latex = re.sub(r"([\d.]+) ?\\%", r"(\\frac{\1}{100})", latex)
     parsed = latex2sympy(latex, is_real=real, normalization_config=None)
     if isinstance(parsed, sympy.Expr) and [str(x) for x in parsed.free_symbols] == ["i"]:
         return parsed.xreplace(dict.fromkeys(parsed.free_symbols, sympy.I))
     return parsed
+
+
+def _solution_set(bounds: list[Any]) -> Any:
+    """x<3, x>5 is a union, and x>3, x<5 a range. Any other such list is a hedge, and stays one."""
+    if len(set().union(*(bound.free_symbols for bound in bounds))) == 1:
+        sets = [bound.as_set() for bound in bounds]
+        if all(a.is_disjoint(b) for a, b in combinations(sets, 2)):
+            return sympy.Union(*sets)
+        if (shared := sympy.Intersection(*sets)) not in sets:
+            return shared
+    return sympy.Tuple(*bounds)
 
 
 def _is_constraint(gold: Any) -> bool:
@@ -103,6 +119,8 @@ def _fraction(number: Any) -> Fraction:
 
 
 def main() -> None:
+    # This process does nothing else, so Math-Verify is changed for good.
+    grader.sympy_numeric_eq, grader.sympy_solve_and_compare = _equal, _same_solutions
     logging.disable()
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     replies, sys.stdout = sys.stdout, sys.stderr

@@ -5,7 +5,8 @@ import string
 import unicodedata
 from collections import Counter
 
-from coa_core.graders.answers import boxed, sentences, statements, unstyled
+from coa_core.graders.languages import COPULA
+from coa_core.graders.marked import boxed, sentences, statements, unstyled
 from coa_core.types import Grade, Task
 
 _LATIN_ACCENT = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
@@ -13,6 +14,7 @@ _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _BETWEEN_DIGITS = re.compile(r"(?<=\d)(?:[^\w.]|_)+(?=\d)")
 # Marks that change the meaning: 3.5, -40, C++, C#.
 _MEANT = re.compile(r"((?<![^\W\d])\.(?=\d)|(?<!\S)-(?=\d)|(?<=[a-z])[+#]++(?!\w))")
+_UNIT = re.compile(r"^(-?[\d.,/]+) \([^()\d]+\)$")  # 11 (plums)
 _ARTICLE = re.compile(r"(?<!\S)(?:a|an|the) ")  # not a last word, as in "vitamin A"
 _TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
 
@@ -24,7 +26,7 @@ def normalise(text: str) -> str:
     parts = _MEANT.split(_BETWEEN_DIGITS.sub(" ", _THOUSANDS.sub("", folded)))
     parts[::2] = ["".join(filter(_is_kept, part)) for part in parts[::2]]
     words = " ".join("".join(parts).split())
-    return _ARTICLE.sub("", words) or " ".join(folded.split())  # "!!!" is a name too
+    return _ARTICLE.sub("", words) or "".join(folded.split())  # "!!!" is a name too
 
 
 def _is_kept(character: str) -> bool:
@@ -33,8 +35,8 @@ def _is_kept(character: str) -> bool:
 
 
 def grade_text(task: Task, answer: str) -> Grade:
-    readings = {normalise(reading) for reading in _readings(answer)} - {""}
-    golds = {normalise(gold) for gold in task.answers}
+    readings = {normalise(form) for text in _readings(answer) for form in _forms(text)} - {""}
+    golds = {normalise(form) for gold in task.answers for form in (gold, _UNIT.sub(r"\1", gold))}
     f1 = max((_f1(reading, gold) for reading in readings for gold in golds), default=0.0)
     return Grade(bool(readings & golds), f1=f1)
 
@@ -48,6 +50,13 @@ def _readings(answer: str) -> list[str]:
         parts = sentences(line)  # "St. Orrin" looks like two
         return [answer, line, *(" ".join(parts[:count]) for count in (1, 2, 3))]
     return [answer]
+
+
+def _forms(text: str) -> set[str]:
+    """As it is, and without the end of its sentence and its quotes, which `normalise` leaves on an
+    answer that is all punctuation."""
+    bare = re.sub(r"(?<!\.)[.。]$", "", COPULA.sub("", text.strip()))
+    return {text, bare, re.sub(r"""\A(?:\*\*|[`"'“])|(?:\*\*|[`"'”])\Z""", "", bare)}
 
 
 def _f1(reading: str, gold: str) -> float:

@@ -9,11 +9,16 @@ from typing import Any
 
 from coa_core.commands.doctor.needs import Caution
 from coa_core.data.files.corpus import read_passages
+from coa_core.data.files.record import excerpt
 from coa_core.data.files.sources import Source
 from coa_core.data.files.tasks import read_tasks
 from coa_core.distill.logs import read_trajectories
+from coa_core.graders.grading import Graders
+from coa_core.graders.self_check import misgraded
 from coa_core.models.remote.chat import Endpoint, RemoteChat
 from coa_core.net import http
+from coa_core.sandbox.runner import Sandbox
+from coa_core.sandbox.settings import SandboxSettings
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.plugins import load_plugin
 from coa_core.tools.retrieve import RetrieveSearch
@@ -22,7 +27,7 @@ from coa_core.tools.web.search import WebSearch
 from coa_core.tools.web.settings import WebSettings
 from coa_core.types import Sampling
 
-_ROWS, _WAIT_S = 200, 20.0
+_ROWS, _GRADED, _WAIT_S = 200, 50, 20.0
 
 
 async def data(source: Source, has_judge: bool) -> str:
@@ -31,11 +36,21 @@ async def data(source: Source, has_judge: bool) -> str:
         return f"its first {len(list(islice(read_passages(first), _ROWS)))} passages are readable"
     if source.use == "trajectories":
         return f"its first {len(list(read_trajectories(first)))} trajectories are readable"
-    tasks = read_tasks(first)
+    tasks = read_tasks(first, quiet=True)
     if bare := next(
         (task for task in tasks if task.kind != "code" and not any(task.answers)), None
     ):
         raise UserError(f"task {bare.id} has no answer to grade by. Name its field in `columns`.")
+    with Graders(Sandbox(SandboxSettings())) as grader:
+        faults = await misgraded(tasks[:_GRADED], grader)
+    if faults:
+        task, response, right = faults[0]
+        raise Caution(
+            f"the grader misjudges the gold answers of {len({f[0].id for f in faults})} of its "
+            f"first {min(len(tasks), _GRADED)} tasks. Task {excerpt(task.id)} has the answer "
+            f"{excerpt(task.answers[0])}, but {excerpt(response)} is graded "
+            f"{'wrong' if right else 'right'}. Write that answer more plainly, or set `kind`."
+        )
     kinds = sorted({task.kind for task in tasks})
     if "judged" in kinds and not has_judge:
         raise Caution("some tasks need a judge, and will be ungraded. Name a model in `judge`.")
