@@ -2,23 +2,26 @@
 
 import asyncio
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from coa_core.data.files.responses import Response, read_responses
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
-from coa_core.evaluation.responses import grade_responses
 from coa_core.graders.grading import Graders
 from coa_core.models.remote.chat import Endpoint, RemoteChat
 from coa_core.runtime.paths import CACHE
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
+from coa_core.system.concurrency import each
 from coa_core.system.errors import UserError
-from coa_core.types import Task
+from coa_core.types import Grade, Grader, Task
+
+_AT_ONCE = 32
 
 
 def print_tasks(source: Mapping[str, Any]) -> None:
@@ -31,6 +34,22 @@ def print_grades(source: Mapping[str, Any], responses: Path, judge: Mapping[str,
     tasks, chat = _read(source), RemoteChat(Endpoint(**judge), CACHE) if judge else None
     with Graders(Sandbox(SandboxSettings()), chat) as grader:
         _print(asyncio.run(grade_responses(tasks, responses, grader)))
+
+
+async def grade_responses(tasks: Sequence[Task], path: Path, grader: Grader) -> list[dict]:
+    """One result for each response, in order. The whole file is checked before any is graded."""
+
+    async def result(response: Response) -> dict:
+        task, failed = tasks[response.position], response.error
+        grade = Grade(None, failed) if failed else await grader(task, response.text)
+        line: dict = {"index": response.position, "correct": grade.correct}
+        if grade.reason:
+            line["reason"] = grade.reason
+        if grade.f1 is not None:
+            line["f1"] = round(grade.f1, 4)
+        return line
+
+    return await each(result, read_responses(path, tasks), _AT_ONCE)
 
 
 def _read(source: Mapping[str, Any]) -> list[Task]:

@@ -1,6 +1,6 @@
 import pytest
 
-from coa_core.evaluation.responses import grade_responses
+from coa_core.commands.tasks import grade_responses
 from coa_core.system.errors import UserError
 
 LINES = """\
@@ -35,8 +35,8 @@ async def test_one_result_a_response_in_order(graders, tasks, tmp_path, encoding
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (b'{"index": 0, "response": "1', "not JSON"),
-        (b'["index", "response"]', 'no "index"'),
+        (b'{"index": 0, "response": "1', "invalid JSON"),
+        (b'{"response": "1"}', 'no "index"'),
         (b'{"index": 0, "output": "1"}', 'no "response"'),
         (b'{"index": 3, "response": "1"}', "from 0 to 2"),
         (b'{"index": -1, "response": "1"}', "from 0 to 2"),
@@ -49,7 +49,7 @@ async def test_one_result_a_response_in_order(graders, tasks, tmp_path, encoding
 async def test_a_bad_line_is_named(graders, tasks, tmp_path, line, cause):
     path = tmp_path / "responses.jsonl"
     path.write_bytes(b'{"index": 0, "response": "1"}\n\n' + line)
-    with pytest.raises(UserError, match=f"responses.jsonl, line 3: .*{cause}"):
+    with pytest.raises(UserError, match=f"responses.jsonl, .*line 3.*{cause}"):
         await grade_responses(tasks, path, graders)
 
 

@@ -1,10 +1,11 @@
 """Gold answers: lists of aliases, and the final value of a worked solution."""
 
 import re
+import unicodedata
 from decimal import Decimal
 from typing import Any
 
-from coa_core.data.files.record import Record, excerpt, unpack
+from coa_core.data.files.record import Number, Record, excerpt, plain_name, unpack
 
 _NUMBER = re.compile(
     r"[-+−]?\$?(([1-9]\d{0,2}(,\d{3})+|[1-9]\d*|0)(\.\d+)?|\.\d+)([eE][-+]?\d{1,3})?%?"
@@ -12,11 +13,11 @@ _NUMBER = re.compile(
 _LISTS = ("golden_answers", "answers")
 
 
-def gold_answers(row: Record) -> tuple[str, ...]:
+def gold_answers(row: Record, decimal_mark: str) -> tuple[str, ...]:
     value = row.get("answer")
     if row.flat or any(value is row.own(name) for name in _LISTS):
         value = unpack_aliases(value)
-    return aliases(row, [value, unpack_aliases(row.get("answer_aliases"))])
+    return _aliases(row, [value, unpack_aliases(row.get("answer_aliases"))], decimal_mark)
 
 
 def unpack_aliases(value: Any) -> Any:
@@ -26,14 +27,26 @@ def unpack_aliases(value: Any) -> Any:
     return inner if is_list else value
 
 
-def aliases(row: Record, value: Any) -> tuple[str, ...]:
+def _aliases(row: Record, value: Any, decimal_mark: str) -> tuple[str, ...]:
     if isinstance(value, dict):  # verl, TriviaQA and SQuAD
-        keys = [key for key in ("target", "value", "aliases", "text") if key in value]
-        value = [value[key] for key in keys] or value
+        named = {plain_name(str(key)): item for key, item in value.items()}
+        keys = [key for key in ("target", "value", "aliases", "text") if key in named]
+        value = [named[key] for key in keys] or value
     if isinstance(value, list):
-        return tuple(dict.fromkeys(alias for item in value for alias in aliases(row, item)))
+        found = (alias for item in value for alias in _aliases(row, item, decimal_mark))
+        return tuple(dict.fromkeys(found))
     text = row.as_text(value, "answer")
-    return (text,) if text else ()
+    if decimal_mark == "," and isinstance(value, str) and not isinstance(value, Number):
+        text = _with_decimal_point(text)
+    return tuple(filter(None, (text, getattr(value, "also", ""))))
+
+
+def _with_decimal_point(text: str) -> str:
+    """`1.234,5 kg` as `1234.5 kg`. Text that holds more than one number is left as it is."""
+    parts = re.fullmatch(r"(\D*)([1-9]\d{0,2}(?:\.\d{3})+|\d+)(,\d+)?(\D*)", text)
+    if not parts or re.search(r"[(\[]", parts[1]):
+        return text
+    return parts[1] + parts[2].replace(".", "") + (parts[3] or "").replace(",", ".") + parts[4]
 
 
 def is_number(text: str) -> bool:
@@ -41,15 +54,7 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
 
 
-def is_formula(text: str) -> bool:
-    """A number, a fraction, a tuple of numbers, or a short piece of LaTeX."""
-    shaped = re.fullmatch(r"-?\d+/\d+|[(\[][-\d., /]+[)\]]", text)
-    return is_number(text) or bool(
-        shaped or (re.search(r"\\[a-z]{2}", text) and not _is_prose(text))
-    )
-
-
-def _is_prose(text: str) -> bool:
+def is_prose(text: str) -> bool:
     return len(re.findall(r"(?<![\\{\w])[A-Za-z]{3,}\b", text)) > 8
 
 
@@ -72,12 +77,7 @@ def final_value(solution: str) -> str | None:
 
 def math_value(row: Record, answer: str) -> str:
     value = final_value(answer) or answer
-    if row.flat and re.fullmatch(r"-?[\d.]+,(\d\d?|\d{4,})", value):
-        raise row.error(
-            f"the answer {excerpt(value)} could be one number or two. "
-            "Write a decimal point, or a space after the comma."
-        )
-    if _is_prose(value):
+    if is_prose(value):
         raise row.error(
             f"the answer {excerpt(value)} is prose with no final value. "
             "Put the value in \\boxed{} or after ####, or set `kind: judged`."
@@ -87,8 +87,10 @@ def math_value(row: Record, answer: str) -> str:
 
 def bare_number(value: str) -> str:
     """A number without separators, currency or exponent. Anything else is left as it is."""
-    if not is_number(value):
+    if not is_number(narrow := unicodedata.normalize("NFKC", value)) or re.search(
+        "[²³¹⁰-⁹]", value
+    ):
         return value
-    value = value.replace(",", "").replace("$", "").replace("−", "-").removeprefix("+")
+    value = narrow.replace(",", "").replace("$", "").replace("−", "-").removeprefix("+")
     # Read as LaTeX, the e of 2e-06 would be Euler's number.
     return f"{Decimal(value):f}" if "e" in value.lower() and "%" not in value else value

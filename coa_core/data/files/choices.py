@@ -1,12 +1,12 @@
-"""Multiple choice: options inside the question or in fields of their own, and the gold letter."""
+"""Multiple choice: options inside the question, and the gold letter."""
 
 import re
 from itertools import pairwise
 from string import ascii_uppercase as LETTERS
 
-from coa_core.data.files.record import Record, excerpt, unpack
+from coa_core.data.files.record import Record, excerpt
 
-_LABEL = re.compile(r"^[ \t]*(\(?)([A-Z])([.):])[ \t]*", re.M)
+LABEL = re.compile(r"^[ \t]*(\(?)([A-Z])([.):])[ \t]*", re.M)
 _INTRODUCTION = re.compile(r"(options|choices)[\w ]{0,20}:\s*\Z", re.I)
 _INSTRUCTION = re.compile(r"\n\s*(Answer\b|Please |Choose |Respond |Your answer|Think step)")
 _BARE_LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
@@ -25,7 +25,7 @@ def options_in(question: str) -> tuple[str, ...]:
     """The options that the question lists on lines of their own, if it does."""
     runs: list[list[re.Match[str]]] = []
     current: dict[tuple[str, str], list[re.Match[str]]] = {}
-    for label in _LABEL.finditer(question):
+    for label in LABEL.finditer(question):
         style = (label[1], label[3])
         if label[2] == "A":
             runs.append([])
@@ -43,31 +43,6 @@ def options_in(question: str) -> tuple[str, ...]:
     if not any("\n\n" in text for text in texts):
         last = last.split("\n\n")[0]
     return (*texts, last.strip())
-
-
-def options_beside(row: Record) -> tuple[str, ...]:
-    """The options in a list, a mapping by letter, or columns A, B, ..."""
-    value = unpack(row.get("options"))
-    if isinstance(value, dict):
-        value = value["text"] if "text" in value else [value[key] for key in sorted(value)]
-    for pattern in ("{}", "option_{}", "choice_{}"):
-        if not value and row.has(pattern.format("a")) and row.has(pattern.format("b")):
-            names = [pattern.format(letter) for letter in "abcdefghij"]
-            value = [row.own(name) for name in names]
-    if not value:
-        return ()
-    if not isinstance(value, list):
-        raise row.error('the options are not a list. Write ["one", "two"], or use columns A, B, …')
-    items = [v.get("value", v.get("text", v)) if isinstance(v, dict) else v for v in value]
-    texts = [row.as_text(item, "options") for item in items]
-    while texts and not texts[-1]:
-        texts.pop()
-    if texts and (not 2 <= len(texts) <= len(LETTERS) or not all(texts)):
-        raise row.error("a question needs 2 to 26 options, with no empty one among them.")
-    labels = [_LABEL.match(text) for text in texts]
-    if all(label and label[2] == letter for label, letter in zip(labels, LETTERS, strict=False)):
-        texts = [_LABEL.sub("", text, count=1) for text in texts]
-    return tuple(texts)
 
 
 def with_options(question: str, options: tuple[str, ...]) -> str:

@@ -4,6 +4,7 @@ import ast
 import re
 import warnings
 
+from coa_core.data.files.calls import call_tests
 from coa_core.data.files.record import Record, unpack
 from coa_core.types import CodeTests
 
@@ -15,17 +16,22 @@ def has_tests(row: Record) -> bool:
     """A column named `test` may as well name an exam, so its content decides."""
     if row.is_mapped("tests") or (row.get("stdin") and row.get("expected_output")):
         return True
-    return bool(re.search(r"assert|def check\(", str(row.get("tests") or "")))
+    if row.get("inputs", used=False) and row.get("outputs", used=False):
+        return row.has("fn_name")
+    return bool(re.search(r"assert|def check\(", str(row.get("tests", used=False) or "")))
 
 
 def reference(row: Record) -> tuple[str, ...]:
     """The solution exactly as the file has it: a bare body needs its indentation."""
-    own = [] if row.is_mapped("answer") else [row.own(name) for name in _REFERENCES]
+    own = [] if row.is_mapped("answer") else [row.own(name, "answer") for name in _REFERENCES]
     return tuple(v for v in (*own, row.get("answer")) if isinstance(v, str) and v.strip())[:1]
 
 
 def with_example(row: Record, question: str) -> str:
     """MBPP's questions do not name the function, so its authors show a test."""
+    if name := row.text("fn_name"):
+        question = "\n\n".join(filter(None, (question, row.text("starter_code"))))
+        return question if name in question else f"{question}\nName the function `{name}`."
     asserts = unpack(row.own("test_list"))
     if not isinstance(asserts, list) or not asserts or str(asserts[0]) in question:
         return question
@@ -33,8 +39,8 @@ def with_example(row: Record, question: str) -> str:
 
 
 def code_tests(row: Record, question: str) -> CodeTests:
-    if row.get("fn_name"):
-        raise row.error("tests given as `fn_name` and arguments are not read. Write asserts.")
+    if name := row.text("fn_name"):
+        return call_tests(row, name)
     for given, wanted in (("stdin", "expected_output"), ("inputs", "outputs")):
         if row.get(given) and not row.get("tests"):
             stdin, stdout = _texts(row, given), _texts(row, wanted)

@@ -1,32 +1,22 @@
 """From a path to text: gzip, encodings, and the limits on size."""
 
-import codecs
 import gzip
 import io
 import logging
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from coa_core.data.files import limits
+from coa_core.system.decoding import decode
 from coa_core.system.errors import UserError
 
 _log = logging.getLogger(__name__)
+BLOCK_CHARS = 1 << 16
 _SAMPLE_BYTES = 4 * limits.MB
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-# What other scripts and code pages look like when they are read as Windows-1252.
-_NOT_WESTERN = re.compile(
-    r"[À-ÿ]{4}|[^\x00-\x7f\xa0]{5}|[a-z][À-ÖØ-ÞŽŠŒŸ]|[a-zA-Z][¡-¬¯-³¸-¿ƒ†‡ˆ‰˜][a-z]|\ufffd"
-)
 _UNDECODED = re.compile("[\udc80-\udcff\x00]")
 
 
@@ -77,12 +67,12 @@ def open_bytes(path: Path, max_bytes: int | None) -> Iterator[io.BufferedReader]
 def read_text(path: Path, encoding: str | None, max_bytes: int | None) -> Iterator[str]:
     """The text in blocks of any length. Every line ends in a bare newline."""
     with open_bytes(path, max_bytes) as stream:
-        encoding = encoding or _encoding(path, stream.read(_SAMPLE_BYTES))
+        encoding = encoding or _encoding(path, stream)
     line = 1
     with open_bytes(path, max_bytes) as stream:
         text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
         try:
-            while block := text.read(1 << 16):
+            while block := text.read(BLOCK_CHARS):
                 if (not block.isascii() or "\0" in block) and (bad := _UNDECODED.search(block)):
                     line += block.count("\n", 0, bad.start())
                     if bad[0] == "\0":
@@ -101,7 +91,7 @@ def read_text(path: Path, encoding: str | None, max_bytes: int | None) -> Iterat
             ) from None
 
 
-def split_lines(path: Path, blocks: Iterator[str]) -> Iterator[str]:
+def split_lines(path: Path, blocks: Iterable[str]) -> Iterator[str]:
     pending: list[str] = []
     line, size = 1, 0
     for block in blocks:
@@ -123,29 +113,19 @@ def too_long(where: str) -> UserError:
     )
 
 
-def _encoding(path: Path, sample: bytes) -> str:
-    for mark, name in _MARKS:
-        if sample.startswith(mark):
-            return name
-    even, odd = sample[0:400:2].count(0), sample[1:400:2].count(0)
-    if abs(even - odd) > len(sample[:400]) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    text = decoder.decode(sample, final=len(sample) < _SAMPLE_BYTES)
-    bad = text.count("\ufffd") - sample.count("\ufffd".encode())
-    good = len(text) - len(text.encode("ascii", "ignore")) - bad
-    if not bad or good >= bad or b"\0" in sample:
-        return "utf-8"  # a stray byte is then reported with its line
-    western = sample.decode("cp1252", "replace")
-    odd_looking = _NOT_WESTERN.search(western)
-    if not odd_looking:
+def _encoding(path: Path, stream: io.BufferedReader) -> str:
+    sample = stream.read(_SAMPLE_BYTES)
+    # The sample must not end inside a character, whether of UTF-8 or of UTF-16.
+    while not sample[-2:].isascii() and len(sample) < 2 * _SAMPLE_BYTES and stream.peek(1):
+        sample += stream.read(4096)
+    reading, utf8 = decode(sample), sample.decode(errors="replace")
+    # What is no known text, or UTF-8 with a few stray bytes, is refused at its first bad line.
+    if reading is None or (reading.encoding == "cp1252" and _is_mostly_sound(utf8)):
+        return "utf-8"
+    if reading.encoding == "cp1252":
         _log.warning("%s is not UTF-8; reading it as cp1252. If it is not, set `encoding`.", path)
-        return "cp1252"
-    from charset_normalizer import from_bytes
+    return reading.encoding.replace("_", "-")
 
-    guess = from_bytes(sample).best()
-    line = western.count("\n", 0, odd_looking.start()) + 1
-    raise UserError(
-        f"{path}, line {line}: this is neither UTF-8 nor Western European text. Save the file as "
-        f"UTF-8, or set `encoding`{f' (it may be {guess.encoding})' if guess else ''}."
-    )
+
+def _is_mostly_sound(text: str) -> bool:
+    return 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))

@@ -4,46 +4,78 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from coa_core.data.files import limits
-from coa_core.data.files.decoding import too_long
-from coa_core.data.files.record import plain_name
+from coa_core.data.files.decoding import BLOCK_CHARS, split_lines
+from coa_core.data.files.record import Number, plain_name
 from coa_core.system.errors import UserError
 
-_SPACE = re.compile(r"\s*")
+_GAP = re.compile(r"\s*,?\s*")
+_LINES = re.compile(r"\s*\{.*\}[ ,]*\n\s*\{")
+_Placed = tuple[int | None, Any]  # a value, with its line where that is known
 
 
 def json_records(
     path: Path, blocks: Iterator[str], known: Collection[str]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each record with its place. `known` are field names that tell a record from a wrapper."""
-    for number, (line, value) in enumerate(_values(_Cursor(path, blocks), known), 1):
-        where = f"{path}, row {number} (line {line})"
+    for number, (line, value) in enumerate(_values(path, blocks, known), 1):
+        where = f"{path}, row {number}" + (f" (line {line})" if line else "")
         if not isinstance(value, dict):
             raise UserError(f'{where}: expected an object with named fields, as in {{"id": 1}}.')
         yield where, value
 
 
-def _values(cursor: "_Cursor", known: Collection[str]) -> Iterator[tuple[int, Any]]:
-    first = True
-    while opening := cursor.peek():
-        if opening == "[":
-            cursor.take("[")
-            while cursor.peek() != "]":
-                yield cursor.line, cursor.value()
-                if cursor.peek() != "]":
-                    cursor.take(",")
-            cursor.take("]")
-        else:
-            line, value = cursor.line, cursor.value()
-            if cursor.peek() == ",":
-                cursor.take(",")
-            alone = first and isinstance(value, dict) and not cursor.peek()
-            for record in _unwrap(cursor.path, value, known) if alone else [value]:
-                yield line, record
-        first = False
+def _values(path: Path, blocks: Iterator[str], known: Collection[str]) -> Iterator[_Placed]:
+    text = next(blocks, "")
+    if _LINES.match(text):
+        for number, line in enumerate(split_lines(path, chain([text], blocks)), 1):
+            yield from _parsed(path, line, number)
+        return
+    text += "".join(islice(blocks, limits.ROW_CHARS // BLOCK_CHARS))
+    if len(text) > limits.ROW_CHARS:
+        from coa_core.data.files.json_stream import streamed
+
+        yield from ((None, value) for value in streamed(path, text, blocks))
+        return
+    values = list(_parsed(path, text, 1))
+    if len(values) == 1 and values[0][0] and isinstance(values[0][1], dict):
+        values = [(None, record) for record in _unwrap(path, values[0][1], known)]
+    yield from values
+
+
+def _parsed(path: Path, text: str, line: int) -> Iterator[_Placed]:
+    """The values of a text that starts on that line, and the items of those that are arrays."""
+    counted = end = 0
+    while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            cause = "nested too deeply" if isinstance(error, RecursionError) else str(error)
+            if isinstance(error, json.JSONDecodeError):
+                line += text.rstrip().count("\n", start, error.pos)
+                cause = re.sub(r"( starting)? at$", "", error.msg).lower()
+                cause = cause if text[error.pos :].strip() else "it ends early"
+            raise UserError(
+                f"{path}, line {line}: invalid JSON ({cause}). Correct that line."
+            ) from None
+        yield from ((None, item) for item in value) if isinstance(value, list) else [(line, value)]
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"the field {twice!r} is given twice")
+    return fields
+
+
+_DECODER = json.JSONDecoder(
+    parse_float=Number, parse_int=Number, parse_constant=lambda _: None, object_pairs_hook=_object
+)
 
 
 def _unwrap(path: Path, whole: dict[str, Any], known: Collection[str]) -> list[Any]:
@@ -65,72 +97,3 @@ def _unwrap(path: Path, whole: dict[str, Any], known: Collection[str]) -> list[A
         index = dict.fromkeys(key for column in whole.values() for key in column)
         return [{name: column.get(key) for name, column in whole.items()} for key in index]
     return [{"id": key, **record} for key, record in whole.items()]
-
-
-class _Cursor:
-    def __init__(self, path: Path, blocks: Iterator[str]) -> None:
-        self.path, self.line = path, 1
-        self._blocks, self._text, self._at = blocks, "", 0
-        # Numbers stay as they were typed: 1.10 is not 1.1, and no digit of a long one is lost.
-        self._decoder = json.JSONDecoder(
-            parse_float=str,
-            parse_int=str,
-            parse_constant=lambda _: None,
-            object_pairs_hook=self._object,
-        )
-
-    def peek(self) -> str:
-        """The next character that is not white space, or nothing at the end."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            self._move(space.end() if space else self._at)
-            if self._at < len(self._text) or not self._fill():
-                return self._text[self._at : self._at + 1]
-
-    def take(self, character: str) -> None:
-        if (found := self.peek()) != character:
-            cause = f"expected {character!r}" if found else "the file ends early"
-            raise self._invalid(self.line, cause)
-        self._move(self._at + 1)
-
-    def value(self) -> Any:
-        while True:
-            try:
-                value, end = self._decoder.raw_decode(self._text, self._at)
-            except RecursionError:
-                raise self._invalid(self.line, "nested too deeply") from None
-            except json.JSONDecodeError as error:
-                cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
-                if cut and len(self._text) - self._at > limits.ROW_CHARS:
-                    raise too_long(f"{self.path}, line {self.line}") from None
-                line = self.line + self._text.count("\n", self._at, error.pos)
-                if cut and self._fill():
-                    continue
-                cause = re.sub(r"( starting)? at$", "", error.msg).lower()
-                raise self._invalid(line, cause) from None
-            self._move(end)
-            return value
-
-    def _fill(self) -> bool:
-        """Double what is held, up to the limit, so that a long row takes linear time."""
-        held = len(self._text) - self._at
-        wanted, parts = min(held, limits.ROW_CHARS - held), []
-        for block in self._blocks:
-            parts.append(block)
-            if (wanted := wanted - len(block)) < 0:
-                break
-        self._text, self._at = "".join((self._text[self._at :], *parts)), 0
-        return bool(parts)
-
-    def _move(self, to: int) -> None:
-        self.line += self._text.count("\n", self._at, to)
-        self._at = to
-
-    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(fields := dict(pairs)) < len(pairs):
-            twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise self._invalid(self.line, f"the field {twice!r} is given twice")
-        return fields
-
-    def _invalid(self, line: int, cause: str) -> UserError:
-        return UserError(f"{self.path}, line {line}: invalid JSON ({cause}). Correct that line.")

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import cast, get_args
 
-from coa_core.data.files import choices, code, verl
+from coa_core.data.files import choices, code, option_fields, verl
 from coa_core.data.files.answers import final_value, gold_answers, is_number, math_value
 from coa_core.data.files.domains import domain_of_set, domain_of_subject, usual_domain
 from coa_core.data.files.record import Record, excerpt, plain_name, unpack
@@ -16,43 +16,80 @@ _PROSE_SETS = ("pubmedqa", "financebench")
 _SHORT_ANSWER_WORDS = 4
 
 
-def to_task(row: Record, kind: Kind | None) -> Task:
-    """The id and domain are empty where the row does not tell them."""
+def to_task(row: Record, kind: Kind | None, decimal_mark: str = ".") -> tuple[Task, str]:
+    """The task, and why it has its kind. What the row does not tell is left empty: the id, the
+    domain, and the reason of a `text` task that the rest of the file may show to be `math`."""
+    try:
+        return _to_task(_plain_row(row), kind, decimal_mark)
+    except RecursionError:
+        raise row.error("a field is nested too deeply. Write it as text or a flat list.") from None
+
+
+def _plain_row(row: Record) -> Record:
     if row.has("reward_model"):
-        row = verl.plain_row(row)
+        return verl.plain_row(row)
+    inner = unpack(row.own("input_output", "tests"))  # APPS and TACO
+    if isinstance(inner, dict):
+        inner = {**inner, "kind": "code"}
+    elif isinstance(nested := row.own("question"), dict) and "stem" in nested:  # ARC's own files
+        inner = {**nested, "question": nested["stem"]}
+    else:
+        return row
+    return row.replaced({name: row.own(plain_name(name)) for name in row.names} | inner)
+
+
+def _to_task(row: Record, kind: Kind | None, decimal_mark: str) -> tuple[Task, str]:
     kind = kind or _stated_kind(row)
     is_code = kind == "code" or (kind is None and code.has_tests(row))
-    question = row.text("question") or (row.text("text") if is_code else "")
+    question = asked(row) or (row.text("text") if is_code else "")
     if not question:
         raise _missing(row, "question")
-    if row.label("answerable").lower() == "false":
-        raise row.error("the question is marked unanswerable, so its answer cannot be found.")
+    if row.label("answerable").lower() == "false" or row.label("is_impossible").lower() == "true":
+        raise row.error(
+            "the question is marked unanswerable, so its answer cannot be found. "
+            "Remove such rows, or set `skip_broken: true`."
+        )
     domain = _domain(row) or (usual_domain(kind) if kind else "")
     task = Task(row.label("id"), question, (), "text", domain, _difficulty(row))
+    stated = "it was stated" if kind else ""
     if is_code:
-        return replace(
-            task,
-            question=code.with_example(row, question),
-            answers=code.reference(row),
-            kind="code",
-            tests=code.code_tests(row, question),
-        )
-    answers = gold_answers(row)
+        tests, question = code.code_tests(row, question), code.with_example(row, question)
+        task = replace(task, question=question, answers=code.reference(row), tests=tests)
+        return replace(task, kind="code"), "they have tests"
+    answers = gold_answers(row, decimal_mark)
     if kind in (None, "choice") and (choice := _as_choice(row, task, answers, kind)):
-        return choice
+        return choice, "they have options" if choice.options else "the answer names no option"
     if not answers:
         raise _missing(row, "answer")
-    if kind and (options := choices.options_beside(row)):
+    if kind and (options := option_fields.options_beside(row)):
         task = replace(task, question=choices.with_options(question, options))
-    kind = kind or _kind(row, task, answers[0])
+    kind, reason = (kind, stated) if kind else _kind(row, task, answers[0])
     if kind != "math":
-        return replace(task, answers=answers, kind=kind)
+        return replace(task, answers=answers, kind=kind), reason
     values = tuple(math_value(row, answer) for answer in answers)
-    return replace(task, answers=values, kind=kind, tolerance=_TOLERANCES.get(_set(row), 0.0))
+    tolerance = _TOLERANCES.get(_set(row), 0.0)
+    return replace(task, answers=values, kind=kind, tolerance=tolerance), reason
+
+
+def asked(row: Record) -> str:
+    """The question, after the passage or story that it is about."""
+    question, context = row.text("question"), row.get("context", used=False)
+    if not question or context is None:
+        return question
+    if isinstance(items := unpack(context), list | dict):
+        if not row.is_mapped("context"):
+            return question  # paragraphs, which go to the search index
+        parts = items if isinstance(items, list) else [items]
+        context = "\n\n".join(row.as_text(part, "context") for part in parts)
+    elif row.is_mapped("answer") and context is row.get("answer"):
+        return question
+    row.get("context")
+    passage = row.as_text(context, "context")
+    return question if passage in question else f"{passage}\n\n{question}"
 
 
 def _as_choice(row: Record, task: Task, answers: tuple[str, ...], kind: Kind | None) -> Task | None:
-    beside = choices.options_beside(row)
+    beside = option_fields.options_beside(row)
     options = beside or choices.options_in(task.question)
     if not options:
         if kind:
@@ -62,7 +99,8 @@ def _as_choice(row: Record, task: Task, answers: tuple[str, ...], kind: Kind | N
     if index := row.label("answer_index") or (answers[0] if is_mmlu else ""):
         letter: str | None = choices.indexed_letter(row, index, options)
     elif answers:
-        letter = choices.gold_letter(answers[0], options)
+        labelled = option_fields.labelled_letter(row, answers[0], options)
+        letter = labelled or choices.gold_letter(answers[0], options)
     else:
         raise _missing(row, "answer")
     if letter is None:
@@ -82,21 +120,25 @@ def _as_choice(row: Record, task: Task, answers: tuple[str, ...], kind: Kind | N
     )
 
 
-def _kind(row: Record, task: Task, answer: str) -> Kind:
+def _kind(row: Record, task: Task, answer: str) -> tuple[Kind, str]:
+    known = "the layout is that of a known data set"
     if _is_xmas(row):
         if task.domain == "math" or _set(row) == "scibench" or is_number(answer):
-            return "math"
+            return "math", known
         is_prose = _set(row) in _PROSE_SETS or len(answer.split()) > _SHORT_ANSWER_WORDS
-        return "judged" if is_prose else "text"
+        return "judged" if is_prose else "text", known
     is_math = task.domain == "math" and not row.has("domain") and not row.has("subject")
-    is_math = is_math or (row.has("problem") and (row.has("solution") or row.has("level")))
-    return "math" if is_math or final_value(answer) else "text"
+    if is_math or (row.has("problem") and (row.has("solution") or row.has("level"))):
+        return "math", known
+    if final_value(answer):
+        return "math", "the answer has a marked final value"
+    return "text", known if task.domain == "lookup" else ""
 
 
 def _stated_kind(row: Record) -> Kind | None:
-    kind = row.label("kind").lower()
+    kind = str(row.get("kind", used=False) or "").strip().lower()
     if kind in get_args(Kind):
-        return cast(Kind, kind)
+        return cast(Kind, row.label("kind").lower())
     if kind and row.is_mapped("kind"):
         raise row.error(f"the kind {excerpt(kind)} is not one of {', '.join(get_args(Kind))}.")
     return None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from coa_core.data.files import limits
 from coa_core.data.files.decoding import read_text, split_lines
-from coa_core.data.files.layouts import to_task
+from coa_core.data.files.layouts import asked, to_task
 from coa_core.data.files.record import BrokenRecord, Record
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import FileSource
@@ -27,9 +27,9 @@ def read_questions(path: Path) -> list[Problem]:
 
 def _problem(row: Record, position: int) -> Problem:
     try:
-        task = to_task(row, None)
+        task, _ = to_task(row, None)
         return Problem(task.id or str(position), task.question, task.kind, task.domain)
     except BrokenRecord:
-        if row.has("options") or not (question := row.label("question")):
+        if row.has("options") or not row.label("question"):
             raise
-        return Problem(row.label("id") or str(position), question, "text", row.label("domain"))
+        return Problem(row.label("id") or str(position), asked(row), "text", row.label("domain"))

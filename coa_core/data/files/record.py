@@ -16,11 +16,15 @@ from coa_core.system.errors import UserError
 
 # Best name first, each as `plain_name` gives it.
 NAMES: dict[str, tuple[str, ...]] = {
-    "id": ("id", "task_id", "unique_id", "question_id", "qid", "uid"),
-    "question": ("question", "query", "problem", "prompt", "question_text", "questions"),
+    "id": ("id", "task_id", "unique_id", "question_id", "questionid", "qid", "uid"),
+    "question": (
+        *("question", "query", "problem", "prompt", "question_text", "question_stem", "questions"),
+    ),
+    "context": ("context", "passage", "body", "story", "article", "paragraph"),
     "answer": (
         *("golden_answers", "answers", "final_answer", "answer", "gt", "ground_truth", "target"),
-        *("correct_answer", "gold_answer", "expected_answer", "answerkey", "correct", "solution"),
+        *("correct_answer", "gold_answer", "expected_answer", "answerkey", "answer_key", "correct"),
+        "solution",
     ),
     "options": ("options", "choices"),
     "tests": ("test", "test_code", "tests", "test_list", "test_cases"),
@@ -33,6 +37,16 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 class BrokenRecord(UserError):
     """A fault in one row, which leaves the other rows readable."""
+
+
+class Number(str):
+    """A number of JSON as it was typed: 1.10 is not 1.1, and no digit of a long one is lost."""
+
+
+class Cell(Number):
+    """A workbook's number or date. If it is shown otherwise than stored, `also` is the other."""
+
+    also = ""
 
 
 @lru_cache(maxsize=4096)
@@ -54,15 +68,18 @@ class Record:
         self.where = where
         self.flat = flat  # from a table, where a list is written out as text
         self.names = list(values)
+        self.used: dict[str, str] = {}  # the plain name of each column that was read, and for what
         self._values = {plain_name(name): value for name, value in values.items()}
         self._mapped: dict[str, Any] = {
-            field: self._follow(values, name) for field, name in columns.items()
+            field: self._follow(values, name) if name else None for field, name in columns.items()
         }
+        for field, name in columns.items():
+            self.used[plain_name(name if name in values else name.split(".")[0])] = field
 
     def replaced(self, values: Mapping[str, Any]) -> "Record":
         """Other fields in the same place, still under the user's mapping."""
         row = Record(self.where, values, {})
-        row._mapped = self._mapped
+        row._mapped, row.used = self._mapped, self.used
         return row
 
     def error(self, cause: str) -> BrokenRecord:
@@ -74,15 +91,19 @@ class Record:
     def has(self, field: str) -> bool:
         return field in self._mapped or any(n in self._values for n in NAMES.get(field, (field,)))
 
-    def get(self, field: str) -> Any:
+    def get(self, field: str, *, used: bool = True) -> Any:
         if field in self._mapped:
             return self._mapped[field]
-        names = [name for name in NAMES.get(field, (field,)) if name in self._values]
         # Parquet and tables give every row every column, so a filled one beats an absent one.
-        return next((self._values[n] for n in names if self._values[n] is not None), None)
+        for name in NAMES.get(field, (field,)):
+            if self._values.get(name) is not None:
+                return self.own(name, field if used else "")
+        return None
 
-    def own(self, name: str) -> Any:
+    def own(self, name: str, use: str = "") -> Any:
         """The field of exactly this name."""
+        if use:
+            self.used.setdefault(name, use)
         return self._values.get(name)
 
     def text(self, field: str) -> str:
@@ -151,6 +172,15 @@ def unpack(value: Any) -> Any:
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return value
     return parsed if isinstance(parsed, list | dict) else value
+
+
+def typed(value: Any) -> Any:
+    """With JSON's numbers as numbers again."""
+    if isinstance(value, dict):
+        return {key: typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    return json.loads(value) if type(value) is Number else value
 
 
 def excerpt(text: str) -> str:

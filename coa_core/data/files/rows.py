@@ -33,23 +33,24 @@ _UNREADABLE = {
 }
 
 
-def read_rows(source: Source) -> Iterator[Record]:
+def read_rows(source: Source, known: Collection[str] = ()) -> Iterator[Record]:
+    """`known` are the names that mark a header, where they are not those of the source's use."""
     if isinstance(source, HubSource):
         return (Record(*record, source.columns) for record in _hub_records(source))
-    return _file_rows(source)
+    return _file_rows(source, known or known_names(source))
 
 
 def known_names(source: Source) -> set[str]:
     """The names that mark a header, or a record."""
-    fields = _MARKS.get(source.use, ("id", "question", "answer"))
+    fields = _MARKS.get(source.use, ("id", "question", "answer", "paragraphs", "qas"))
     names = {name for field in fields for name in NAMES.get(field, (field,))}
-    for name in source.columns.values():
+    for name in filter(None, source.columns.values()):
         names |= {plain_name(name), plain_name(name.split(".")[0])}
     return names
 
 
-def _file_rows(source: FileSource) -> Iterator[Record]:
-    path, known = source.path, known_names(source)
+def _file_rows(source: FileSource, known: Collection[str]) -> Iterator[Record]:
+    path = source.path
     max_bytes = None if source.use in _MARKS else limits.TASK_FILE_BYTES
     with open_bytes(path, max_bytes) as stream:
         head = stream.read(32)
@@ -79,11 +80,26 @@ def _text_rows(
     named_json = {".json", ".jsonl", ".ndjson"} & {s.lower() for s in source.path.suffixes[-2:]}
     if named_json or re.match(r'\s*(\[\s*)?\{\s*"', first):
         for record in json_records(source.path, blocks, known):
-            yield Record(*record, source.columns)
+            yield from (Record(*each, source.columns) for each in _questions(source, *record))
     else:
         cells = delimited_rows(source.path, split_lines(source.path, blocks), known)
         for record in table_records(cells, known, delimited=True):
             yield Record(*record, source.columns, flat=True)
+
+
+def _questions(source: Source, where: str, values: dict[str, Any]) -> Iterator[_Record]:
+    """SQuAD and MRQA list questions under `qas`. Each becomes a row, with its paragraph."""
+    for key, unit in (("paragraphs", "paragraph"), ("qas", "question")):
+        inner = values.get(key) if source.use not in _MARKS and "question" not in values else None
+        if isinstance(inner, list) and inner and all(isinstance(item, dict) for item in inner):
+            if key == "paragraphs" and "qas" not in inner[0]:
+                break
+            shared = {name: value for name, value in values.items() if name != key}
+            for number, item in enumerate(inner, 1):
+                yield from _questions(source, f"{where}, {unit} {number}", shared | item)
+            return
+    if values.get("qas") != [] or source.use in _MARKS:
+        yield where, values
 
 
 @contextmanager

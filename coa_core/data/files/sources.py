@@ -11,6 +11,7 @@ from coa_core.types import Kind
 Column = Literal[
     "id",
     "question",
+    "context",
     "answer",
     "options",
     "answer_index",
@@ -27,28 +28,31 @@ Tag = Annotated[str, Field(pattern="^[a-z][a-z0-9_]*$")]
 
 class _Source(Settings):
     use: Literal["train", "test", "corpus", "trajectories"]
-    """What the source is for."""
+    """This says whether the source holds training tasks, test tasks, documents or agent logs."""
     columns: dict[Column, str] = {}
-    """Your names for its fields. A dot reaches into a nested one."""
+    """These are your own names for the source's fields, such as `{question: Frage}`. A dot reaches
+    into a nested field, and an empty name leaves a field unread."""
     kind: Kind | None = None
-    """How all its tasks are graded. By default each row decides."""
+    """All of the source's tasks are graded as this kind. By default the rows decide."""
     domain: str | None = None
-    """The domain of all its tasks."""
+    """All of the source's tasks belong to this domain. By default the rows decide."""
+    decimal_mark: Literal[".", ","] = "."
+    """With a comma, `1.234,5` is read as 1234.5 in the source's answers and in responses to it."""
     limit: PositiveInt | None = None
-    """Reads only the first so many rows or documents."""
+    """Only this many tasks or documents are read from the start of the source."""
     skip_broken: bool = False
-    """Logs a row that cannot be used, and goes on."""
+    """If this is true, a row that cannot be used is logged and skipped, and is not an error."""
     tools: dict[str, Tag] = {}
-    """For trajectories: the tag that each function name of the log becomes."""
+    """For trajectories, this maps each function name in the log to the tag that it becomes."""
 
 
 class FileSource(_Source):
     path: Path
-    """A file, or for a corpus also a folder."""
+    """This is the file to read. A corpus may also be a folder."""
     encoding: str | None = None
-    """Where it is not UTF-8, UTF-16 or Windows-1252."""
+    """This names the file's encoding, where it is not UTF-8, UTF-16 or Windows-1252."""
     sheet: str | None = None
-    """Of a workbook that has several."""
+    """This names the sheet to read, where several sheets of a workbook could be meant."""
 
     @field_validator("encoding")
     @classmethod
@@ -65,13 +69,13 @@ class FileSource(_Source):
 
 class HubSource(_Source):
     dataset: str
-    """A name on the Hub, or a local folder."""
+    """This is the name of a data set on the Hugging Face Hub, or a local folder."""
     revision: str | None = None
-    """A commit hash, since DVC sees only these settings."""
+    """This is the revision to load. Give a commit hash, since DVC sees only these settings."""
     subset: str | None = None
-    """The data set's configuration."""
+    """This names the configuration to load, where the data set has several."""
     split: str | None = None
-    """By default `test` for `use: test`, else `train`."""
+    """This is the split to load. By default it is `test` for `use: test`, and otherwise `train`."""
 
     def __str__(self) -> str:
         return self.dataset

@@ -16,13 +16,13 @@ _AFTER = re.compile(
 
 
 def plain_row(row: Record) -> Record:
-    reward, extra = unpack(row.get("reward_model")), unpack(row.get("extra_info"))
+    reward, extra = unpack(row.own("reward_model", "answer")), unpack(row.get("extra_info"))
     if not isinstance(reward, dict) or "ground_truth" not in reward:
         raise row.error("`reward_model` has no `ground_truth`. Add the gold answer there.")
     extra = extra if isinstance(extra, dict) else {}
     fields: dict[str, Any] = {
         "id": row.get("id") or extra.get("index"),
-        "question": row.own("question") or extra.get("question") or _question(row),
+        "question": row.own("question", "question") or extra.get("question") or _question(row),
         "data_source": f"{row.label('data_source')} {row.label('ability')}",
         "difficulty": extra.get("difficulty") or extra.get("level"),
     }
@@ -37,7 +37,7 @@ def plain_row(row: Record) -> Record:
 
 
 def _question(row: Record) -> str:
-    prompt = unpack(row.own("prompt"))
+    prompt = unpack(row.own("prompt", "question"))
     if isinstance(prompt, list):
         asked = [
             m.get("content") for m in prompt if isinstance(m, dict) and m.get("role") == "user"

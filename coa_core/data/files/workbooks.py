@@ -1,7 +1,5 @@
 """Excel workbooks, with each cell as the text that its author sees."""
 
-import datetime
-import re
 import warnings
 import zipfile
 import zlib
@@ -13,6 +11,7 @@ from typing import IO, Any
 import openpyxl
 
 from coa_core.data.files import limits
+from coa_core.data.files.cells import shown
 from coa_core.data.files.tables import HEADER_WITHIN, Cells, header_score
 from coa_core.system.errors import UserError
 
@@ -64,25 +63,6 @@ def _rows(path: Path, sheet: Any) -> Iterator[Cells]:
     for number, row in enumerate(sheet.iter_rows(), 1):
         if number > _LAST_ROW:
             raise ValueError("a row beyond the end of any sheet")
-        cells = [_shown(cell) for cell in row]
+        cells = [shown(cell) for cell in row]
         if any(cells):
             yield f"{path}, sheet {sheet.title!r}, row {number}", cells
-
-
-def _shown(cell: Any) -> str:
-    value = cell.value
-    if value is None or cell.data_type == "e":  # #N/A and its like are no answers
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, str):
-        return value.replace("_x000D_", "")
-    if not isinstance(value, int | float):
-        return str(value)
-    if cell.number_format.endswith("%"):
-        return f"{value * 100:.13g}%"
-    if re.fullmatch("00+", cell.number_format) and value == int(value):
-        return f"{int(value):0{len(cell.number_format)}}"
-    return str(value) if isinstance(value, int) else f"{value:.15g}"
