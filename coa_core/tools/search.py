@@ -6,13 +6,15 @@ import math
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import cast
 
 from tantivy import (
     DocAddress,
     Document,
+    FieldType,
     Filter,
     Index,
     Occur,
@@ -24,13 +26,16 @@ from tantivy import (
 )
 
 from coa_core.system.errors import UserError
+from coa_core.system.sealed import digest_of
 from coa_core.tools.passages import DESCRIPTION, TAG, observation, passage_line
 from coa_core.types import Passage
 
+_DIGEST = "passages.sha256"
 _HEAP_BYTES = 256_000_000
 _QUERY_CHARS, _QUERY_WORDS, _NAME_WORDS = 2000, 64, 12
 _TITLE_WEIGHT = 0.5  # of each query word in a title, beside 1 in the text
 _NAME_WEIGHT = 1.0  # of a whole title in the query, times the rarity of its words
+_SPARE_HITS = 16  # fetched beyond `top_k`, so that most ties need no second search
 _TIE = 1e-5  # relative; float32 sums differ by about this with the order of their terms
 _STOP_WORDS = """a an and are as at be been but by did do does for from had has have he her his how
     if in into is it its of on or s she such than that the their then there these they this to was
@@ -49,7 +54,7 @@ def build_index(passages: Iterable[Passage], folder: Path) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     index = Index(schema.build(), str(folder), reuse=False)
     index.register_tokenizer("stems", _stems())
-    words, count = _words().build(), 0
+    words, count, content = _words().build(), 0, hashlib.sha256()
     with index.writer(_HEAP_BYTES, num_threads=1) as writer:
         for passage in _distinct(passages):
             line, title = passage_line(passage), _normal(passage.title)
@@ -62,8 +67,16 @@ def build_index(passages: Iterable[Passage], folder: Path) -> int:
             document.add_bytes("line", line.encode(errors="replace"))
             document.add_unsigned("position", count)
             writer.add_document(document)
+            content.update(f"{title}\0{line}\0".encode(errors="replace"))
             count += 1
+    (folder / _DIGEST).write_text(content.hexdigest())
     return count
+
+
+def index_digest(folder: Path) -> str:
+    """The same for every index of the same passages, whose files have random names."""
+    named = folder / _DIGEST
+    return named.read_text() if named.is_file() else digest_of(folder)  # as version 0.2.0 built it
 
 
 class LocalSearch:
@@ -112,20 +125,32 @@ class LocalSearch:
         return math.log(1 + (self._searcher.num_docs - having + 0.5) / (having + 0.5))
 
     def _best(self, query: Query) -> list[DocAddress]:
-        """Ties go to the earlier passage. Tantivy's own order depends on how segments merged."""
-        limit = self._top_k + 16
-        while True:
-            hits = self._searcher.search(query, limit, count=False).hits
-            levels: list[float] = []
-            for score, _ in hits:
-                levels.append(levels[-1] if levels and score > levels[-1] * (1 - _TIE) else score)
-            if len(hits) < limit or levels[-1] < levels[self._top_k - 1]:
+        """Ties go to the earlier passage. Tantivy's own order depends on how segments merged.
+
+        When more passages tie for the last place than were fetched, only an earlier one can take
+        that place, so the search is repeated on the passages up to the one that holds it.
+        """
+        limit, narrowed = self._top_k + _SPARE_HITS, query
+        found: dict[int, tuple[float, DocAddress]] = {}  # by position
+        while hits := self._searcher.search(narrowed, limit, count=False).hits:
+            positions = self._searcher.fast_field_values("position", [hit[1] for hit in hits])
+            found |= zip(cast(list[int], positions), hits, strict=True)
+            level, last = _ranked(found)[: self._top_k][-1]
+            if len(hits) < limit or hits[-1][0] <= level * (1 - _TIE):
                 break
-            limit *= 16
-        addresses = [address for _, address in hits]
-        positions = self._searcher.fast_field_values("position", addresses)
-        order = sorted(range(len(hits)), key=lambda hit: (-levels[hit], positions[hit]))
-        return [addresses[hit] for hit in order[: self._top_k]]
+            earlier = Query.range_query(self._schema, "position", FieldType.Unsigned, 0, last)
+            unscored = Query.const_score_query(earlier, 0)
+            narrowed = Query.boolean_query([(Occur.Must, query), (Occur.Must, unscored)])
+        return [found[position][1] for _, position in _ranked(found)[: self._top_k]]
+
+
+def _ranked(found: Mapping[int, tuple[float, DocAddress]]) -> list[tuple[float, int]]:
+    """Score and position, best first. Scores that differ only by rounding are made equal."""
+    levels: list[tuple[float, int]] = []
+    for score, position in sorted(((hit[0], at) for at, hit in found.items()), reverse=True):
+        ties = levels and score > levels[-1][0] * (1 - _TIE)
+        levels.append((levels[-1][0] if ties else score, position))
+    return sorted(levels, key=lambda each: (-each[0], each[1]))
 
 
 def _distinct(passages: Iterable[Passage]) -> Iterator[Passage]:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import example, given, settings
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from coa_core.system.errors import Outage, UserError
 from coa_core.tools.passages import NOTHING_FOUND
 from coa_core.tools.retrieve import RetrieveSearch
-from coa_core.tools.search import LocalSearch, build_index
+from coa_core.tools.search import LocalSearch, build_index, index_digest
 from coa_core.types import Passage
 
 PAGES = [
@@ -64,6 +65,35 @@ async def test_ties_go_to_the_earlier_passage_and_a_rebuild_replaces(tmp_path):
     for order in (pages, pages[::-1]):
         build_index(order, tmp_path)
         assert await LocalSearch(tmp_path, 2)("river") == f"{order[0].text}\n{order[1].text}"
+
+
+async def test_ties_are_not_all_fetched_and_better_passages_keep_their_places(tmp_path):
+    pages = [Passage("", f"river n{n}") for n in range(3000)] + [Passage("", "river river")]
+    build_index(pages, tmp_path)
+    search, fetched = LocalSearch(tmp_path, 3), []
+
+    class Reversing:
+        """Gives the last ties at first, as tantivy may after it has merged segments."""
+
+        def search(self, query, limit, count):
+            every = real.search(query, 5000, count=count).hits
+            hits = (every if fetched else [every[0], *every[:0:-1]])[:limit]
+            fetched.extend(hits)
+            return SimpleNamespace(hits=hits)
+
+        def __getattr__(self, name):
+            return getattr(real, name)
+
+    real, search._searcher = search._searcher, Reversing()
+    assert await search("river") == "river river\nriver n0\nriver n1"
+    assert len(fetched) < 100
+
+
+def test_the_digest_of_an_index_follows_its_passages_alone(tmp_path):
+    for name, text in (("a", "river"), ("b", "river"), ("c", "lake")):
+        build_index([Passage("", text)], tmp_path / name)
+    a, b, c = (index_digest(tmp_path / name) for name in "abc")
+    assert a == b != c
 
 
 async def test_an_empty_index_and_a_missing_one(tmp_path):
