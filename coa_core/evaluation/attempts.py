@@ -1,30 +1,22 @@
 """Running a solver on tasks. Every attempt ends in exactly one counted outcome."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import partial
-from itertools import accumulate, islice, pairwise
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
 import polars as pl
 
-from coa_core.evaluation.journal import Journal
-from coa_core.evaluation.summary import LOST, Outcome
+from coa_core.evaluation.journal import Journal, Row, as_frames
+from coa_core.evaluation.scheduler import Item, Scheduler
+from coa_core.evaluation.summary import Outcome
+from coa_core.net.cache import digest
 from coa_core.rollouts.agent import Rollout
-from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.usage import Usage
-from coa_core.system.concurrency import each
-from coa_core.system.errors import Outage
+from coa_core.system.errors import Outage, UserError
 from coa_core.system.progress import progress
 from coa_core.types import Grader, Problem, Task
-
-_OPTIONAL = {
-    "blocks": pl.List(pl.Struct({"tag": pl.String, "text": pl.String})),
-    "pieces": pl.List(pl.Struct({"text": pl.String, "trained": pl.Boolean})),
-    "fallbacks": pl.List(pl.String),
-    "reward": pl.Float64(),
-}
 
 
 @dataclass(frozen=True)
@@ -35,7 +27,7 @@ class Attempt:
     transcript: str = ""
     blocks: Sequence[Block] = ()  # of a teacher's run
     pieces: Sequence[tuple[str, bool]] = ()  # of an agent's: text, and whether it is trained on
-    fallbacks: Sequence[str] = ()  # of a team's: the function of each malformed reply
+    fallbacks: Sequence[str] = ()  # the role or function of each reply that could not be read
     reward: float | None = None  # from its peers
 
 
@@ -85,53 +77,57 @@ class EvalRunner:
         return [rows[start:end] for start, end in pairwise(ends)]
 
     async def parts(self, label: str, jobs: Sequence[EvalJob]) -> AsyncIterator[pl.DataFrame]:
-        """`label` names the work in the journal, so a stage uses each label once."""
-        watches = [OutageWatch(self.max_outage_share) for _ in jobs]
-        items = ((number, task) for number, job in enumerate(jobs) for task in job.tasks)
-        chunks = iter(lambda: list(islice(items, self.journal.rows_per_part)), [])
+        """The rows, once all are done. A stage uses each `label` once, as it names their work."""
 
-        async def row(item: tuple[int, Task]) -> dict[str, object]:
-            number, task = item
-            attempt, outcome, cause = await self._attempt(jobs[number], task)
-            watches[number].record(cause)
-            bar.update()
-            return asdict(task.problem) | {
-                "difficulty": task.difficulty,
-                "outcome": outcome,
-                "response": attempt.response or "",
-                "transcript": attempt.transcript or cause or "",
-                "blocks": [block._asdict() for block in attempt.blocks],
-                "pieces": [{"text": text, "trained": own} for text, own in attempt.pieces],
-                "fallbacks": list(attempt.fallbacks),
-                "reward": attempt.reward,
-                **asdict(attempt.usage),
-            }
+        def items() -> Iterator[Item]:
+            tasks = ((number, task) for number, job in enumerate(jobs) for task in job.tasks)
+            for position, (number, task) in enumerate(tasks):
+                yield Item(position, number, task, digest([label, position, task.id]))
 
-        async def work(chunk: list[tuple[int, Task]]) -> pl.DataFrame:
-            rows = await each(row, chunk, self.at_once)
-            for watch in watches:  # before the part is kept, or its outages would be for good
-                watch.check()
-            return pl.DataFrame(rows, schema_overrides=_OPTIONAL)
+        async def work(item: Item, lost: Row | None) -> Row:
+            job = jobs[item.job]
+            row = lost if lost and lost["outcome"] == "ungraded" else None
+            row = await self._graded(job, item.task, row or await self._attempt(job, item.task))
+            return row | {"_label": label, "_job": item.job}
+
+        def stored(item: Item) -> Row:
+            if (row := scheduler.store.get(item.key)) is None:
+                raise UserError(f"A row in {self.journal.folder} was damaged. Run the stage again.")
+            return row
 
         with progress(label, sum(len(job.tasks) for job in jobs)) as bar:
-            for index, chunk in enumerate(chunks):
-                before = bar.n
-                part = await self.journal.part(f"{label} {index}", partial(work, chunk))
-                if bar.n == before:  # an earlier run made it
-                    for (number, _), outcome in zip(chunk, part["outcome"], strict=True):
-                        watches[number].record(outcome if outcome in LOST else None)
-                    bar.initial += len(part)
-                    bar.update(len(part))
-                yield part
+            scheduler = Scheduler(work, self.journal, self.at_once, self.max_outage_share, bar)
+            await scheduler.complete(label, items())
+        for part in as_frames(map(stored, items())):
+            yield part
 
-    async def _attempt(self, job: EvalJob, task: Task) -> tuple[Attempt, Outcome, str | None]:
+    async def _attempt(self, job: EvalJob, task: Task) -> Row:
+        """A row that has a response to grade comes back as "ungraded"."""
         try:
-            attempt = await job.solver(task.problem)
+            attempt, cause = await job.solver(task.problem), ""
+            outcome = outcome_of(attempt, False) if attempt.response is None else "ungraded"
         except Outage as outage:
-            return Attempt(None), "outage", str(outage)
-        if attempt.response is None:
-            return attempt, outcome_of(attempt, False), None
-        grade = await (job.grader or self.grader)(task, attempt.response)
+            attempt, outcome, cause = Attempt(None), "outage", str(outage)
+        return vars(task.problem) | {
+            "difficulty": task.difficulty,
+            "outcome": outcome,
+            "response": attempt.response or "",
+            "transcript": attempt.transcript or cause,
+            "blocks": [block._asdict() for block in attempt.blocks],
+            "pieces": [{"text": text, "trained": own} for text, own in attempt.pieces],
+            "fallbacks": list(attempt.fallbacks),
+            "reward": attempt.reward,
+            **vars(attempt.usage),
+            "_cause": cause,
+            "_truncated": attempt.truncated,
+        }
+
+    async def _graded(self, job: EvalJob, task: Task, row: Row) -> Row:
+        if row["outcome"] != "ungraded":
+            return row
+        grade = await (job.grader or self.grader)(task, row["response"])
+        transcript = "" if row["transcript"] == row["_cause"] else row["transcript"]
         if grade.correct is None:
-            return attempt, "ungraded", grade.reason
-        return attempt, outcome_of(attempt, grade.correct), None
+            return row | {"transcript": transcript or grade.reason, "_cause": grade.reason}
+        outcome = outcome_of(Attempt(row["response"], row["_truncated"]), grade.correct)
+        return row | {"outcome": outcome, "transcript": transcript, "_cause": ""}

@@ -1,5 +1,6 @@
 """Episodes lost to an outage are counted and left out. Too many would bias what remains."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -20,7 +21,9 @@ class OutageWatch:
         self.seen += 1
         if cause is not None:
             self.lost, self._cause = self.lost + 1, cause
-        if self.seen >= _FEWEST:
+        # Before the end, the share may pass the limit by chance: allow three standard deviations.
+        expected = self._max_share * self.seen
+        if self.seen >= _FEWEST and self.lost > expected + 3 * math.sqrt(expected):
             self.check()
 
     def survivors(self, results: Sequence[T | Outage]) -> list[T]:
@@ -39,7 +42,11 @@ class OutageWatch:
 
     def check(self) -> None:
         if self.lost > self._max_share * self.seen:
-            raise Outage(
-                f"{self.lost} of {self.seen} episodes could not be run or graded, last because: "
-                f"{self._cause}\nMend that and run again, or raise max_outage_share."
-            )
+            raise too_many(self.lost, self.seen, f" {self._cause}")
+
+
+def too_many(lost: int, seen: int, causes: str) -> Outage:
+    return Outage(
+        f"{lost} of {seen} episodes could not be run or graded:{causes}\n"
+        "Mend that, or raise max_outage_share, and run again. What was finished is kept."
+    )

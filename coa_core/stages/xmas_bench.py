@@ -16,11 +16,11 @@ from coa_core.xmas.pool import PoolParams
 
 class XmasBench(Sampled):
     enabled: bool = True
-    """`false` skips both X-MAS stages."""
-    items_per_cell: PositiveInt
-    """The most dev tasks of each domain."""
+    """With `false`, both X-MAS stages are skipped."""
+    items_per_cell: PositiveInt = 60
+    """The most dev tasks of each domain on which a member is measured."""
     max_roles: PositiveInt = 3
-    """That a planner may list."""
+    """The most roles that a member may list when its planning is measured."""
 
 
 class Params(PoolParams):
@@ -40,7 +40,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         taken[task.domain] += 1
         if taken[task.domain] <= settings.items_per_cell:
             tasks.append(task)
-    async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
+    opened = open_graded(params, settings.backend, tracker.saved, params.xmas.has_local)
+    async with opened as (runtime, runner):
         pool = await open_members(params, runtime, params.xmas.members)
         helpers = {name: pool[name] for name in params.xmas.helpers or list(pool)[:3]}
         bench = Bench(runner, params.caller, helpers, settings.max_roles)

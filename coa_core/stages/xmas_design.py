@@ -26,32 +26,32 @@ _POOL = "pool of "
 
 class CustomTeam(Settings):
     path: ImportPath
-    """`module:function`, an async function of a `Team`."""
+    """The team's program, an async function of a `Team`, is named as `module:function`."""
     options: dict[str, JsonValue] = {}
-    """Keyword arguments for it."""
+    """The team's program gets these keyword arguments."""
     calls: dict[Function, NonNegativeInt] = {}
-    """The most calls of each function, for `max_cost`. By default 1."""
+    """The most calls that the team makes of each function, for `max_cost`. The default is 1."""
 
 
 class XmasDesign(Sampled):
-    questions: PositiveInt
-    """The first so many of test."""
+    questions: PositiveInt = 200
+    """Teams are compared on this many tasks from the start of the test split."""
     teams: tuple[str, ...] = ("proto",)
-    """Of proto, debate, agentverse, dylan, consistency and dialogue."""
+    """The built-in teams to run: proto, debate, agentverse, dylan, consistency or dialogue."""
     custom: dict[Annotated[str, Field(pattern=r"^\w+$")], CustomTeam] = {}
-    """Your own teams, by name."""
+    """These teams of your own are run too, each under its name."""
     roles: dict[str, dict[Function, str]] = {}
-    """Models for functions, by domain or under `all`. The grid gives the rest."""
+    """Fixes the member for a function, by domain or under `all`. The bench decides the rest."""
     max_cost: PositiveFloat | None = None
-    """Of a question, in tokens or by `xmas.prices`, as estimated from the grid."""
+    """The most that a team may spend on a question, in tokens or by `xmas.prices`, as estimated."""
     max_votes: PositiveInt = 64
     """The most samples in the majority vote that a team is compared with."""
     pool_sizes: bool = False
-    """Also runs the first team with the best 2, 4, 8, … models."""
+    """Whether the first team is also run with only the best 1, 2, 4, … members."""
     approaches: PositiveInt = 4
-    """That proto plans and solves."""
+    """The number of approaches that the proto team plans and solves."""
     cycles: NonNegativeInt = 3
-    """Of proto's evaluating and revising."""
+    """The most times that the proto team evaluates and revises a solution."""
 
     @model_validator(mode="after")
     def _known_teams(self) -> Self:
@@ -108,7 +108,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     lineups |= {f"{name}/one_model": lineups[name].all_played_by(ranked[0]) for name in names}
     by_size = _by_pool_size(settings, names[0], lineups[names[0]], grid, domains)
 
-    async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
+    opened = open_graded(params, settings.backend, tracker.saved, params.xmas.has_local)
+    async with opened as (runtime, runner):
         needed = set[str]().union(*(each.models for each in (lineups | by_size).values()))
         members = await open_members(params, runtime, sorted(needed))
         contest = Contest(runner, params.caller, members, tasks)

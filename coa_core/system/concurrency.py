@@ -9,6 +9,7 @@ not wait for another member except through `gather`, `each` or a `Gate`, or the 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextvars import ContextVar
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -107,14 +108,24 @@ async def gather(jobs: Iterable[Awaitable[R]]) -> list[R]:
         raise
 
 
+async def for_each(work: Callable[[T], Awaitable[None]], items: Iterable[T], limit: int) -> None:
+    """`work` on every item, `limit` at a time. An item is drawn only when there is room for it."""
+    queue = iter(items)
+
+    async def worker(first: T) -> None:
+        await work(first)
+        for item in queue:
+            await work(item)
+
+    await gather(map(worker, islice(queue, limit)))
+
+
 async def each(work: Callable[[T], Awaitable[R]], items: Sequence[T], limit: int) -> list[R]:
     """`work` on every item, `limit` at a time, with results in order."""
     results: dict[int, R] = {}
-    queue = iter(enumerate(items))
 
-    async def worker() -> None:
-        for index, item in queue:
-            results[index] = await work(item)
+    async def keep(index: int) -> None:
+        results[index] = await work(items[index])
 
-    await gather(worker() for _ in range(min(limit, len(items))))
+    await for_each(keep, range(len(items)), limit)
     return [results[index] for index in range(len(items))]

@@ -15,14 +15,15 @@ _Base = tqdm[Any] if TYPE_CHECKING else tqdm
 class Bar(_Base):  # type: ignore[misc, valid-type]
     """Episodes in a batch all end late, so the bar also shows the work of those under way."""
 
-    calls = tokens = 0
+    calls = tokens = reused = 0
 
     @property
     def format_dict(self) -> dict[str, Any]:
         shown = super().format_dict
-        if self.calls or self.tokens:
-            work = f"{self.calls:,} calls, {self.tokens:,} tokens"
-            shown["postfix"] = ", ".join(filter(None, [shown["postfix"], work]))
+        work = f"{self.calls:,} calls, {self.tokens:,} tokens" if self.calls or self.tokens else ""
+        reused = f"{self.reused:,} reused" if self.reused else ""
+        shown["postfix"] = ", ".join(filter(None, [shown["postfix"], reused, work]))
+        shown["initial"] = min(shown["initial"] + self.reused, shown["n"])
         return shown
 
 
@@ -48,3 +49,9 @@ def count_work(calls: int = 0, tokens: int = 0) -> None:
         _open[-1].calls += calls
         _open[-1].tokens += tokens
         _open[-1].update(0)
+
+
+def count_reused() -> None:
+    """An episode came from a cache, so it says nothing about the time that remains."""
+    if _open:
+        _open[-1].reused += 1

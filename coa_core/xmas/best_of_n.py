@@ -25,15 +25,15 @@ from coa_core.xmas.solvers import Caller
 
 class Scaling(Settings):
     models: tuple[CheckpointName, ...] = ("rl",)
-    """Those of `evaluate.models` that are sampled."""
+    """The checkpoints, among `evaluate.models`, that are sampled many times."""
     tasks: PositiveInt | None = None
-    """The first so many. By default all."""
+    """This many tasks from the start of the split are sampled. The default is all of them."""
     samples: Annotated[int, Field(ge=2)] = 4
-    """N, of each task."""
+    """The number of samples of each task, which is the N of best-of-N."""
     temperature: PositiveFloat = 1.0
-    """Of the samples."""
+    """The temperature at which the samples are drawn."""
     selector: ChatModel | None = None
-    """Picks the best of N. By default `teacher.model`."""
+    """The model that picks the best of the samples. The default is `teacher.model`."""
 
     async def measure(
         self,

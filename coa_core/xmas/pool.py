@@ -18,19 +18,19 @@ from coa_core.xmas.solvers import Caller
 
 class Pool(Settings):
     pool: dict[str, ChatModel] = {}
-    """Names, folders, endpoints, or sft, rl and comas with their tools."""
+    """The members by name: each a model, a folder, an endpoint, or the agent sft, rl or comas."""
     model_list: Path | None = None
-    """More members, in the X-MAS authors' format. Keep it in `plugins/model_lists/`."""
+    """A file of more members in the X-MAS authors' format. Keep it in `plugins/model_lists/`."""
     helpers: tuple[str, ...] = ()
-    """Their answers are revised, merged and judged. By default the first three members."""
+    """The bench revises, merges and judges these members' answers. The default is the first 3."""
     prices: dict[str, Price] = {}
-    """For every member, or none. Without them cost is counted in tokens."""
+    """Give a price for every member or for none. Without prices, cost is counted in tokens."""
     resident: PositiveInt = 2
-    """Local base models in memory at once."""
+    """The most local base models that are in memory at once."""
     max_tokens: PositiveInt = 1024
-    """Of a chat model's reply."""
+    """The most tokens in one reply of a member that is a chat model."""
     temperature: NonNegativeFloat = 0.5
-    """Of all calls but planning and ranking, which are greedy."""
+    """The temperature of all calls but planning and ranking, which are greedy."""
 
     @cached_property
     def members(self) -> dict[str, str | Endpoint | list[Listed]]:
@@ -38,6 +38,10 @@ class Pool(Settings):
         if twice := sorted(listed.keys() & self.pool.keys()):
             raise ValueError(f"{twice[0]!r} is in both pool and model_list; rename one")
         return {**self.pool, **listed}
+
+    @property
+    def has_local(self) -> bool:
+        return any(isinstance(member, str) for member in self.pool.values())
 
     @model_validator(mode="after")
     def _names_are_members(self) -> Self:

@@ -63,7 +63,7 @@ async def plugin(key: str, path: str, options: Mapping[str, Any]) -> str:
 
 
 async def endpoint(model: Endpoint, key: str) -> str:
-    hasty = model.model_copy(update={"retries": 0, "timeout_s": min(model.timeout_s, _WAIT_S)})
+    hasty = model.model_copy(update={"retries": 0, "timeout_s": min(model.timeout_for(0), _WAIT_S)})
     with tempfile.TemporaryDirectory() as cache:
         chat = RemoteChat(hasty, Path(cache), key)
         reply = await chat.reply([{"role": "user", "content": "Say yes."}], Sampling(8, 0.0))

@@ -37,7 +37,7 @@ class RemoteChat:
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         settings = replace(settings, temperature=float(settings.temperature))  # one key for 0, 0.0
         endpoint = self._endpoint
-        request = [self._body(messages, settings), settings.cache_key]
+        request: list[object] = [self._body(messages, settings), settings.cache_key]
         request += filter(None, [endpoint.revision])
         # An endpoint that has just been given a name still finds what it kept under its address.
         keys = [[where, *request] for where in (endpoint.name, self._url) if where]
