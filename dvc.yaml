@@ -30,9 +30,9 @@ stages:
     metrics: [{metrics/generate.json: {cache: false}}]
     deps: [artifacts/settings/generate.json, artifacts/prepare/sft.parquet, artifacts/prepare/imported.parquet,
            artifacts/prepare/index, plugins/tools.py,
-           coa_core/stages/generate.py, coa_core/distill/teacher, coa_core/evaluation, coa_core/graders,
-           coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data,
-           coa_core/runtime, coa_core/system, coa_core/types.py]
+           coa_core/stages/generate.py, coa_core/distill/teacher, coa_core/distill/teacher_cache.py,
+           coa_core/evaluation, coa_core/graders, coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox,
+           coa_core/tools, coa_core/data, coa_core/runtime, coa_core/system, coa_core/types.py]
 
   filter:
     cmd: exec python -m coa_core stage filter

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 from coa_core.commands.init import init
 from coa_core.data.tables import write_table
+from coa_core.evaluation.journal import RowStore
 from coa_core.models.host import Host
 from coa_core.params import read_params, stage_module
 from coa_core.runtime import paths
@@ -80,6 +81,9 @@ def run_here(folder, stage, killed_after=None):
         step, part = Run.step, Host.forget
         Run.step = lambda *args: count() or step(*args)
         Host.forget = lambda *args: count() or part(*args)
+        if stage == "generate":  # which has no parts, and keeps each row
+            put = RowStore.put
+            RowStore.put = lambda *args: put(*args) or count()
     with chdir(folder):
         params = read_params()
         run = Run(stage, params["run"], paths.RESUME / stage / resume_key(stage, params[stage]))

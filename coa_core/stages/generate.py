@@ -1,7 +1,8 @@
 """The teacher solves the sft tasks, and each run becomes one chain-of-agents trajectory."""
 
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,25 +11,32 @@ import polars as pl
 from pydantic import PositiveInt
 
 from coa_core.data.stored_tasks import StoredTasks
-from coa_core.data.tables import TableWriter, read_parts, read_table
-from coa_core.data.trajectories import SCHEMA, tool_tags
-from coa_core.distill.teacher.solver import Teacher, TeacherParams
-from coa_core.evaluation.attempts import EvalJob, EvalRunner
-from coa_core.evaluation.summary import COST, summarise
+from coa_core.data.tables import TableWriter, read_parts
+from coa_core.data.trajectories import BLOCKS, SCHEMA, TAG, tool_tags
+from coa_core.distill.teacher.solver import TeacherParams
+from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
+from coa_core.evaluation.double_check import double_check_auroc
+from coa_core.evaluation.journal import finished_rows
+from coa_core.evaluation.summary import COST, LOST, summarise
 from coa_core.runtime import paths
 from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
 
 log = logging.getLogger(__name__)
+# What the metrics need of each run. The rest goes to the table a part at a time.
+_MEASURED = (
+    *("id", "attempt", "outcome", *COST),
+    BLOCKS.list.filter(TAG == "double_check").list.tail(1),
+)
 
 
 class Generate(Sampled):
     enabled: bool = True
-    """`false` leaves only imported trajectories."""
+    """With `false` the teacher does not run, which leaves only imported trajectories."""
     attempts: PositiveInt = 1
-    """The most runs of the teacher on a task."""
+    """The most runs of the teacher on one task."""
     until_right: bool = True
-    """Makes no further attempt at a task that is solved."""
+    """Whether a task that is solved gets no further attempt."""
 
 
 class Params(GradedParams):
@@ -37,41 +45,55 @@ class Params(GradedParams):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
+    from coa_core.distill.teacher_cache import CachedTeacher
     from coa_core.runtime.graded import open_graded
 
     settings, path = params.generate, paths.table("generate", "trajectories")
+    measured, unreadable = [SCHEMA.to_frame().select(_MEASURED)], Counter[str]()
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         tools = pl.lit(runtime.tools.tags, dtype=pl.List(pl.String))
         with TableWriter(path, SCHEMA) as table:
             if settings.enabled:
-                teacher = await Teacher.open(params.teacher, runtime, params.seed)
-                async for part in _attempts(teacher, runner, settings):
+                teacher = await CachedTeacher.open(
+                    params.teacher, params, settings.backend, runtime
+                )
+                # Runs from the cache change the batches anyway, so no part waits for its slowest.
+                journal = replace(runner.journal, batched=lambda: False)
+                async for part in _attempts(teacher, replace(runner, journal=journal), settings):
                     if not table.rows:
                         tracker.trace("teacher", part)
                     table.add(part.with_columns(tools=tools))
-            made = table.rows
+                    measured.append(part.select(_MEASURED).cast(measured[0].schema))
+                    unreadable.update(part["fallbacks"].explode().drop_nulls())
             for part in _imported(tools):
                 table.add(part)
     tracker.attach(path)
-    runs = read_table(path, "id", "attempt", "outcome", *COST).head(made)
+    runs = pl.concat(measured)
     return summarise(runs.filter(attempt=0)) | {
-        "runs": made,
+        "runs": len(runs),
         "solved": runs.filter(outcome="right")["id"].n_unique(),
-        "imported": table.rows - made,
+        "imported": table.rows - len(runs),
+        "double_check_auroc": double_check_auroc(runs.filter(attempt=0)),
+        "unreadable": dict(sorted(unreadable.items())),
     }
 
 
+def finished_runs() -> Iterator[pl.DataFrame]:
+    """What the stage has finished so far, while it runs or after it was stopped."""
+    return finished_rows(paths.RESUME / "generate")
+
+
 async def _attempts(
-    teacher: Teacher, runner: EvalRunner, settings: Generate
+    teacher: Callable[..., Awaitable[Attempt]], runner: EvalRunner, settings: Generate
 ) -> AsyncIterator[pl.DataFrame]:
-    """An ungraded task is not tried again: later attempts would have an ever larger share."""
+    """A lost task gets no later attempt: those that always fail would have an ever larger share."""
     tasks, settled = StoredTasks(paths.split("sft")), set[str]()
     for attempt in range(settings.attempts):
-        if settings.until_right:
-            tasks = replace(tasks, left_out=frozenset(settled))
+        tasks = replace(tasks, left_out=frozenset(settled))
         job = EvalJob(partial(teacher, attempt=attempt), tasks)
         async for part in runner.parts(f"teacher, attempt {attempt + 1}", [job]):
-            settled.update(part.filter(pl.col("outcome").is_in(["right", "ungraded"]))["id"])
+            if settings.until_right and attempt + 1 < settings.attempts:
+                settled.update(part.filter(pl.col("outcome").is_in(["right", *LOST]))["id"])
             yield part.with_columns(attempt=attempt)
 
 

@@ -1,10 +1,10 @@
 """The pool's members as chat models: loaded when needed, cached by what they are, and priced."""
 
-import importlib.util
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from coa_core.models.identity import identity_of
 from coa_core.models.remote.endpoint import Price
@@ -15,8 +15,9 @@ from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named
+from coa_core.runtime.identity import tool_digests
 from coa_core.runtime.resources import Runtime
-from coa_core.system.sealed import digest_of
+from coa_core.system.settings import result_settings
 from coa_core.types import Chat, Message, Reply, Sampling
 from coa_core.xmas.pool import PoolParams
 
@@ -42,35 +43,31 @@ class LocalMember:
         agent = Agent(model, self.runtime.tools, self.params.agent, self.checkpoint.distilled)
         return await agent.reply(messages, settings)
 
-    def identity(self) -> list[object]:
-        """All that a reply depends on, beside its request."""
-        params, tools = self.params, self.runtime.tools
-        facts = [
-            _SAMPLER_VERSION,
-            identity_of(self.source),
-            asdict(params.hardware),
-            params.sampler.context_tokens,
-        ]
-        if self.checkpoint is None:
-            return facts
-        modules = (each.path.partition(":")[0] for each in params.tools.custom.values())
-        specs = filter(None, map(importlib.util.find_spec, modules))
-        return [
-            *facts,
+    def identities(self) -> list[list[object]]:
+        """All that a reply depends on beside its request, and then that as version 0.2.0 wrote it,
+        which counted the settings of execution too."""
+        params, tools, model = self.params, self.runtime.tools, identity_of(self.source)
+        agent = self.checkpoint and (
             agent_messages("", tools.tags, None if self.checkpoint.distilled else tools),
-            params.model_dump(mode="json", include={"agent", "tools", "sandbox"}),
-            [digest_of(path) for path in (paths.INDEX, *(Path(s.origin or "-") for s in specs))],
-        ]
+            tool_digests(params.tools),
+        )
+
+        def identity(settings: dict[str, Any]) -> list[object]:
+            facts = [_SAMPLER_VERSION, model, settings["hardware"], params.sampler.context_tokens]
+            limits = {name: settings[name] for name in ("agent", "tools", "sandbox")}
+            return [*facts, agent[0], limits, agent[1]] if agent else facts
+
+        return [identity(result_settings(params)), identity(params.model_dump(mode="json"))]
 
 
 class CachedChat:
-    def __init__(self, model: Chat, identity: object, folder: Path) -> None:
-        self._model, self._identity = model, identity
+    def __init__(self, model: Chat, identities: Sequence[object], folder: Path) -> None:
+        self._model, self._identities = model, identities
         self._cache = Cache(folder / "replies", Reply)
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        key = [self._identity, messages, settings.cache_key]
-        return await self._cache.get(key, partial(self._model.reply, messages, settings))
+        key, *aliases = ([each, messages, settings.cache_key] for each in self._identities)
+        return await self._cache.get(key, partial(self._model.reply, messages, settings), aliases)
 
 
 @dataclass(frozen=True)
@@ -102,7 +99,7 @@ async def open_members(
                 if live:
                     await residents.get(local.source)
                 else:
-                    model = CachedChat(local, local.identity(), paths.CACHE)
+                    model = CachedChat(local, local.identities(), paths.CACHE)
             case _:
                 model = await runtime.chat(entry)
         members[name] = Priced(model, pool.prices.get(name, _TOKENS))

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 from coa_core.data.stored_tasks import write_tasks
 from coa_core.data.tables import count_rows
-from coa_core.distill.teacher.solver import Teacher
 from coa_core.evaluation.attempts import Attempt, EvalRunner
 from coa_core.evaluation.journal import Journal
 from coa_core.rollouts.tags import Block
@@ -18,7 +17,7 @@ from tests.tiny_pipeline import run_here
 
 
 async def teacher(problem, attempt):
-    tags = ("plan", "think", "reflection", "suggested_answer", "answer")
+    tags = ("plan", "code", "observation", "reflection", "suggested_answer", "answer")
     return Attempt("a", blocks=[Block(tag, os.urandom(2000).hex()) for tag in tags])
 
 
@@ -38,10 +37,11 @@ async def open_graded(params, backend, saved):
 
 if __name__ == "__main__":
     folder, rows = Path(sys.argv[1]), int(sys.argv[2])
-    Teacher.open = open_teacher
+    cached = SimpleNamespace(CachedTeacher=SimpleNamespace(open=open_teacher))
+    sys.modules["coa_core.distill.teacher_cache"] = cached
     sys.modules["coa_core.runtime.graded"] = SimpleNamespace(open_graded=open_graded)
     split = folder / "artifacts/prepare/sft.parquet"
-    write_tasks([Task(str(n), "q", ("a",), "text", "lookup") for n in range(rows)], split)
+    write_tasks([Task(str(n), f"q{n}", ("a",), "text", "lookup") for n in range(rows)], split)
     run_here(folder, "generate")
     run_here(folder, "filter")
     assert count_rows(folder / "artifacts/filter/kept.parquet") == rows

@@ -1,0 +1,30 @@
+"""What a model's work depends on beside its settings: the key under which results are kept."""
+
+import ast
+import hashlib
+import importlib.util
+from pathlib import Path
+
+from coa_core.runtime import paths
+from coa_core.system.sealed import digest_of
+from coa_core.tools.search import index_digest
+from coa_core.tools.settings import ToolSettings
+
+
+def tool_digests(settings: ToolSettings) -> list[str]:
+    """Of the passages in the index, and of the module of each custom tool."""
+    modules = (each.path.partition(":")[0] for each in settings.custom.values())
+    specs = filter(None, map(importlib.util.find_spec, modules))
+    return [index_digest(paths.INDEX), *(digest_of(Path(spec.origin or "-")) for spec in specs)]
+
+
+def program_digest(package: Path) -> str:
+    """Of what a package's modules do, whatever their comments, docstrings and layout."""
+    trees = (ast.parse(path.read_bytes()) for path in sorted(package.glob("*.py")))
+    source = "\n".join(ast.unparse(_WithoutDocstrings().visit(tree)) for tree in trees)
+    return hashlib.sha256(source.encode()).hexdigest()
+
+
+class _WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node
