@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
+from itertools import cycle
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -88,17 +89,15 @@ def funnel(domains: Scores) -> Figure:
     figure = Figure((10, 1.1 + 0.35 * len(domains)))
     axes, rows = figure.subplots(), list(domains.values())
     parts = {"kept": [row["kept"] for row in rows]}
-    parts |= {
-        f"dropped for {name}": [r["dropped"][name] for r in rows] for name in rows[0]["dropped"]
-    }
+    parts |= {f"dropped: {name}": [r["dropped"][name] for r in rows] for name in rows[0]["dropped"]}
     left = np.zeros(len(rows))
-    for (label, counts), colour in zip(parts.items(), (2, 5, 4, 1), strict=True):
+    for (label, counts), colour in zip(parts.items(), cycle((2, 3, 5, 4, 1))):
         bars = axes.barh(range(len(rows)), counts, 0.7, left, label=label, color=_COLOURS[colour])
         axes.bar_label(bars, [str(n or "") for n in counts], label_type="center", color="white")
         left += counts
     axes.set_yticks(range(len(rows)), list(map(_name, domains)))
     axes.invert_yaxis()
-    figure.legend(loc="outside upper left", ncols=4)
+    figure.legend(loc="outside upper left", ncols=len(parts))
     return figure
 
 
