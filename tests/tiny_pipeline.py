@@ -81,7 +81,7 @@ def run_here(folder, stage, killed_after=None):
         step, part = Run.step, Host.forget
         Run.step = lambda *args: count() or step(*args)
         Host.forget = lambda *args: count() or part(*args)
-        if stage == "generate":  # which has no parts, and keeps each row
+        if stage in ("generate", "evaluate"):  # which have no parts, and keep each row
             put = RowStore.put
             RowStore.put = lambda *args: put(*args) or count()
     with chdir(folder):

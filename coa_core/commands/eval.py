@@ -5,27 +5,27 @@ import json
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 from pydantic import ValidationError
 
+from coa_core.commands.results import as_texts
 from coa_core.commands.terminal import one_line
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.evaluation.attempts import Attempt, EvalJob
 from coa_core.evaluation.scores import own_scores
-from coa_core.evaluation.summary import COST, LOST, accuracy_by
+from coa_core.evaluation.summary import COST, LOST, summarise
 from coa_core.params import read_params
 from coa_core.report.tables import score_table
 from coa_core.runtime import paths
-from coa_core.runtime.agents import evaluate_checkpoints
 from coa_core.runtime.checkpoints import Checkpoint
 from coa_core.runtime.model_names import find_checkpoint, last_trained
-from coa_core.stages.evaluate import TEACHERS, Params, evaluate_teachers
+from coa_core.stages.evaluate import TEACHERS, Params, evaluate_students, evaluate_teachers
 from coa_core.system.errors import UserError
+from coa_core.system.settings import result_settings
 from coa_core.types import Problem, Task
 from coa_core.xmas.role_assignment import ALL
 from coa_core.xmas.saved_team import SavedTeam, program_of
@@ -53,10 +53,10 @@ def evaluate_file(source: Mapping[str, Any], model: str | None, out: Path | None
     if out:
         with out.open("w", encoding="utf-8") as file:
             file.writelines(f"{json.dumps(row)}\n" for row in _rows(table, name, used))
-    scores, domains = own_scores(table), accuracy_by(table, "domain")
+    scores, domains = own_scores(name, table), table["domain"].unique().sort()
     rows = {one_line(name, 60): scores}
     for domain in domains if len(domains) > 1 else ():
-        rows[f"  {one_line(domain, 40)}"] = own_scores(table.filter(domain=domain))
+        rows[f"  {one_line(domain, 40)}"] = summarise(table.filter(domain=domain))
     print(score_table(rows))
     if lost := len(tasks) - scores["n"]:
         log.warning("%d tasks could not be run or graded, and are not counted in n.", lost)
@@ -103,20 +103,12 @@ async def _single(
 
     from coa_core.runtime.graded import open_graded
 
-    settings, used = params.evaluate, params.model_dump(mode="json")
+    settings, used = params.evaluate, result_settings(params)
     async with open_graded(params, settings.backend, saved) as (runtime, runner):
         if weights is None:
             return (await evaluate_teachers(params, runtime, runner, [name], tasks))[name], used
-        tables = await evaluate_checkpoints(
-            runtime,
-            runner,
-            {name: weights},
-            params.limits,
-            tasks,
-            settings.temperature,
-            params.seed,
-        )
-    return tables[name], used | {"weights": asdict(weights)}
+        tables = await evaluate_students(params, runtime, runner, {name: weights}, tasks)
+    return tables[name], used | {"weights": {"source": weights.source, "digest": weights.digest}}
 
 
 async def _team(
@@ -139,7 +131,7 @@ async def _team(
 
         (table,) = await runner.run("team", [EvalJob(solve, tasks)])
     about = team.model_dump(mode="json", exclude={"xmas"})
-    return table, params.model_dump(mode="json") | {"team": about}
+    return table, result_settings(params) | {"team": about}
 
 
 def _rows(table: pl.DataFrame, model: str, params: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -150,5 +142,5 @@ def _rows(table: pl.DataFrame, model: str, params: dict[str, Any]) -> Iterator[d
             | {key: row[key] for key in ("id", "question", "kind", "domain", "outcome")}
             | {"correct": None if row["outcome"] in LOST else row["outcome"] == "right"}
             | {key: row[key] for key in ("response", "transcript", *COST)}
-            | ({} if index else {"params": params})
+            | ({} if index else {"params": as_texts(params)})
         )

@@ -33,7 +33,7 @@ class Plain:
     seed: int
 
     async def __call__(self, problem: Problem) -> Attempt:
-        session = Session(derive_seed(self.seed, "plain", problem.id))
+        session = Session(derive_seed(self.seed, "plain", problem.question))
         request = _REQUESTS[problem.kind].format(problem.question)
         pieces = []
         if TAG in self.tools and not {problem.kind, problem.domain} & _WITHOUT_PASSAGES:

@@ -1,26 +1,38 @@
 """One model's entry in `metrics/evaluate.json`: its own scores, and its paired gains."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
+from coa_core.evaluation.double_check import double_check_auroc
 from coa_core.evaluation.summary import accuracy, accuracy_by, compare, counted, summarise
 
 BASELINES = ("base", "plain")
 TRAINED = ("sft", "rl", "comas")
+_UNCHECKED = ("plain", "teacher_plain")  # These write no double check.
 
 
-def own_scores(table: pl.DataFrame) -> dict[str, Any]:
-    return summarise(table) | {
-        "by_domain": {key: each["accuracy"] for key, each in accuracy_by(table, "domain").items()},
-        "by_difficulty": accuracy_by(table, "domain", "difficulty"),
-    }
+def own_scores(name: str, table: pl.DataFrame) -> dict[str, Any]:
+    checks = {} if name in _UNCHECKED else {"double_check_auroc": double_check_auroc(table)}
+    unreadable = Counter(table["fallbacks"].explode().drop_nulls())
+    return (
+        summarise(table)
+        | checks
+        | {
+            "unreadable": dict(sorted(unreadable.items())),
+            "by_domain": {
+                key: each["accuracy"] for key, each in accuracy_by(table, "domain").items()
+            },
+            "by_difficulty": accuracy_by(table, "domain", "difficulty"),
+        }
+    )
 
 
 def gains(name: str, results: Mapping[str, pl.DataFrame]) -> dict[str, Any]:
     """Over each of the model's rivals that was scored, on the tasks that both were graded on."""
-    table, found = results[name], {}
+    table, found = results[name], dict[str, Any]()
     line = [each for each in ("base", *TRAINED) if each in results]
     if name in line[1:]:
         found["over_previous"] = compare(table, results[line[line.index(name) - 1]])

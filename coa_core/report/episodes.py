@@ -56,7 +56,7 @@ def _bytes(value: object) -> int:
 
 
 def _episode(stage: str, row: Mapping[str, Any]) -> dict[str, Any]:
-    blocks = [[tag, _cut(text), trained] for tag, text, trained in _blocks(row)]
+    blocks = [[tag, _cut(text), trained] for tag, text, trained in blocks_of(row)]
     notes = {key: row.get(key) for key in ("reward", "reason", "weight", "step", "moment")}
     return {
         "stage": stage,
@@ -67,10 +67,13 @@ def _episode(stage: str, row: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _blocks(row: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:
+def blocks_of(row: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:
     """Whether a block is trained comes from the loss mask, never from its tag."""
     for block in row.get("blocks") or ():
         yield block["tag"], block["text"], block["tag"] != "observation"
+    untagged = row.get("transcript") or row.get("response")  # of a team, or an outage's cause
+    if untagged and not row.get("blocks") and not row.get("pieces"):
+        yield "", untagged, False
     for piece in row.get("pieces") or ():
         parts = iter(_PART.split(piece["text"]))
         for loose in parts:

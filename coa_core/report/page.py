@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -25,6 +25,16 @@ class Results:
     grid: pl.DataFrame | None
     shown: Shown
     origins: Mapping[str, Any]  # by stage
+    unfinished: Sequence[str] = ()
+    stale: Sequence[str] = ()
+
+    @property
+    def caveats(self) -> list[str]:
+        named = {
+            "These stages have not finished": self.unfinished,
+            "These results are out of date, and `dvc repro` may change them": self.stale,
+        }
+        return [f"{text}: {', '.join(stages)}." for text, stages in named.items() if stages]
 
 
 def render_page(results: Results) -> str:
@@ -34,7 +44,12 @@ def render_page(results: Results) -> str:
     script = _asset("viewer.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return environment.get_template("page.html").render(
-        **vars(results), plots=plots, few=FEW, script=script, script_digest=digest
+        **vars(results),
+        caveats=results.caveats,
+        plots=plots,
+        few=FEW,
+        script=script,
+        script_digest=digest,
     )
 
 

@@ -11,12 +11,15 @@ from coa_core.data.stored_tasks import load_tasks
 from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner, Solver, attempt_of
 from coa_core.evaluation.plain import Plain
 from coa_core.evaluation.summary import accuracy
+from coa_core.models.remote.endpoint import Endpoint
 from coa_core.rollouts.agent import Agent, AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint
+from coa_core.system.settings import result_settings
 from coa_core.types import Problem, Task, derive_seed
 
 if TYPE_CHECKING:
+    from coa_core.runtime.attempt_cache import AttemptCache
     from coa_core.runtime.resources import Runtime
 
 
@@ -32,8 +35,21 @@ async def open_agent(runtime: "Runtime", checkpoint: Checkpoint, limits: AgentSe
     return Agent(policy, runtime.tools, limits, checkpoint.distilled)
 
 
+async def open_plain(
+    runtime: "Runtime",
+    model: str | Endpoint,
+    max_tokens: int,
+    temperature: float,
+    seed: int,
+    cache: "AttemptCache | None",
+) -> Solver:
+    plain = Plain(await runtime.chat(model), runtime.tools, max_tokens, temperature, seed)
+    settings = [max_tokens, temperature]
+    return cache.around(plain, model, "evaluation/plain.py", settings) if cache else plain
+
+
 async def solve(agent: Agent, temperature: float, seed: int, problem: Problem) -> Attempt:
-    own = derive_seed(seed, "evaluate", problem.id)
+    own = derive_seed(seed, "evaluate", problem.question)
     return attempt_of(await agent.run(problem.question, temperature, own))
 
 
@@ -45,15 +61,18 @@ async def evaluate_checkpoints(
     tasks: list[Task],
     temperature: float,
     seed: int,
+    cache: "AttemptCache | None" = None,
 ) -> dict[str, pl.DataFrame]:
     """Adapters on one base run in one batch. Weights that were handed on unchanged run once."""
     from coa_core.models.loading import base_of
 
     async def solver(checkpoint: Checkpoint) -> Solver:
         if isinstance(checkpoint, PlainCheckpoint):
-            model = await runtime.host.open(checkpoint.source)
-            return Plain(model, runtime.tools, checkpoint.max_tokens, temperature, seed)
-        return partial(solve, await open_agent(runtime, checkpoint, limits), temperature, seed)
+            source, room = checkpoint.source, checkpoint.max_tokens
+            return await open_plain(runtime, source, room, temperature, seed, cache)
+        agent = partial(solve, await open_agent(runtime, checkpoint, limits), temperature, seed)
+        settings = [result_settings(limits), checkpoint.distilled, temperature]
+        return cache.around(agent, checkpoint.source, "rollouts", settings) if cache else agent
 
     tables: dict[Checkpoint, pl.DataFrame] = {}
     weights = {name: replace(checkpoint, note="") for name, checkpoint in checkpoints.items()}
@@ -61,7 +80,8 @@ async def evaluate_checkpoints(
         group = [each for each in dict.fromkeys(weights.values()) if base_of(each.source) == base]
         async with runtime.host.borrowing():
             jobs = [EvalJob(await solver(each), tasks) for each in group]
-            label = ", ".join(name for name, each in weights.items() if each in group)
+            names = ([name for name in weights if weights[name] == each] for each in group)
+            label = ", ".join(map("=".join, names))  # `coa show` reads each job's names from it
             tables |= zip(group, await runner.run(label, jobs), strict=True)
     return {name: tables[each] for name, each in weights.items()}
 

@@ -18,9 +18,10 @@ def tool_digests(settings: ToolSettings) -> list[str]:
     return [index_digest(paths.INDEX), *(digest_of(Path(spec.origin or "-")) for spec in specs)]
 
 
-def program_digest(package: Path) -> str:
-    """Of what a package's modules do, whatever their comments, docstrings and layout."""
-    trees = (ast.parse(path.read_bytes()) for path in sorted(package.glob("*.py")))
+def program_digest(code: Path) -> str:
+    """Of what a module or a package's modules do, whatever their comments and layout."""
+    modules = [code] if code.is_file() else sorted(code.glob("*.py"))
+    trees = (ast.parse(path.read_bytes()) for path in modules)
     source = "\n".join(ast.unparse(_WithoutDocstrings().visit(tree)) for tree in trees)
     return hashlib.sha256(source.encode()).hexdigest()
 

@@ -1,7 +1,8 @@
 """The baselines, the teacher and every checkpoint on the test split."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import polars as pl
@@ -9,15 +10,20 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from coa_core.comas.team_setups import TeamSetups
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.distill.teacher.solver import Teacher, TeacherParams
+from coa_core.distill.teacher.solver import TeacherParams
 from coa_core.evaluation.attempts import EvalJob, EvalRunner, Solver
 from coa_core.evaluation.outcomes import write_outcomes
-from coa_core.evaluation.plain import Plain
 from coa_core.evaluation.scores import gains, own_scores
 from coa_core.models.reference import ModelName
 from coa_core.rollouts.agent import AgentSettings
 from coa_core.runtime import paths
-from coa_core.runtime.agents import PlainCheckpoint, best_on_dev, evaluate_checkpoints, open_agent
+from coa_core.runtime.agents import (
+    PlainCheckpoint,
+    best_on_dev,
+    evaluate_checkpoints,
+    open_agent,
+    open_plain,
+)
 from coa_core.runtime.checkpoints import Checkpoint, chosen_agent, is_audited, read_checkpoints
 from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
@@ -87,9 +93,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         checkpoints = _checkpoints(params, agents[agent_number])
         few = list(first_of_each_domain(tasks, settings.teacher_tasks))
         results = await evaluate_teachers(params, runtime, runner, settings.models, few)
-        results |= await evaluate_checkpoints(
-            runtime, runner, checkpoints, limits, tasks, settings.temperature, seed
-        )
+        results |= await evaluate_students(params, runtime, runner, checkpoints, tasks)
         for name, checkpoint in checkpoints.items():
             if (scaling := settings.scaling) and name in scaling.models:
                 async with runtime.host.borrowing():
@@ -112,7 +116,10 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         tracker.trace(name, table)
     extras["comas"]["agent"] = agent_number
     return {
-        name: own_scores(table) | gains(name, results) | {"split": settings.split} | extras[name]
+        name: own_scores(name, table)
+        | gains(name, results)
+        | {"split": settings.split}
+        | extras[name]
         for name, table in results.items()
     }
 
@@ -125,18 +132,44 @@ async def evaluate_teachers(
     tasks: list[Task],
 ) -> dict[str, pl.DataFrame]:
     """Those of `TEACHERS` that are named. A local model is loaded once for both."""
+    from coa_core.distill.teacher_cache import CachedTeacher
+    from coa_core.runtime.attempt_cache import AttemptCache
+
     solvers: dict[str, Solver] = {}
+    backend, runner = params.evaluate.backend, _unbatched(runner)
     async with runtime.host.borrowing():
         if "teacher" in names:
-            solvers["teacher"] = await Teacher.open(params.teacher, runtime, params.seed)
+            solvers["teacher"] = await CachedTeacher.open(params.teacher, params, backend, runtime)
         if "teacher_plain" in names:
-            model, heat = await runtime.chat(params.teacher.model), params.evaluate.temperature
-            room = params.plain.max_tokens
-            solvers["teacher_plain"] = Plain(model, runtime.tools, room, heat, params.seed)
+            room, heat = params.plain.max_tokens, params.evaluate.temperature
+            cache = AttemptCache(params, backend)
+            solvers["teacher_plain"] = await open_plain(
+                runtime, params.teacher.model, room, heat, params.seed, cache
+            )
         return {
             name: (await runner.run(name, [EvalJob(solver, tasks)]))[0]
             for name, solver in solvers.items()
         }
+
+
+async def evaluate_students(
+    params: Params,
+    runtime: "Runtime",
+    runner: EvalRunner,
+    checkpoints: Mapping[str, Checkpoint],
+    tasks: list[Task],
+) -> dict[str, pl.DataFrame]:
+    from coa_core.runtime.attempt_cache import AttemptCache
+
+    heat, cache = params.evaluate.temperature, AttemptCache(params, params.evaluate.backend)
+    return await evaluate_checkpoints(
+        runtime, _unbatched(runner), checkpoints, params.limits, tasks, heat, params.seed, cache
+    )
+
+
+def _unbatched(runner: EvalRunner) -> EvalRunner:
+    """Attempts from the cache change the batches anyway, so no part waits for its slowest."""
+    return replace(runner, journal=replace(runner.journal, batched=lambda: False))
 
 
 def first_of_each_domain(tasks: Sequence[Task], count: int | None) -> Iterator[Task]:

@@ -1,23 +1,29 @@
 """The HTML page, the closing table, and the headline metrics of the whole pipeline."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from coa_core.data.tables import read_parts, read_table
+from coa_core.report.episodes import sample
+from coa_core.report.tables import closing_table
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import OWN, read_checkpoints
 from coa_core.runtime.run import Run
 from coa_core.stages import STAGES
 from coa_core.system.settings import Settings
 
+if TYPE_CHECKING:
+    from coa_core.report.page import Results
+
 PAGE = Path("reports") / "index.html"
 _EPISODES = {
-    "test": paths.table("evaluate", "episodes"),
-    "filter: kept": paths.table("filter", "kept"),
-    "filter: dropped": paths.table("filter", "dropped"),
-    "rl training": paths.table("rl", "episodes"),
-    "comas audit": paths.table("comas_audit", "solutions"),
+    "test": ("evaluate", "episodes"),
+    "filter: kept": ("filter", "kept"),
+    "filter: dropped": ("filter", "dropped"),
+    "rl training": ("rl", "episodes"),
+    "comas audit": ("comas_audit", "solutions"),
 }
 
 
@@ -27,31 +33,45 @@ class Params(Settings):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    from coa_core.report.episodes import sample
-    from coa_core.report.page import Results, render_page
-    from coa_core.report.tables import closing_table
+    publish(results := finished_results(tracker.origins))
+    tracker.attach(PAGE)
+    headline = ("accuracy", "ci_low", "ci_high", "tokens_per_task")
+    teams = {f"xmas_{name}": row for name, row in results.metrics["xmas_design"].items()}
+    scores = results.metrics["evaluate"] | teams
+    return {name: {key: row[key] for key in headline} for name, row in scores.items()}
 
-    files = {name: paths.METRICS / f"{name}.json" for name in STAGES[:-1]}
-    metrics: dict[str, Any] = {
-        name: json.loads(f.read_text()) if f.exists() else {} for name, f in files.items()
-    }
-    curves, grid = (
-        {name: paths.table(name, "curve") for name in OWN},
-        paths.table("xmas_bench", "grid"),
+
+def finished_results(origins: Mapping[str, Any]) -> "Results":
+    """A stage writes its metrics last, so the tables of a stage without them are not read."""
+    from coa_core.report.page import Results
+
+    files = {stage: paths.METRICS / f"{stage}.json" for stage in STAGES[:-1]}
+    done = {stage: json.loads(file.read_text()) for stage, file in files.items() if file.exists()}
+
+    def stored(places: Mapping[str, tuple[str, str]]) -> dict[str, Path]:
+        tables = {name: paths.table(*place) for name, place in places.items() if place[0] in done}
+        return {name: path for name, path in tables.items() if path.exists()}
+
+    curves = stored({stage: (stage, "curve") for stage in OWN})
+    grid = stored({"grid": ("xmas_bench", "grid")}).get("grid")
+    unfiltered = {} if "filter" in done else {"generate": ("generate", "trajectories")}
+    return Results(
+        metrics={stage: done.get(stage, {}) for stage in files},
+        notes={stage: read_checkpoints(stage)[0].note for stage in OWN if stage in done},
+        curves={stage: read_table(path) for stage, path in curves.items()},
+        grid=read_table(grid) if grid else None,
+        shown=sample({k: read_parts(path) for k, path in stored(_EPISODES | unfiltered).items()}),
+        origins=origins,
+        unfinished=[stage for stage in files if stage not in done],
     )
-    results = Results(
-        metrics,
-        notes={name: read_checkpoints(name)[0].note for name in OWN},
-        curves={name: read_table(path) for name, path in curves.items() if path.exists()},
-        grid=read_table(grid) if grid.exists() else None,
-        shown=sample({name: read_parts(path) for name, path in _EPISODES.items() if path.exists()}),
-        origins=tracker.origins,
-    )
+
+
+def publish(results: "Results") -> None:
+    from coa_core.report.page import render_page
+
+    page = render_page(results)
     PAGE.parent.mkdir(exist_ok=True)
     PAGE.unlink(missing_ok=True)  # MLflow's outbox may hold a link to it
-    PAGE.write_text(render_page(results), encoding="utf-8")
-    tracker.attach(PAGE)
-    print(f"\n{closing_table(metrics, results.notes)}\nThe report is {PAGE}")
-    headline = ("accuracy", "ci_low", "ci_high", "tokens_per_task")
-    scores = metrics["evaluate"] | {f"xmas_{k}": v for k, v in metrics["xmas_design"].items()}
-    return {name: {key: row[key] for key in headline} for name, row in scores.items()}
+    PAGE.write_text(page, encoding="utf-8")
+    lines = [closing_table(results.metrics, results.notes), *results.caveats]
+    print("", *lines, f"The report is {PAGE}", sep="\n")

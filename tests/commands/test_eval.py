@@ -2,12 +2,19 @@
 
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
 import pytest
+from safetensors.torch import load_file, save_file
 
 from coa_core.data.tables import write_table
+from coa_core.distill.teacher.solver import Teacher
+from coa_core.evaluation.attempts import Attempt
+from coa_core.evaluation.plain import Plain
+from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.tags import Block
 from tests.tiny_pipeline import outputs, run_here
 from tests.workspace import edit, metrics
 
@@ -62,3 +69,59 @@ def test_base_brings_plain_and_the_teachers_get_a_few_tasks_of_each_domain(coa):
         assert means == pytest.approx((row["accuracy"], row["tokens_per_task"]))
     run_here(Path(), "report")
     assert "teacher_plain" in Path("reports/index.html").read_text()
+
+
+@pytest.fixture
+def made(monkeypatch):
+    """The kind of solver behind each attempt that did not come from a cache."""
+    counts = Counter()
+
+    def counting(name, original):
+        return lambda *args, **options: counts.update([name]) or original(*args, **options)
+
+    for kind, method in [(Teacher, "__call__"), (Plain, "__call__"), (Agent, "run")]:
+        monkeypatch.setattr(kind, method, counting(kind.__name__, getattr(kind, method)))
+    return counts
+
+
+def test_only_the_models_that_changed_are_scored_again_in_a_copy_too(coa, made, tmp_path):
+    def rerun(folder, changes=()):
+        made.clear()
+        shutil.rmtree(folder / ".coa/resume", ignore_errors=True)
+        edit(folder, dict(changes))
+        run_here(folder, "evaluate")
+        return dict(made)
+
+    models = {"evaluate.models": ["base", "teacher", "teacher_plain", "sft"]}
+    # Here the student is the teacher's model, so `plain` and `teacher_plain` are one.
+    assert rerun(Path(), models) == {"Teacher": 3, "Plain": 3, "Agent": 6}
+    moved = shutil.copytree(Path(), tmp_path / "moved")
+    assert rerun(moved, {"sampler.max_batch": 2}) == {}
+    assert outputs(moved, "evaluate") == outputs(Path(), "evaluate")
+    adapter = moved / "artifacts/sft/model/adapter_model.safetensors"
+    save_file({name: 2 * each for name, each in load_file(adapter).items()}, adapter)
+    assert rerun(moved) == {"Agent": 3}
+    assert rerun(moved, {"evaluate.plain_tokens": 5}) == {"Plain": 3}
+    assert rerun(moved, {"agent.max_tool_calls": 1}) == {"Agent": 6}
+    assert rerun(moved, {"teacher.max_plans": 2}) == {"Teacher": 3}
+
+
+def test_eval_shares_the_stages_runs_and_regrades_them(coa, made):
+    edit(Path(), {"evaluate.models": ["teacher"]})
+    run_here(Path(), "evaluate")
+    tasks = pl.read_parquet("artifacts/prepare/test.parquet").filter(pl.col("kind") != "code")
+    tasks.select("question", "kind", answer=pl.lit("7")).write_csv("again.csv")
+    scores = json.loads(coa("eval", "again.csv", "--model", "teacher").out.splitlines()[-1])
+    assert scores["n"] == len(tasks) > 0 and made == {"Teacher": 3}
+
+
+def test_the_teachers_unreadable_replies_and_its_double_check_are_recorded(coa, monkeypatch):
+    async def teach(self, problem, attempt=0):
+        blocks = [Block("double_check", "Score: 4")]
+        return Attempt("<answer>7</answer>", blocks=blocks, fallbacks=["orchestrator"] * 2)
+
+    monkeypatch.setattr(Teacher, "__call__", teach)
+    edit(Path(), {"evaluate.models": ["teacher"]})
+    run_here(Path(), "evaluate")
+    scores = metrics(Path(), "evaluate")["teacher"]
+    assert scores["unreadable"] == {"orchestrator": 6} and scores["double_check_auroc"]["n"] == 3
