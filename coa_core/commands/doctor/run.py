@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 from coa_core.commands.check import refuse_changed_rank, refuse_leftover_overrides
-from coa_core.commands.doctor import machine, models, services
+from coa_core.commands.doctor import machine, models, services, teacher
 from coa_core.commands.doctor.needs import Caution, Needs
 from coa_core.params import read_params
 from coa_core.system.errors import Outage, UserError
@@ -20,7 +20,13 @@ def doctor() -> None:
     params: dict[str, Any] = read_params()
     refuse_changed_rank(params)
     _say("ok", "params", "valid for every stage")
-    if failed := asyncio.run(_run(_checks(Needs(params)))):
+    needs = Needs(params)
+    failed = asyncio.run(_run(_checks(needs)))
+    if needs.teaches and failed:  # it could exhaust memory, or spend money to no purpose
+        _say("skip", "teacher", "it is run once the checks above pass")
+    elif needs.teaches:
+        failed = asyncio.run(_run([("teacher", partial(teacher.teacher_run, needs))]))
+    if failed:
         raise UserError(f"{failed} of the checks failed. Mend them, and run `coa doctor` again.")
 
 
@@ -49,7 +55,7 @@ def _checks(needs: Needs) -> Iterator[tuple[str, Check]]:
         yield f"sampler and learner of {source}", partial(models.agreement, needs, source)
 
 
-async def _run(checks: Iterator[tuple[str, Check]]) -> int:
+async def _run(checks: Iterable[tuple[str, Check]]) -> int:
     failures: list[str] = []
     for name, check in checks:
         try:

@@ -1,0 +1,116 @@
+"""`coa compare`: the paired difference of two results, their params, and the tasks that changed."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from coa_core.commands.results import Result, load_result
+from coa_core.commands.terminal import one_line
+from coa_core.evaluation.intervals import paired_difference
+from coa_core.evaluation.summary import counted
+from coa_core.graders.answers import final_answer
+from coa_core.report.tables import aligned, gain, percent
+from coa_core.system.errors import UserError
+
+_HEADER = ["model", "n", "A", "B", "B over A (95% interval)", "won", "lost", "tokens/task"]
+
+
+def compare_results(first: str, second: str, models: Sequence[str], count: int) -> None:
+    a, b = load_result(first), load_result(second)
+    table, notes, changes = [_HEADER], list[str](), list[str]()
+    for ours, theirs in _matched(a, b, models):
+        name = one_line(ours if ours == theirs else f"{ours} -> {theirs}", 60)
+        sides = a.rows.filter(model=ours), b.rows.filter(model=theirs)
+        pairs = _paired(*sides)
+        left = [len(side) - len(pairs) for side in sides]
+        if any(left):
+            notes.append(
+                f"{name}: {left[0]:,} tasks of A and {left[1]:,} of B are left out, since they "
+                "were not graded in both."
+            )
+        if len(pairs):
+            table.append([name, *_figures(pairs)])
+            changes += _changes(name, pairs, count)
+    if len(table) == 1:
+        raise UserError(
+            "A and B have no graded question in common. Score both on one file with `coa eval`."
+        )
+    print(f"A is {one_line(first, 200)}", f"B is {one_line(second, 200)}", "", sep="\n")
+    print(aligned(table), *notes, "", *_params(a, b), *changes, sep="\n")
+
+
+def _matched(a: Result, b: Result, named: Sequence[str]) -> list[tuple[str, str]]:
+    ours, theirs = (each.rows["model"].unique(maintain_order=True).to_list() for each in (a, b))
+    if named:
+        found = [(named[0], named[-1])] * (named[0] in ours and named[-1] in theirs)
+    elif len(ours) == len(theirs) == 1:
+        found = [(ours[0], theirs[0])]
+    else:
+        found = [(name, name) for name in ours if name in theirs]
+    if not found or len(named) > 2:
+        raise UserError(
+            f"A has {one_line(', '.join(ours), 200)}, and B has {one_line(', '.join(theirs), 200)}."
+            " Give --model once for both, or twice: first for A and then for B."
+        )
+    return found
+
+
+def _paired(a: pl.DataFrame, b: pl.DataFrame) -> pl.DataFrame:
+    """By question, since an id may be only a row's position. B's columns end in `_b`."""
+
+    def keyed(rows: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.with_columns(pl.col("question").str.replace_all(r"\s+", " ").str.strip_chars())
+        return counted(
+            rows.with_columns(
+                repeat=pl.int_range(pl.len()).over("question"),
+                right=pl.col("outcome") == "right",
+                tokens=pl.col("prompt_tokens") + pl.col("generated_tokens"),
+            )
+        )
+
+    return keyed(a).join(keyed(b), on=["question", "repeat"], suffix="_b", maintain_order="left")
+
+
+def _figures(pairs: pl.DataFrame) -> list[str]:
+    grades = pairs["right_b", "right"].rows()
+    means = pairs["right", "right_b", "tokens", "tokens_b"].mean().row(0)
+    return [
+        f"{len(pairs):,}",
+        *map(percent, means[:2]),
+        gain(paired_difference(grades)),
+        *(str(grades.count(each)) for each in ((True, False), (False, True))),
+        f"{means[2]:,.0f} -> {means[3]:,.0f}",
+    ]
+
+
+def _params(a: Result, b: Result) -> Iterator[str]:
+    if not a.params or not b.params:
+        yield f"{'B' if a.params else 'A'} has no record of its params."
+        return
+    alike = a.recorder == b.recorder
+    keys = a.params.keys() | b.params.keys() if alike else a.params.keys() & b.params.keys()
+    differing = sorted(key for key in keys if a.params.get(key) != b.params.get(key))
+    among = "" if alike else ", of those that both record"
+    yield f"Params that differ{among}:" if differing else f"No param differs{among}."
+    for key in differing:
+        old, new = (one_line(str(each.params.get(key, "(not set)")), 100) for each in (a, b))
+        yield f"  {one_line(key, 100)}: {old} -> {new}"
+
+
+def _changes(name: str, pairs: pl.DataFrame, count: int) -> Iterator[str]:
+    for verb, won in (("won", True), ("lost", False)):
+        rows = pairs.filter(right=not won, right_b=won)
+        if len(rows) and count:
+            yield f"\nTasks that B {verb} ({name}):"
+        for row in rows.head(count).iter_rows(named=True):
+            yield f"  {one_line(row['id_b'], 40)}: {one_line(row['question'], 110)}"
+            for side, end in (("A", ""), ("B", "_b")):
+                yield f"    {side} {row[f'outcome{end}']}: {_ending(row[f'response{end}'])}"
+        if len(rows) > count > 0:
+            yield f"  There are {len(rows) - count:,} more. Raise -n to see them."
+
+
+def _ending(response: str) -> str:
+    """The answer stands at the end of a worked solution."""
+    answer = " ".join((final_answer(response) or "(no answer)").split())
+    return "…" * (len(answer) > 90) + one_line(answer[-90:], 90)
