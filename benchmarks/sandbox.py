@@ -1,9 +1,9 @@
 """What one call to the sandbox costs, with and without bubblewrap."""
 
 import asyncio
+import os
 import statistics
 import time
-from unittest.mock import patch
 
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
@@ -14,8 +14,9 @@ TARGET_MS = 60
 
 def run() -> dict:
     best = Sandbox(SandboxSettings())
-    with patch("shutil.which", return_value=None):
-        fallback = Sandbox(SandboxSettings())
+    path, os.environ["PATH"] = os.environ["PATH"], ""  # so that bubblewrap is not found
+    fallback = Sandbox(SandboxSettings())
+    os.environ["PATH"] = path
     return {
         "bubblewrap_ms": asyncio.run(_median_ms(best)) if best.isolated else None,
         "fallback_ms": asyncio.run(_median_ms(fallback)),

@@ -5,7 +5,16 @@ import re
 from coa_core.rollouts.tags import ROLE_TAGS, TOOL_TAGS
 
 _TAG = re.compile(r"<(/?)([a-zA-Z][\w-]{0,40}+)(?: [^<>\n]{0,200}+)?>")
-_SPECIAL = re.compile(r"<\|(?:begin|(end))_(?:of_)?(\w{1,40})\|>")  # as in <|begin_of_documents|>
+# Other spellings of a trace and of tool output, and marks that say nothing.
+_SPELLINGS = (
+    (r"(?s)\A.{0,80}?analysis.*<\|channel\|>final<\|message\|>", ""),
+    (r"<\|(?:begin|end)_of_(?:solution|box)\|>|(?:<\|\w{1,20}\|>|</s>)\s*+\Z", ""),
+    (r"<\|begin_(?:of_)?(\w{1,40})\|>|\[(THINK|TOOL_RESULTS)\]", r"<\1\2>"),
+    (r"<\|end_(?:of_)?(\w{1,40})\|>|\[/(THINK|TOOL_RESULTS)\]", r"</\1\2>"),
+    (r"(?i)<(/?)(?:seed:)?(?:think(?:ing)?|thought)>", r"<\1think>"),
+    (r"(?i)<(/?)answer>", r"<\1answer>"),
+    (r"(?s)(?<=\n```)\s*+```output\n.*?(?:```|\Z)", ""),  # after a program, as in NuminaMath
+)
 # Other harnesses' tool output: a block with one of these names, or any that follows a call.
 _OUTPUT = re.compile(
     r"observations?|obs|information|documents|interpreter"
@@ -40,7 +49,10 @@ def _after_trace(text: str) -> str:
     """A trace may mention tags, or try out an <answer>. Other steps before it make a trajectory."""
     trace, closed, reply = text.partition("</think>")
     before = trace.partition("<think>")[0] if "<think>" in trace else ""
-    return reply if closed and not before.strip() else text
+    if not closed or before.strip():
+        return text
+    more, _, last = reply.rpartition("</think>")
+    return reply if _TAGGED.search(re.sub("</?think>", "", more)) else last
 
 
 def _own_parts(response: str) -> list[str]:
@@ -48,7 +60,8 @@ def _own_parts(response: str) -> list[str]:
 
     An unclosed output runs to the end, and a stray closing tag extends the output before it.
     """
-    response = _SPECIAL.sub(lambda tag: f"<{'/' if tag[1] else ''}{tag[2]}>", response)
+    for pattern, replacement in _SPELLINGS:
+        response = re.sub(pattern, replacement, response)
     parts: list[str] = []
     start: int | None = 0  # of the model's current text; None inside an output
     output, call_end, answering = "", None, False

@@ -14,6 +14,7 @@ from coa_core.graders.mentions import (
     named_options,
     plain,
 )
+from coa_core.graders.text import normalise
 from coa_core.types import Grade, Task
 
 _DENIAL = re.compile(r"\b(?:not|incorrect|wrong|cannot|neither|except|eliminate)\b|n't\b", re.I)
@@ -25,6 +26,13 @@ _VERDICT = re.compile(
 # A stated answer that is no option, or a verdict against them all, cancels what came before.
 _NO_OPTION = re.compile(r"[(\[][A-Za-z][)\]]|(?i:not|none|neither)\b|[-A-Z\d]\S*(?: \S+){0,2}$")
 _NONE = re.compile(r"\W*(?:so,? )?(?:none|neither|no (?:option|choice))\b", re.I)
+_PICK = re.compile(r"\bI(?:'d|'ll| would| will)? (?:choose|pick|select|go with)\b")
+_REJECTED = re.compile(r"\([A-Z]\)|(?i:none|neither)\b")
+# Outside a verdict, a letter is put forward only where a sentence opens with it or asserts it.
+_ASSERTING = (
+    r"(?:^|\b(?i:is|be|it's|say|take|think|guess|with|probably|likely|answer)\b|[=:→是为选は은는])"
+    r"\W*(?i:(?:option|choice|letter)s? |选项)?\W*"
+)
 _LONGEST = 4000  # characters that are looked at
 
 
@@ -55,12 +63,15 @@ def _chosen(answer: str, options: Options) -> set[str]:
     in_boxes = set().union(*(leading_options(box, options) for box in boxes))
     if in_boxes or any(map(ALONE.fullmatch, boxes)):
         after = after_boxes(answer)[-_LONGEST:]
-        later = (leading_options(text, options) for text in statements(plain(after)))
-        return next(filter(None, later), in_boxes)
+        after = re.sub(r"\b(?:If|Had)\b[^.\n]*would be", "", plain(after))
+        for stated in statements(after, _PICK):
+            if (chosen := leading_options(stated, options)) or _REJECTED.match(stated):
+                return chosen
+        return in_boxes
     answer = plain(answer[-_LONGEST:])
     if exact := exact_options(answer, options):
         return exact
-    for stated in statements(answer):
+    for stated in statements(answer, _PICK):
         if chosen := leading_options(stated, options):
             return chosen
         if _NO_OPTION.match(sentences(stated)[0]):
@@ -85,7 +96,23 @@ def _concluded(answer: str, options: Options) -> set[str]:
     labelled = [line for line in lines if LABELLED.match(line)]
     if not verdicts and labelled == lines[:1] and claims[:1] == sentences(answer)[:1]:
         return leading_options(answer, options)  # a choice, and then its reasons
-    return set().union(*(named_options(claim, options) for claim in verdicts[-1:] or claims))
+    if verdicts:
+        return named_options(verdicts[-1], options)
+    # A stated answer that is no option leaves the options before it as mere mentions.
+    stated = next(iter(statements(answer)), answer)
+    if not any(_asserts(claim, options) for claim in claims if claim in stated or stated in claim):
+        return set()
+    return set().union(*(named_options(claim, options) for claim in claims))
+
+
+def _asserts(claim: str, options: Options) -> bool:
+    """An option's own text is always put forward. A letter may only be under discussion."""
+    return any(
+        not re.search(rf"\b{letter}\b", claim)
+        or re.search(rf"{_ASSERTING}{letter}\b", claim)
+        or (options[letter] and normalise(options[letter]) in normalise(claim))
+        for letter in named_options(claim, options)
+    )
 
 
 def _before_reason(text: str) -> str:

@@ -16,6 +16,7 @@ _STATEMENT = re.compile(
     rf"|^####(?= *[-+$\d])|^A:|{STATEMENT}",
     re.IGNORECASE | re.MULTILINE,
 )
+_SUPPOSED = re.compile(r"\b(?:if|had)\b[^.\n]*would be\W*\Z", re.I)
 _LEAD_IN = re.compile(r"(?:[*:]*+\s++|\*\*)*+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s++(?=[A-Z\u0400-\u042f\u3040-\ud7af])|(?<=[。！？])|\n")
 
@@ -52,9 +53,13 @@ def _closing_brace(text: str, start: int) -> int:
     return -1
 
 
-def statements(text: str) -> list[str]:
+def statements(text: str, also: re.Pattern[str] | None = None) -> list[str]:
     """What follows each "the answer is", "Answer:" and their like, the last one first."""
-    ends = [found.end() for found in _STATEMENT.finditer(text)][-8:]
+    found = [*_STATEMENT.finditer(text), *(also.finditer(text) if also else ())]
+    found = sorted(found, key=re.Match.end)[-8:]
+    # "If there were two, the answer would be 9" is an aside, unless nothing else is stated.
+    firm = [each for each in found if not _SUPPOSED.search(text[: each.end()][-200:])]
+    ends = [each.end() for each in firm or found]
     rests = (_LEAD_IN.sub("", text[end:], count=1).rstrip() for end in reversed(ends))
     return [rest for rest in rests if rest]
 

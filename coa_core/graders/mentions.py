@@ -18,7 +18,7 @@ LABELLED = re.compile(
 _MENTION = re.compile(
     r"[(\[]([A-Z])[)\]]|\b(?i:option|choice|letter)s? ([A-Z])\b"
     r"|(?<![\w'’°.-])([A-Z])(?=[.,;:/&)!?]+(?:\s|$|[A-Z]\b(?!\.))|\s*$|\s+[A-Z]\b|\s+[(&/-]"
-    rf"|\s+(?:or|and|is|seems|because|since|as)\b|\s+[{CJK}])"
+    rf"|\s+(?:or|and|is|seems|because|since|as|instead|here|then|now|for)\b|\s+[{CJK}])"
 )
 _EXPLANATION = re.compile(
     r"\b(?:because|since|(?<!well )as(?! well)|which|whereas|while|rather than|not)\b|;(?= \w\w)"

@@ -20,7 +20,12 @@ _SPELLINGS = (
     (r",\\! *+(?=\d)|(?<=\d)['’](?=\d{3}\b)", ","),
     (r"(?<=\d)(?: : |\{:\}|\\!:\\!)(?=\d)", ":"),
     (r"\+/-|\bplus or minus\b", r"\\pm "),
-    (r"\bnegative (?=\d)", "-"),
+    (r"(?:\bnegative|(?<=\bis )minus) (?=\d)", "-"),
+    (r"(?<![\\a-z])(?:inf(?:inity)?|oo)(?=\)|, ?[-\d])", r"\\infty"),
+    (r"(?<=[)\]]) ?U ?(?=[(\[])", r"\\cup "),
+    (r"\{\\rm ([^{}]*)\}", r"\\mathrm{\1}"),
+    (r"\\(?:operatorname|si|unit)\{\\?([^{}]*)\}(?=\}|\$|\Z)", r"\\mathrm{\1}"),
+    (r"\b(?:Rs\.?|USD|EUR|GBP|CHF|INR) ?(?=\d)", ""),
     (r"(?<=\d) squared\b", "^2"),
     (r"(?<=\d) cubed\b", "^3"),
     (r"\\(?:mathrm|text)\{([ie])\}|\\mathbf\{([a-z])\}", r" \1\2"),  # not units
@@ -48,7 +53,8 @@ _DEGREES = r" ?\^ ?\{? ?\\circ ?\}?(?: ?[CF]$)?"
 _POWER = r"(?:\^\{-?\d\})?"
 _UNIT = rf"(?<=[^\s,(=])(?: *+(?:/|\\cdot)? *+{TEXT}\{{[^{{}}\d]*\}}{_POWER})++$"
 _PLAIN_UNIT = (
-    r"(?<=[\d}])(?: ?(?:[ckmn]m|[km]g|m[lL]|k[JW]|Hz|Pa|eV|ft|lb|oz|hr)| (?:in|[mgshlJKNVWLM]))"
+    r"(?<=[\d}])(?: (?:sq|cu)\.?)?(?: ?(?:[ckmn]m|[km]g|m[lLis]|k[JW]|Hz|Pa|eV|ft|yd|lb|oz|hr"
+    r"|[μµ][a-zA-Z]|Ω)| (?:in|[mgshlJKNVWLM]))"
     rf"{_POWER}(?:/[a-zA-Z]+{_POWER})?$"
 )
 
@@ -90,6 +96,7 @@ def tidy(latex: str) -> str:
     """One expression without delimiters, spacing, currency, units and thousands separators."""
     latex = re.sub(r"(?<=\d)(?<!\b0)(?:\{,\}|\\,)(?=\d{3}(?!\d))", "", re.sub(_MARKUP, "", latex))
     latex = re.sub(r"(?<=\d)\{,\}(?=\d)", ".", latex)
+    latex = re.sub(rf"^{TEXT}\{{([-\d.,:]+(?:@[ap]m\.?)?)\}}$", r"\1", latex)
     latex = re.sub(r"(?<!\\)\\[,;: ]|\\q?quad|~", " ", latex)
     latex = " ".join(re.sub(r"\\approx|≈", "=", latex).split()).strip("= ").rstrip(". ")
     for decoration in (_UNIT, _PLAIN_UNIT, _DEGREES):

@@ -56,7 +56,8 @@ def _forms(text: str) -> set[str]:
     """As it is, and without the end of its sentence and its quotes, which `normalise` leaves on an
     answer that is all punctuation."""
     bare = re.sub(r"(?<!\.)[.。]$", "", COPULA.sub("", text.strip()))
-    return {text, bare, re.sub(r"""\A(?:\*\*|[`"'“])|(?:\*\*|[`"'”])\Z""", "", bare)}
+    pointed = re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", bare)
+    return {text, bare, pointed, re.sub(r"""\A(?:\*\*|[`"'“])|(?:\*\*|[`"'”])\Z""", "", bare)}
 
 
 def _f1(reading: str, gold: str) -> float:

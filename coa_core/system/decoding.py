@@ -15,4 +15,12 @@ def decode(data: bytes, *declared: str) -> CharsetMatch | None:
     for among in (_UNICODE + wide, list(declared) or ["cp1252"]):
         if readings := from_bytes(data, cp_isolation=among, preemptive_behaviour=False):
             return readings.best()
+        if not declared and _is_damaged_utf_8(data):
+            break
     return None
+
+
+def _is_damaged_utf_8(data: bytes) -> bool:
+    """One stray byte must not turn every é of a file into Ã©."""
+    text = data.decode(errors="replace")
+    return 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))

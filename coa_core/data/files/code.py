@@ -16,9 +16,16 @@ def has_tests(row: Record) -> bool:
     """A column named `test` may as well name an exam, so its content decides."""
     if row.is_mapped("tests") or (row.get("stdin") and row.get("expected_output")):
         return True
-    if row.get("inputs", used=False) and row.get("outputs", used=False):
-        return row.has("fn_name")
+    if _called(row):
+        return True
     return bool(re.search(r"assert|def check\(", str(row.get("tests", used=False) or "")))
+
+
+def _called(row: Record) -> str:
+    """The function that `inputs` are the arguments of. Without one they are standard input."""
+    if row.get("inputs", used=False) is None or row.get("tests", used=False):
+        return ""
+    return row.label("fn_name") or row.label("entry_point")
 
 
 def reference(row: Record) -> tuple[str, ...]:
@@ -29,7 +36,7 @@ def reference(row: Record) -> tuple[str, ...]:
 
 def with_example(row: Record, question: str) -> str:
     """MBPP's questions do not name the function, so its authors show a test."""
-    if name := row.text("fn_name"):
+    if name := _called(row):
         question = "\n\n".join(filter(None, (question, row.text("starter_code"))))
         return question if name in question else f"{question}\nName the function `{name}`."
     asserts = unpack(row.own("test_list"))
@@ -39,7 +46,7 @@ def with_example(row: Record, question: str) -> str:
 
 
 def code_tests(row: Record, question: str) -> CodeTests:
-    if name := row.text("fn_name"):
+    if name := _called(row):
         return call_tests(row, name)
     for given, wanted in (("stdin", "expected_output"), ("inputs", "outputs")):
         if row.get(given) and not row.get("tests"):

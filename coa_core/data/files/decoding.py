@@ -118,14 +118,8 @@ def _encoding(path: Path, stream: io.BufferedReader) -> str:
     # The sample must not end inside a character, whether of UTF-8 or of UTF-16.
     while not sample[-2:].isascii() and len(sample) < 2 * _SAMPLE_BYTES and stream.peek(1):
         sample += stream.read(4096)
-    reading, utf8 = decode(sample), sample.decode(errors="replace")
-    # What is no known text, or UTF-8 with a few stray bytes, is refused at its first bad line.
-    if reading is None or (reading.encoding == "cp1252" and _is_mostly_sound(utf8)):
-        return "utf-8"
+    if (reading := decode(sample)) is None:
+        return "utf-8"  # which refuses the file at its first bad line
     if reading.encoding == "cp1252":
         _log.warning("%s is not UTF-8; reading it as cp1252. If it is not, set `encoding`.", path)
     return reading.encoding.replace("_", "-")
-
-
-def _is_mostly_sound(text: str) -> bool:
-    return 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))

@@ -14,10 +14,10 @@ from coa_core.types import Task
 _log = logging.getLogger(__name__)
 _SAMPLE = 200  # rows whose ignored columns are looked at
 _PART = re.compile(
-    r"(.*_)?(contexts?|passages?|story|body|article|paragraphs?|document|table|premise|hypothesis"
+    r"(?!n_|num_|has_|is_)(.*_)?(contexts?|passages?|story|body|article|paragraphs?|document|table|premise|hypothesis"
     r"|input|instructions?|scenario|background|options?|choices?|endings?|candidates|distractor"
     r"|alternatives|(incorrect|wrong)_answers?|image|figure|starter_code|pre_text|post_text)"
-    r"(_?[a-j\d]|_text)?|(answer|ans|sol)_?[a-j\d]"
+    r"(_?[a-j\d]|_text)?|(answer|ans|sol)_?[a-j\d]|[1-9]"
 )
 _AFTERTHOUGHT = re.compile(
     r"solution|answer|rationale|expla|^exp$|reason|note|comment|remark|cot\b|thought|response"
@@ -104,7 +104,7 @@ def _is_part(name: str, value: object, question: str) -> bool:
     if value in (None, "", [], {}):
         return False
     text = " ".join(value.split()) if isinstance(value, str) else ""
-    if text and text in " ".join(question.split()):
+    if len(text) > 3 and text in " ".join(question.split()):
         return False
     is_sentence = len(re.findall(r"[\u3040-\u9fff]{2}|\w+ ", text[:500])) >= 5
     return bool(_PART.fullmatch(name)) or (is_sentence and not _AFTERTHOUGHT.search(name))

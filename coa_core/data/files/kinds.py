@@ -17,11 +17,12 @@ _QUANTITY = re.compile(  # 12 km, 11 (plums), 3,5 €, 4:20 pm
     rf"{_VALUE}(?: ?[^\W\d_A-Z][^\W\d]*+\.?| ?[%°$€£¥₹][CF]?| [A-Z][^\W\d]{{0,2}}\b"
     r"| ?\([^()\d]+\)|/[a-z]+|\^?(?<=[a-z^])[23]){0,4}"
 )
+_DELIMITED = re.compile(r"(?:\$++[^$]++\$++[,;. ]*+(?:(?:or|and) )?)++")
 _TUPLE = re.compile(r"[(\[][-\d., /]+[)\]]|-?[\d.]+(?:, *-?[\d.]+)+")
 _FUNCTION = re.compile(r"sqrt|sin|cos|tan|log|ln|exp|pi|[√π]")
 _ALGEBRA = re.compile(r"[-+−]?(?:[\d.()*/^=<>≤≥×÷+−, -]|[a-z]{1,2}+(?![a-z]))++")
 _OPERATION = re.compile(r"[\w)] ?(?:[+*/^×÷]|[=<>≤≥]=?) ?[-\w(]|\b[a-z] ?[-−] ?\d|\d ?[-−] ?[a-z]")
-_DATE = re.compile(r"\d{1,4}([./])\d\d?\1\d{1,4}|\d{3}0s")
+_DATE = re.compile(r"\d{1,4}([./])\d\d?\1\d{1,4}|\d{3}0s|[\d.]+\.\d+\.\d\d?")
 _PLACEHOLDER = re.compile(r"n/?a|nan|null|tbd|[-–—?]+|#[a-z/0]+[!?]?", re.I)
 
 
@@ -54,12 +55,12 @@ def _as_math(task: Task) -> Task:
 
 def _is_latex(answer: str) -> bool:
     marked = re.search(r"\\(?:[a-z]{2,}\b|[%$])", answer) and not re.match(r"\w:\\|\\\\", answer)
-    return bool(marked or re.fullmatch(r"\$[^$]+\$\.?", answer)) and not is_prose(answer)
+    return bool(marked or _DELIMITED.fullmatch(answer)) and not is_prose(answer)
 
 
 def _is_mathematics(answer: str) -> bool:
     answer = unicodedata.normalize("NFKC", answer).replace("⁄", "/")
-    if is_number(answer) or _is_latex(answer):
+    if is_number(answer) or _is_latex(answer) or answer in ("π", "∞"):
         return True
     if len(answer) > 200 or _DATE.fullmatch(answer) or _PLACEHOLDER.fullmatch(answer):
         return False

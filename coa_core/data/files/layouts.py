@@ -7,7 +7,7 @@ from typing import cast, get_args
 from coa_core.data.files import choices, code, option_fields, verl
 from coa_core.data.files.answers import final_value, gold_answers, is_number, math_value
 from coa_core.data.files.domains import domain_of_set, domain_of_subject, usual_domain
-from coa_core.data.files.record import Record, excerpt, plain_name, unpack
+from coa_core.data.files.record import NAMES, Record, excerpt, plain_name, unpack
 from coa_core.types import Kind, Task
 
 # Relative. These sets round their answers; 5% for SciBench follows CoMAS.
@@ -72,20 +72,20 @@ def _to_task(row: Record, kind: Kind | None, decimal_mark: str) -> tuple[Task, s
 
 
 def asked(row: Record) -> str:
-    """The question, after the passage or story that it is about."""
-    question, context = row.text("question"), row.get("context", used=False)
-    if not question or context is None:
-        return question
-    if isinstance(items := unpack(context), list | dict):
-        if not row.is_mapped("context"):
-            return question  # paragraphs, which go to the search index
-        parts = items if isinstance(items, list) else [items]
-        context = "\n\n".join(row.as_text(part, "context") for part in parts)
-    elif row.is_mapped("answer") and context is row.get("answer"):
-        return question
-    row.get("context")
-    passage = row.as_text(context, "context")
-    return question if passage in question else f"{passage}\n\n{question}"
+    """The question, after the passages or story that it is about."""
+    if not (question := row.text("question")):
+        return ""
+    passages = []
+    for name in ("",) if row.is_mapped("context") else NAMES["context"]:
+        value = row.own(name) if name else row.get("context")
+        parts = unpack(value) if isinstance(unpack(value), list) else [value]
+        # Paragraphs with titles go to the search index.
+        is_nested = any(isinstance(unpack(part), list | dict) for part in parts)
+        if name and (value is None or is_nested or row.used.get(name, "context") != "context"):
+            continue
+        row.own(name, "context")
+        passages += [row.as_text(part, "context") for part in parts]
+    return "\n\n".join([*(p for p in dict.fromkeys(passages) if p not in question), question])
 
 
 def _as_choice(row: Record, task: Task, answers: tuple[str, ...], kind: Kind | None) -> Task | None:

@@ -9,7 +9,9 @@ from typing import Any
 from coa_core.data.files.choices import LABEL
 from coa_core.data.files.record import Record, plain_name, unpack
 
-_COLUMN = re.compile(r"(?:(option|choice|alternative|opt|op|ending)_?)?([a-j]|\d\d?)")
+_COLUMN = re.compile(
+    r"(?:(option|choice|alternative|opt|op|ending|answer(?=_?[a-j]))_?)?([a-j]|\d\d?)"
+)
 
 
 def options_beside(row: Record) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ NAMES: dict[str, tuple[str, ...]] = {
     "options": ("options", "choices"),
     "tests": ("test", "test_code", "tests", "test_list", "test_cases"),
     "entry_point": ("entry_point", "function_signature"),
+    "fn_name": ("fn_name", "func_name", "function_name"),
     "difficulty": ("difficulty", "level"),
     "text": ("contents", "text", "content", "passage", "paragraph_text", "body"),
 }

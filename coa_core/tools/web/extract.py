@@ -1,12 +1,9 @@
 """A downloaded page as plain text."""
 
-import codecs
 import re
 import warnings
-from contextlib import suppress
 
-import charset_normalizer
-
+from coa_core.system.decoding import decode
 from coa_core.tools.web.fetch import Unreadable
 
 with warnings.catch_warnings():
@@ -32,18 +29,12 @@ def extract(body: bytes, content_type: str) -> str:
 
 
 def _decode(body: bytes, content_type: str) -> str:
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return body.decode("utf-16", errors="replace")
-    with suppress(UnicodeError):  # first, because pages that misname their encoding mostly use it
-        return body.decode("utf-8-sig")
-    if named := _CHARSET.search(content_type.encode() + b" " + body[:2048]):
-        with suppress(LookupError, UnicodeError):
-            codec = codecs.lookup(named[1].decode()).name
-            # Browsers read these two as their Windows superset, and authors rely on it.
-            text = body.decode("cp1252" if codec in ("iso8859-1", "ascii") else codec, "replace")
-            return text.encode(errors="replace").decode()
-    guess = charset_normalizer.from_bytes(body).best()
-    return str(guess) if guess else body.decode(errors="replace")
+    named = _CHARSET.search(content_type.encode() + b" " + body[:2048])
+    declared = named[1].decode() if named else ""
+    # Browsers read these as their Windows superset, and authors rely on it.
+    is_western = re.fullmatch(r"(?i)|iso-8859-1|latin-?1|(us-)?ascii", declared)
+    reading = decode(body) if is_western else decode(body, declared)
+    return str(reading) if reading is not None else body.decode(errors="replace")
 
 
 def _main_text(html: str) -> str:
