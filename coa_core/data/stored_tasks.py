@@ -24,7 +24,9 @@ _GOLD = {
 
 def write_tasks(tasks: Sequence[Task], path: Path) -> None:
     rows = TypeAdapter(Sequence[Task]).dump_python(tasks, mode="json")
-    write_table(pl.DataFrame(rows, schema=_PROBLEM | _GOLD), path)
+    # A column that holds only the default is left out, so such a split keeps its checksum.
+    mark = {"decimal_mark": _TEXT} if any(task.decimal_mark != "." for task in tasks) else {}
+    write_table(pl.DataFrame(rows, schema=_PROBLEM | _GOLD | mark), path)
 
 
 @dataclass(frozen=True)
