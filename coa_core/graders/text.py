@@ -43,6 +43,7 @@ def grade_text(task: Task, answer: str) -> Grade:
 
 def _readings(answer: str) -> list[str]:
     """The whole text, and the one part of it that is marked as the answer."""
+    answer = answer.replace("\xa0", " ")
     if boxes := boxed(answer):
         return [unstyled(" or ".join(boxes))]
     if stated := statements(answer):

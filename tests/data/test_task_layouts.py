@@ -89,7 +89,7 @@ def test_kind_domain_and_answers(read, row, expected):
     ("answers", "kind"),
     [(["12", "1,200", r"\frac{1}{2}"], "math"), (["12", "Vesk"], "text"), (["12", "007"], "text")],
 )
-def test_a_plain_table_is_math_only_if_every_answer_is(read, answers, kind):
+def test_a_plain_table_is_math_only_if_most_answers_are(read, answers, kind):
     assert {task.kind for task in read(*({"question": "q", "answer": a} for a in answers))} == {
         kind
     }

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from coa_core.evaluation.intervals import auroc, mean_of_shares
+from coa_core.xmas.grid import _balanced
 
 
 def test_a_perfect_auroc_has_an_interval_that_narrows_with_more_solutions():
@@ -25,3 +26,14 @@ def test_a_mean_of_two_shares_is_known_better_than_either():
     # Wilson's bounds for 50 of 100 lie 0.0962 away, and √2 · 0.0962 / 2 is 0.068.
     assert mean_of_shares([(50, 100)] * 2) == pytest.approx((0.5, 0.432, 0.568), abs=1e-3)
     assert mean_of_shares([(4, 4), (0, 4)]) == pytest.approx((0.5, 0.255, 0.745), abs=1e-3)
+
+
+def test_the_grids_balanced_accuracy_has_the_interval_of_a_mean():
+    rows = pl.DataFrame(
+        {
+            "function": "evaluation",
+            "draft_right": [True] * 100 + [False] * 100,
+            "outcome": ["right", "wrong"] * 100,
+        }
+    )
+    assert list(_balanced(rows).values()) == pytest.approx([0.5, 0.432, 0.568], abs=1e-3)

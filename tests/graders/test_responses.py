@@ -1,3 +1,6 @@
+import gzip
+import json
+
 import pytest
 
 from coa_core.commands.tasks import grade_responses
@@ -60,3 +63,28 @@ async def test_a_missing_or_empty_file_is_named(graders, tasks, tmp_path):
     path.touch()
     with pytest.raises(UserError, match="jsonl holds no responses"):
         await grade_responses(tasks, path, graders)
+
+
+async def test_an_array_and_a_gzipped_file_read_like_lines(graders, tasks, tmp_path):
+    array = json.dumps([{"index": 0, "response": "18"}, {"index": 1, "response": "Ada"}], indent=1)
+    for content in (array.encode(), gzip.compress(array.encode())):
+        (path := tmp_path / "responses").write_bytes(content)
+        results = await grade_responses(tasks, path, graders)
+        assert [result["correct"] for result in results] == [True, False]
+
+
+async def test_what_coa_ask_prints_is_graded(graders, make_task, tmp_path):
+    tasks = [make_task("math", str(n), question=f"{n} + 0?") for n in range(3)]
+    asked = [
+        {"id": "0", "question": "2 + 0?", "answer": "2", "transcript": "<answer>2</answer>"},
+        {"id": "1", "question": "0 + 0?", "answer": None, "transcript": "<think>0"},
+        {"id": "2", "question": "1 + 0?", "answer": None, "error": "The server is down."},
+    ]
+    (path := tmp_path / "asked.jsonl").write_text("\n".join(map(json.dumps, asked)))
+    assert await grade_responses(tasks, path, graders) == [
+        {"index": 2, "correct": True},
+        {"index": 0, "correct": False, "reason": "no answer"},
+        {"index": 1, "correct": None, "reason": "The server is down."},
+    ]
+    with pytest.raises(UserError, match=r"row 1.*no task '0' with this question"):
+        await grade_responses(tasks[:2], path, graders)

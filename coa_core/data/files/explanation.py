@@ -29,6 +29,7 @@ _TOTAL = re.compile(
     re.I,
 )
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d\d?(?![\d,])")
+_BRACKETED = re.compile(r"\((\d+|\d{1,3}(,\d{3})+(?=\.))(\.\d+)?\)")
 _DOTTED = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(?![\d.,])")
 
 
@@ -82,6 +83,12 @@ class Explanation:
                 *(self.source, len(odd), excerpt(odd[0].answers[0]), excerpt(odd[0].question)),
             )
         golds = [task.answers[0] for task, _ in tasks if task.kind == "math"]
+        if bracketed := next(filter(_BRACKETED.fullmatch, golds), None):
+            _log.warning(
+                "%s: the answer %s is read as a positive number. If its brackets mean that it is "
+                "negative, write a minus sign.",
+                *(self.source, excerpt(bracketed)),
+            )
         dotted = next(filter(_DOTTED.match, golds), None)
         if dotted and self.source.decimal_mark == "." and any(map(_DECIMAL_COMMA.match, golds)):
             _log.warning(

@@ -15,8 +15,8 @@ from coa_core.types import Problem
 def read_questions(path: Path) -> list[Problem]:
     if path.suffix.lower() == ".txt":
         lines = split_lines(path, read_text(path, None, limits.TASK_FILE_BYTES))
-        asked = filter(None, map(str.strip, lines))
-        problems = [Problem(str(n), line, "text", "") for n, line in enumerate(asked)]
+        texts = filter(None, (line.replace("\xa0", " ").strip() for line in lines))
+        problems = [Problem(str(n), line, "text", "") for n, line in enumerate(texts)]
     else:
         rows = read_rows(FileSource(path=path, use="test"))
         problems = [_problem(row, position) for position, row in enumerate(rows)]
