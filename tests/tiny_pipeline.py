@@ -10,12 +10,13 @@ import polars as pl
 from safetensors.torch import load_file
 
 from coa_core.commands.init import init
+from coa_core.commands.settings import write_settings
 from coa_core.data.tables import write_table
 from coa_core.evaluation.journal import RowStore
 from coa_core.models.host import Host
 from coa_core.params import read_params, stage_module
 from coa_core.runtime import paths
-from coa_core.runtime.provenance import resume_key
+from coa_core.runtime.resume_folders import resume_folder
 from coa_core.runtime.run import Run
 from tests.workspace import edit
 
@@ -23,7 +24,7 @@ CHANGES = {
     "data.splits": {"test": 3, "dev": 2, "sft": 6, "rl": 4, "comas": 3},
     "teacher.max_tokens": 8,
     "tools.python": False,
-    "agent.max_tokens": 64,  # a random model often ends sooner, so length penalties differ
+    "agent.max_tokens": 64,
     "sampler.rows_per_checkpoint": 2,
     "run": {"checkpoint_seconds": 0, "traces": 2},
     "filter.allow_empty": True,
@@ -31,6 +32,7 @@ CHANGES = {
     "sft.batch_size": 2,
     "sft.teach_judge": False,
     "sft.judge_runs": None,
+    "rl.reward": "tests.rewards:arbitrary",
     "rl.steps": 3,
     "rl.tasks_per_step": 3,
     "rl.sampling_rounds": 2,
@@ -50,6 +52,8 @@ def make_workspace(folder, model, changes=()):
     init(folder, "smoke")
     models = {"student": model, "teacher.model": model, "xmas.pool": {"m": model}}
     edit(folder, CHANGES | models | {"xmas.helpers": ["m"]} | dict(changes))
+    with chdir(folder):
+        write_settings()
     return folder
 
 
@@ -86,7 +90,7 @@ def run_here(folder, stage, killed_after=None):
             RowStore.put = lambda *args: put(*args) or count()
     with chdir(folder):
         params = read_params()
-        run = Run(stage, params["run"], paths.RESUME / stage / resume_key(stage, params[stage]))
+        run = Run(stage, params["run"], resume_folder(stage, params[stage]))
         (paths.ARTIFACTS / stage).mkdir(parents=True, exist_ok=True)
         metrics = asyncio.run(stage_module(stage).run(params[stage], run))
         if os.environ.get("RANK", "0") == "0":

@@ -27,13 +27,12 @@ class ComasLoop:
     settings: ComasLoopSettings
 
     async def train(
-        self, problems: Sequence[Problem], seed: int, done: Sequence[Mapping[str, float]] = ()
+        self, problems: Sequence[Problem], seed: int, done: int = 0
     ) -> AsyncIterator[dict[str, float]]:
-        """`done` is what an interrupted run had yielded."""
+        """`done` counts the steps of an earlier run."""
         each_step = self.settings.questions_per_step
-        queue = islice(endless(problems, derive_seed(seed, "comas")), len(done) * each_step, None)
-        self.outages.resume(done)
-        for step in range(len(done), self.settings.steps):
+        queue = islice(endless(problems, derive_seed(seed, "comas")), done * each_step, None)
+        for step in range(done, self.settings.steps):
             topics = await self._hold(list(islice(queue, each_step)))
             turns = await self.reward(topics, derive_seed(seed, "rewards", step))
             metrics = _scores(topics) | _unanswered(topics)

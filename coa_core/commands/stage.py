@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import os
-import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,14 +14,13 @@ from coa_core.commands.settings import write_stage_settings
 from coa_core.params import read_params, stage_module
 from coa_core.runtime import paths
 from coa_core.runtime.launch import joined, launch
-from coa_core.runtime.provenance import origin_of, origin_tags, record_origin, resume_key
+from coa_core.runtime.provenance import origin_of, origin_tags, record_origin
+from coa_core.runtime.resume_folders import drop_recorded, mark_finished, resume_folder
 from coa_core.runtime.run import Run, flatten, result_id
 from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
 from coa_core.system.processes import end_with_parent, rank, under_torchrun
 from coa_core.tracking.courier import courier
-
-_FINISHED = "finished"
 
 
 def run_stage(stage: str) -> None:
@@ -32,14 +30,16 @@ def run_stage(stage: str) -> None:
     everything: dict[str, Any] = read_params()
     params, settings = everything[stage], everything["run"]
     if not under_torchrun():
-        _drop_recorded_checkpoints()
+        drop_recorded()
         write_stage_settings(stage, params)  # `dvc repro --single-item` skips the node that does
+    with _explaining_a_full_disk():
+        saved = resume_folder(stage, params)
     own: Any = getattr(params, stage, None)
     learner = own.learner if hasattr(own, "learner") and own.enabled else None
     if learner and learner.processes * learner.nodes > 1 and not under_torchrun():
         return launch(stage, learner, settings.node_launcher)
 
-    run = Run(stage, settings, paths.RESUME / stage / resume_key(stage, params))
+    run = Run(stage, settings, saved)
     with joined(params), _explaining_a_full_disk():
         (paths.ARTIFACTS / stage).mkdir(parents=True, exist_ok=True)
         if rank():
@@ -47,17 +47,8 @@ def run_stage(stage: str) -> None:
             return None
         with courier(run.id), _tracked(run, everything):
             run.finish(asyncio.run(stage_module(stage).run(params, run)))
-    if run.saved.exists():
-        (run.saved.parent / _FINISHED).touch()
+    mark_finished(saved)
     return None
-
-
-def _drop_recorded_checkpoints() -> None:
-    """Only once DVC has stored a stage's outputs: until then a crash or a full disk loses them."""
-    lock = Path("dvc.lock")
-    for marker in list(paths.RESUME.glob(f"*/{_FINISHED}")) if lock.is_file() else ():
-        if lock.stat().st_mtime_ns > marker.stat().st_mtime_ns:
-            shutil.rmtree(marker.parent, ignore_errors=True)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from coa_core.system.errors import Outage
 
@@ -35,10 +35,11 @@ class OutageWatch:
     def counts(self) -> dict[str, float]:
         return {"attempted_so_far": self.seen, "outages_so_far": self.lost}
 
-    def resume(self, curve: Sequence[Mapping[str, float]]) -> None:
-        """From a curve whose points hold `counts`."""
-        if curve:
-            self.seen, self.lost = (int(curve[-1][name]) for name in self.counts)
+    def state_dict(self) -> dict[str, Any]:
+        return {"seen": self.seen, "lost": self.lost}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.seen, self.lost = state["seen"], state["lost"]
 
     def check(self) -> None:
         if self.lost > self._max_share * self.seen:

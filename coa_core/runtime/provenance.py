@@ -1,6 +1,5 @@
 """What a run of a stage is made from: for resuming it, and for MLflow."""
 
-import hashlib
 import json
 import os
 import subprocess
@@ -42,23 +41,35 @@ def _deps(stage: str) -> list[Path]:
     return [Path(dep) for dep in _stages("dvc.yaml").get(stage, {}).get("deps", ())]
 
 
-def resume_key(stage: str, params: Settings) -> str:
-    """Changes with the stage's params, inputs or code, and with a model or list that it names."""
+def made_from(stage: str, params: Settings) -> dict[str, Any]:
+    """The stage's result settings, inputs and code, and the files of any model or list it names.
+
+    Each is under the name that a message would call it by.
+    """
+    settings = result_settings(params)
     deps = [dep for dep in _deps(stage) if not dep.is_relative_to(paths.SETTINGS)]
+    found = dict(_dotted(settings)) | {dep.as_posix(): digest_of(dep) for dep in deps}
     if not any(dep.parts[0] == _PACKAGE.name for dep in deps):
-        deps.append(_PACKAGE)
-    parts = [params.model_dump_json(), *map(digest_of, deps), *_model_files(params)]
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:20]
+        found["the installed package"] = digest_of(_PACKAGE)
+    return found | dict(_model_files(settings))
 
 
-def _model_files(params: Settings) -> Iterator[str]:
+def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, dict) and value:
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _model_files(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     exists = os.path.isfile  # which, unlike Path's, takes any text
-    for text in _texts(params.model_dump(mode="json")):
+    for text in _texts(settings):
         if text.endswith(".json") and exists(text):
-            yield digest_of(Path(text))
+            yield text, digest_of(Path(text))
         elif exists(f"{text}/config.json") or exists(f"{text}/adapter_config.json"):
-            for file in sorted(filter(Path.is_file, Path(text).iterdir())):
-                yield f"{file} {file.stat().st_size} {file.stat().st_mtime_ns}"
+            for file in filter(Path.is_file, Path(text).iterdir()):
+                yield str(file), f"{file.stat().st_size} {file.stat().st_mtime_ns}"
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -5,22 +5,23 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from coa_core.runtime.resume_folders import EXTENDABLE
 from coa_core.runtime.run import Run
 from coa_core.system.processes import rank
 from coa_core.system.progress import progress
 from coa_core.training.learner.learner import Learner
 from coa_core.training.ranks import all_gather
-from coa_core.training.snapshots import Snapshots
+from coa_core.training.snapshots import Snapshots, Stateful
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
 def resumable_steps(
-    tracker: Run, learners: Sequence[Learner], steps: int, shown: str
+    tracker: Run, learners: Sequence[Learner], steps: int, shown: str, **parts: Stateful
 ) -> Iterator[Callable[[Mapping[str, float]], None]]:
-    """Restores the learners and the tracker's curve. Call what it yields after each step."""
-    snapshots = Snapshots(tracker.saved, learners)
+    """Restores the learners, the parts and the curve. Call what it yields after each step."""
+    snapshots = Snapshots(tracker.saved, learners, parts)
     for point in snapshots.restore():
         tracker.step({name: value for name, value in point.items() if name != "step"})
     if tracker.curve and rank() == 0:
@@ -30,7 +31,9 @@ def resumable_steps(
     def record(metrics: Mapping[str, float]) -> None:
         nonlocal saved_at
         tracker.step(metrics)
-        if all_gather(time.monotonic() - saved_at >= tracker.settings.checkpoint_seconds)[0]:
+        is_due = time.monotonic() - saved_at >= tracker.settings.checkpoint_seconds
+        may_go_on = len(tracker.curve) == steps and tracker.stage in EXTENDABLE
+        if may_go_on or all_gather(is_due)[0]:
             snapshots.save(tracker.curve)
             saved_at = time.monotonic()
         bar.set_postfix({shown: metrics.get(shown)}, refresh=False)

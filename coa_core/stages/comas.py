@@ -61,10 +61,12 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         discussion = Discussion(agents, settings.discussion, settings.temperature, reviewers)
         loop = ComasLoop(trainees, discussion, reward, outages, settings)
         learners = [trainee.learner for trainee in trainees]
-        with resumable_steps(tracker, learners, settings.steps, "reward/solver") as record:
+        with resumable_steps(
+            tracker, learners, settings.steps, "reward/solver", outages=outages
+        ) as record:
             for trainee in trainees if tracker.curve else ():
                 await trainee.publish()
-            async for metrics in loop.train(problems, params.seed, tracker.curve):
+            async for metrics in loop.train(problems, params.seed, len(tracker.curve)):
                 record(metrics)
                 if (fault := collapse(tracker.curve)) and fault != collapse(tracker.curve[:-1]):
                     log.warning("The peer reward has collapsed: %s. It now teaches nothing.", fault)

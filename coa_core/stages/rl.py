@@ -82,6 +82,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
     from coa_core.runtime.graded import open_graded
     from coa_core.runtime.resume import resumable_steps
+    from coa_core.training.curriculum import Curriculum
     from coa_core.training.estimators import Critic
     from coa_core.training.rl import RlLoop
     from coa_core.training.trainee import Trainee
@@ -101,17 +102,20 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         checks = settings.validation
         dev = load_tasks(paths.split("dev"))[: checks.tasks] if checks else []
         validation = Validation(trainee, run_episode, dev, params.max_outage_share, tracker.saved)
-        with resumable_steps(tracker, learners, settings.steps, "reward") as record:
-            if tracker.curve:
+        curriculum = Curriculum(tasks, derive_seed(params.seed, "rl"), settings.focus)
+        parts: Any = {"curriculum": curriculum, "outages": outages, "validation": validation}
+        with resumable_steps(tracker, learners, settings.steps, "reward", **parts) as record:
+            if done := len(tracker.curve):
                 await trainee.publish()
-            steps = loop.train(tasks, params.seed, tracker.curve)
+            steps = loop.train(curriculum, done)
             if checks:
-                steps = validation.along(steps, checks.every, tracker.curve)
+                steps = validation.along(steps, checks.every, done)
             async for metrics in steps:
                 record(metrics)
-        checked = validation.restore_best(tracker.curve) if checks else {}
+        checked = validation.restore_best() if checks else {}
     outages.check()
-    if shown := sorted(tracker.saved.glob("shown/*.parquet")):
+    kept = sorted(tracker.saved.glob("shown/*.parquet"))
+    if shown := [path for path in kept if int(path.stem) <= settings.steps]:
         tracker.table("episodes", pl.concat(pl.read_parquet(p, glob=False) for p in shown))
     result = start.trained(folder)
     if not tracker.total("updates"):

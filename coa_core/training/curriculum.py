@@ -1,10 +1,11 @@
-"""Which tasks RL samples next. All its state is in the curve, so a run resumes from that."""
+"""Which tasks RL samples next."""
 
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from statistics import fmean
+from typing import Any
 
 from coa_core.training.order import endless
 from coa_core.types import Task, derive_seed
@@ -17,20 +18,21 @@ class Curriculum:
     """Without `focus`, epochs over all tasks. With it, each stratum of domain and difficulty is
     drawn in proportion to its size and to how often the policy now fails at it."""
 
-    def __init__(
-        self, tasks: Sequence[Task], seed: int, focus: bool, done: Sequence[Mapping[str, float]]
-    ) -> None:
+    def __init__(self, tasks: Sequence[Task], seed: int, focus: bool) -> None:
         self._seed, self._focus = seed, focus
         self._strata: dict[str, list[Task]] = {}
         for task in tasks:
             self._strata.setdefault(self._stratum(task), []).append(task)
-        self._drawn = Counter(dict.fromkeys(self._strata, 0))
-        self._rates = dict.fromkeys(self._strata, 0.5)
-        for point in done[-1:]:
-            self._drawn.update({name: int(point[f"drawn/{name}"]) for name in self._strata})
-            self._rates = {name: point[f"pass_rate/{name}"] for name in self._strata}
+        self.load_state_dict({"drawn": {}, "rates": {}})
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"drawn": dict(self._drawn), "rates": dict(self._rates)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._drawn = Counter({name: state["drawn"].get(name, 0) for name in self._strata})
+        self._rates: dict[str, float] = {n: state["rates"].get(n, 0.5) for n in self._strata}
         self._queues = {
-            name: islice(endless(own, derive_seed(seed, name)), self._drawn[name], None)
+            name: islice(endless(own, derive_seed(self._seed, name)), self._drawn[name], None)
             for name, own in self._strata.items()
         }
 

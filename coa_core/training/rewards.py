@@ -27,7 +27,12 @@ class Rewarded:
     task: Task
     rollout: Rollout
     correct: bool
-    reward: float
+    unshaped: float  # what the reward function gave
+    penalty: float = 0.0  # for length
+
+    @property
+    def reward(self) -> float:
+        return self.unshaped + self.penalty
 
 
 class EpisodeRunner:
@@ -45,9 +50,9 @@ class EpisodeRunner:
             reward = await self._worth(solution)
         except Outage as outage:
             return Outage(str(outage))  # a plain one, which can be sent to other processes
-        if self._penalise_length:
-            reward += overlong_penalty(solution.generated_tokens, self._agent.settings.max_tokens)
-        return Rewarded(task, rollout, solution.correct, reward)
+        limit = self._agent.settings.max_tokens
+        penalty = overlong_penalty(solution.generated_tokens, limit) if self._penalise_length else 0
+        return Rewarded(task, rollout, solution.correct, reward, penalty)
 
     async def _graded(self, task: Task, rollout: Rollout) -> Solution:
         grade = Grade(False)

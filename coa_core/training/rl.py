@@ -3,7 +3,7 @@
 DAPO, GRPO, REINFORCE++ and PPO are settings of it.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
@@ -33,13 +33,9 @@ class RlLoop:
     critic: Critic | None = None
     on_group: Callable[[int, Group], None] = lambda step, group: None  # is shown one group a step
 
-    async def train(
-        self, tasks: Sequence[Task], seed: int, done: Sequence[Mapping[str, float]] = ()
-    ) -> AsyncIterator[dict[str, float]]:
-        """`done` is what an interrupted run had yielded."""
-        curriculum = Curriculum(tasks, derive_seed(seed, "rl"), self.settings.focus, done)
-        self.outages.resume(done)
-        for step in range(len(done), self.settings.steps):
+    async def train(self, curriculum: Curriculum, done: int = 0) -> AsyncIterator[dict[str, float]]:
+        """`done` counts the steps of an earlier run."""
+        for step in range(done, self.settings.steps):
             batch, sampled = await self._fill_batch(curriculum)
             self.on_group(step + 1, (batch or sampled)[0])
             groups = [[(e.rollout.episode, e.reward) for e in group] for group in batch]
@@ -52,7 +48,7 @@ class RlLoop:
             yield metrics | counts | self.outages.counts
 
     async def _fill_batch(self, curriculum: Curriculum) -> tuple[list[Group], list[Group]]:
-        """Dynamic sampling: a group with equal rewards teaches nothing, and is replaced."""
+        """Dynamic sampling: a group with equal outcomes teaches nothing, and is replaced."""
         batch: list[Group] = []
         sampled: list[Group] = []
         for _ in range(self.settings.sampling_rounds):
@@ -105,7 +101,8 @@ async def update(
 
 
 def _differs(group: Sequence[Rewarded]) -> bool:
-    return len({episode.reward for episode in group}) > 1
+    """Before the length penalty, or a group that is all wrong would teach only to be brief."""
+    return len({episode.unshaped for episode in group}) > 1
 
 
 def _summary(sampled: Sequence[Rewarded]) -> dict[str, float]:

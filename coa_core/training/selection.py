@@ -83,10 +83,10 @@ async def select(
 
     journal, outages = runner.journal, OutageWatch(runner.max_outage_share)
     size = max(1, journal.rows_per_part // band.samples)
-    parts = [
-        await journal.part(f"{name} {at}", partial(measure, tasks[at : at + size]))
-        for at in range(0, len(tasks), size)
-    ]
+    parts, at = [], 0
+    while at < len(tasks):  # a part that was saved earlier may be of another size
+        parts.append(await journal.part(f"{name} {at}", partial(measure, tasks[at : at + size])))
+        at += len(parts[-1])
     journal.forget()
     within = pl.col("pass_rate").is_between(band.min_pass_rate, band.max_pass_rate).fill_null(True)
     table = pl.concat(parts).with_columns(test=pl.lit(name), kept=within)

@@ -2,9 +2,10 @@
 
 import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.system.errors import Outage
@@ -16,8 +17,6 @@ from coa_core.training.snapshots import oldest_step
 from coa_core.training.trainee import Trainee
 from coa_core.types import Task
 
-Curve = Sequence[Mapping[str, float]]
-
 
 @dataclass(frozen=True)
 class Validation:
@@ -26,36 +25,45 @@ class Validation:
     tasks: Sequence[Task]
     max_outage_share: float
     saved: Path  # the stage's snapshots; beside them, each best step that a resumed run may need
+    scores: dict[int, float] = field(default_factory=dict)  # by step; 0 is before training
 
     @property
     def folder(self) -> Path:
         return self.saved / "best"
 
+    def state_dict(self) -> dict[str, Any]:
+        return {str(step): score for step, score in self.scores.items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.scores.update((int(step), score) for step, score in state.items())
+
     async def along(
-        self, steps: AsyncIterator[dict[str, float]], every: int, done: Curve
+        self, steps: AsyncIterator[dict[str, float]], every: int, done: int
     ) -> AsyncIterator[dict[str, float]]:
         """The steps, with a check before the first, after the last, and every so many."""
-        step, scores = len(done), _scores(done)
-        first = {} if step else {"dev_at_start": await self._check(0, scores)}
+        step = done
+        first = {} if step else {"dev_at_start": await self._check(0)}
         async for metrics in steps:
             step += 1
             if step % every == 0 or step == self.trainee.settings.steps:
-                metrics["dev_accuracy"] = await self._check(step, scores)
+                metrics["dev_accuracy"] = await self._check(step)
             yield metrics | (first if step == 1 else {})
+        if step not in self.scores:  # the steps were lowered to those of a checkpoint
+            await self._check(step)
 
-    def restore_best(self, curve: Curve) -> dict[str, float]:
-        scores = _scores(curve)
+    def restore_best(self) -> dict[str, float]:
+        scores = self.scores
         step = _best(scores)
         if rank() == 0:
             _copy(self.folder / str(step), self.trainee.folder)
         all_gather(None)
         return {"best_step": step, "dev_at_start": scores[0], "dev_accuracy": scores[step]}
 
-    async def _check(self, step: int, scores: dict[int, float]) -> float:
+    async def _check(self, step: int) -> float:
         async def greedy(task: Task) -> Rewarded | Outage:
             return await self.run_episode(task, 0.0, 0)
 
-        outages = OutageWatch(self.max_outage_share)
+        outages, scores = OutageWatch(self.max_outage_share), self.scores
         results: list[Rewarded] = outages.survivors(await distributed_map(greedy, self.tasks))
         outages.check()
         await self.trainee.stay()
@@ -63,19 +71,14 @@ class Validation:
         if rank() == 0 and scores[step] == max(scores.values()):
             _copy(self.trainee.folder, self.folder / str(step))
             oldest = oldest_step(self.saved)
-            for earlier in range(_best({n: s for n, s in scores.items() if n <= oldest})):
+            needed = _best({n: s for n, s in scores.items() if n < oldest or n == 0})
+            for earlier in range(needed):
                 shutil.rmtree(self.folder / str(earlier), ignore_errors=True)
         return scores[step]
 
 
 def _best(scores: Mapping[int, float]) -> int:
     return max(scores, key=lambda step: (scores[step], step))
-
-
-def _scores(curve: Curve) -> dict[int, float]:
-    """By step. Step 0 is the model that training started from."""
-    scores = {0: curve[0]["dev_at_start"]} if curve else {}
-    return scores | {n: p["dev_accuracy"] for n, p in enumerate(curve, 1) if "dev_accuracy" in p}
 
 
 def _copy(source: Path, target: Path) -> None:

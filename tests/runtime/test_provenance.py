@@ -3,7 +3,7 @@ import os
 import pytest
 
 from coa_core.params import read_params
-from coa_core.runtime.provenance import resume_key
+from coa_core.runtime.provenance import made_from
 from tests.graph import ROOT
 from tests.workspace import edit
 
@@ -16,6 +16,6 @@ def test_new_weights_in_a_models_folder_orphan_its_checkpoints(name, tmp_path, m
     for file in ("config.json", "model.safetensors"):
         (tmp_path / "teacher" / file).write_text("{}")
     edit(tmp_path, {"teacher.model": name})
-    before = resume_key("generate", read_params()["generate"])
+    before = made_from("generate", read_params()["generate"])
     os.utime("teacher/model.safetensors", (1, 1))
-    assert resume_key("generate", read_params()["generate"]) != before
+    assert made_from("generate", read_params()["generate"]) != before

@@ -1,10 +1,8 @@
 import multiprocessing
-import os
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import chdir
 from pathlib import Path
 
 import polars as pl
@@ -12,8 +10,6 @@ import pytest
 
 from coa_core.commands import stage as command
 from coa_core.evaluation.attempts import EvalRunner
-from coa_core.params import read_params
-from coa_core.runtime.provenance import resume_key
 from coa_core.system.errors import UserError
 from coa_core.training.learner.learner import Learner
 from tests.tiny_pipeline import outputs, run_here
@@ -94,36 +90,44 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing_earlier(trained, copy, c
     assert outputs(copy, "sft") == outputs(trained, "sft")
 
 
-def test_changed_params_inputs_code_or_model_never_resume_old_state(copy, tiny, monkeypatch):
-    code, model = copy / "package", shutil.copytree(tiny(), copy / "model")
-    code.mkdir()
-    monkeypatch.setattr("coa_core.runtime.provenance._PACKAGE", code)
-    edit(copy, {"student": "model"})
-    changes = [
-        lambda: edit(copy, {"sft.learner.learning_rate": 0.5}),
-        lambda: pl.DataFrame({"a": [1]}).write_parquet("artifacts/filter/kept.parquet"),
-        lambda: (code / "loss.py").write_text("1"),
-        lambda: os.utime(model / "model.safetensors", (1, 1)),
-    ]
-    with chdir(copy):
-        keys = [resume_key("sft", read_params()["sft"])]
-        edit(copy, {"rl.steps": 9, "run.traces": 0})
-        assert resume_key("sft", read_params()["sft"]) == keys[0]
-        for change in changes:
-            change()
-            keys.append(resume_key("sft", read_params()["sft"]))
-    assert len(set(keys)) == 5
+def test_execution_settings_leave_a_checkpoint_in_use(trained, copy, caplog):
+    kill(copy, "rl", 2)
+    changes = {"max_outage_share": 0.9, "hardware.device": "cpu", "sampler.rows_per_checkpoint": 9}
+    edit(copy, changes | {"sampler.vllm.urls": {"m": ["http://127.0.0.1:1"]}})
+    run_here(copy, "rl")
+    assert "rl resumes after step 2 of 3" in caplog.text
+    assert outputs(copy, "rl") == outputs(trained, "rl")
 
 
-def test_checkpoints_stay_until_dvc_has_recorded_the_stage(tmp_path):
-    with chdir(tmp_path):
-        (saved := Path(".coa/resume/sft")).mkdir(parents=True)
-        (saved / "finished").touch()
-        Path("dvc.lock").touch()
-        for recorded_at, kept in [(1, True), (2**32, False)]:
-            os.utime("dvc.lock", (recorded_at, recorded_at))
-            command._drop_recorded_checkpoints()
-            assert saved.exists() == kept
+def test_pass_rates_saved_in_parts_of_another_size_stay_with_their_tasks(copy):
+    edit(copy, {"rl.steps": 1, "rl.selection.with_policy.samples": 1})
+    run_here(copy, "rl")
+    before = outputs(copy, "rl")
+    edit(copy, {"sampler.rows_per_checkpoint": 3})
+    run_here(copy, "rl")
+    assert outputs(copy, "rl") == before
+
+
+@pytest.mark.parametrize(("stage", "first", "then"), [("rl", 2, 3), ("comas", 1, 2)])
+def test_more_steps_go_on_from_the_finished_run(trained, copy, monkeypatch, stage, first, then):
+    edit(copy, {f"{stage}.steps": first, "run.checkpoint_seconds": 10**6})
+    run_here(copy, stage)
+    earlier = metrics(copy, stage)["updates"]
+    shutil.rmtree(copy / "artifacts" / stage)
+    edit(copy, {f"{stage}.steps": then})
+    updates = counting(monkeypatch, Learner, "update")
+    run_here(copy, stage)
+    assert 0 < len(updates) == metrics(trained, stage)["updates"] - earlier
+    assert outputs(copy, stage) == outputs(trained, stage)
+
+
+def test_steps_lowered_to_a_checkpoint_end_the_run_there_with_a_check_on_dev(copy, monkeypatch):
+    kill(copy, "rl", 1)
+    edit(copy, {"rl.steps": 1})
+    updates = counting(monkeypatch, Learner, "update")
+    run_here(copy, "rl")
+    assert (updates, metrics(copy, "rl")["best_step"]) == ([], 1)
+    assert pl.read_parquet(copy / "artifacts/rl/episodes.parquet")["step"].max() == 1
 
 
 def test_no_stage_outlives_its_dvc(copy):

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 from coa_core.training.curriculum import Curriculum
@@ -16,13 +17,13 @@ def step(curriculum, count=10):
 
 
 def test_without_focus_an_epoch_visits_every_task_once():
-    curriculum = Curriculum(TASKS, 0, False, [])
+    curriculum = Curriculum(TASKS, 0, False)
     drawn = [task.id for _ in range(4) for task, _ in step(curriculum)[0]]
     assert sorted(drawn) == sorted(task.id for task in TASKS)
 
 
 def test_focus_moves_to_what_fails_and_still_practises_the_rest():
-    curriculum = Curriculum(TASKS, 0, True, [])
+    curriculum = Curriculum(TASKS, 0, True)
     steps = [Counter(task.difficulty for task, _ in step(curriculum, 40)[0]) for _ in range(8)]
     assert steps[0] == {"easy": 20, "hard": 20}
     assert all(counts.total() == 40 for counts in steps)
@@ -30,6 +31,8 @@ def test_focus_moves_to_what_fails_and_still_practises_the_rest():
 
 
 def test_a_resumed_curriculum_draws_what_the_first_would_have():
-    first = Curriculum(TASKS, 3, True, [])
-    curve = [step(first)[1] for _ in range(5)]
-    assert step(Curriculum(TASKS, 3, True, curve)) == step(first)
+    first, second = Curriculum(TASKS, 3, True), Curriculum(TASKS, 3, True)
+    for _ in range(5):
+        step(first)
+    second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+    assert step(second) == step(first)

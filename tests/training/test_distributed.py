@@ -7,7 +7,7 @@ import torch
 
 from coa_core.models.vllm.backend import share_of
 from tests.tiny import plain_logprobs, plain_model
-from tests.tiny_pipeline import weights
+from tests.tiny_pipeline import run_here, weights
 from tests.training.two_processes import SHORT, STAGES, gradients
 from tests.workspace import edit, metrics, processes_in, run
 
@@ -67,6 +67,14 @@ def test_a_stage_learns_what_one_process_does(trained, two, strategy, stage):
 
 def test_o7_sharded_training_resumes_exactly(two):
     assert distance(weights(two / "fsdp2", "sft"), weights(two / "fsdp2", "unbroken")) == 0
+
+
+def test_a_checkpoint_serves_another_number_of_processes_or_strategy(two, caplog):
+    run_here(two / "interrupted", "sft")
+    assert "resumes after step 5 of 6" in caplog.text
+    for resumed, first in [("interrupted", "fsdp2"), ("resharded", "ddp")]:
+        found, expected = weights(two / resumed, "sft"), weights(two / first, "sft")
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 
 def test_params_alone_start_the_processes(trained, two, tmp_path):

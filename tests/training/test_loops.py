@@ -20,6 +20,7 @@ from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.concurrency import gather
 from coa_core.system.errors import Outage
+from coa_core.training.curriculum import Curriculum
 from coa_core.training.estimators import Critic
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
@@ -187,7 +188,7 @@ async def run_dapo(script, grader, tools=(), max_outages=1.0, **settings):
     agent = Agent(ScriptedPolicy(script), Toolbox(tools), AgentSettings(), True)
     settings = RlSettings(**{"steps": 1, "tasks_per_step": 2, "group_size": 4} | settings)
     loop = RlLoop(recorder, EpisodeRunner(agent, grader, "correct", True), outages, settings)
-    (logged,) = [metrics async for metrics in loop.train(TASKS, 0)]
+    (logged,) = [metrics async for metrics in loop.train(Curriculum(TASKS, 0, False))]
     return logged, recorder.learnt, outages
 
 
@@ -198,6 +199,18 @@ async def exact(task, response):
 async def test_o1_constant_groups_are_replaced_a_bounded_number_of_times():
     logged, learnt, _ = await run_dapo(lambda *_: "<answer>no</answer>", exact, sampling_rounds=3)
     assert (logged["episodes"], logged["informative_groups"], learnt) == (3 * 2 * 4, 0, [])
+
+
+async def test_a_length_penalty_does_not_make_a_wrong_group_informative():
+    def run(**settings):
+        replies = iter(["<answer>no</answer>", "x" * 1000 + "<answer>no</answer>"] * 4)
+        return run_dapo(lambda *_: next(replies), exact, sampling_rounds=1, **settings)
+
+    logged, learnt, _ = await run()
+    assert logged["reward"] < 0
+    assert (logged["informative_groups"], learnt) == (0, [])
+    _, learnt, _ = await run(drop_uniform=False)
+    assert [each.advantages[0] > 0 for each in learnt] == [True, False] * 4
 
 
 async def test_o2_an_episode_counts_once_in_its_own_group_however_many_turns_it_has():

@@ -1,5 +1,6 @@
 """Run by torchrun: under each strategy, saves gradients and trains in a workspace."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.training.learner.sharding import whole
 from tests.tiny_pipeline import run_here
+from tests.workspace import edit
 
 SHORT = TokenRow([5, 6, 7], [1, 2], 1 / 301)
 LONG = TokenRow([2 + n % 200 for n in range(300)], range(1, 300), 1 / 301)
@@ -55,8 +57,15 @@ if __name__ == "__main__":
             run_here(root / strategy, stage)
             ranks.all_gather(None)
     if rank() == 0:  # leaves the snapshot before the last
-        max((root / "fsdp2").glob(".coa/resume/sft/*/step-*/curve.json")).unlink()
+        max((root / "fsdp2").glob(".coa/resume/sft/*/step-*/state.json")).unlink()
         (root / "fsdp2/artifacts/sft").rename(root / "fsdp2/artifacts/unbroken")
     ranks.all_gather(None)
-    run_here(root / "fsdp2", "sft")
+    if rank() == 0:
+        shutil.copytree(root / "fsdp2", root / "interrupted")
+        max((root / "ddp").glob(".coa/resume/sft/*/step-*/state.json")).unlink()
+        shutil.copytree(root / "ddp", root / "resharded")
+        edit(root / "resharded", {"sft.learner.strategy": "fsdp2"})
+    ranks.all_gather(None)
+    for name in ("fsdp2", "resharded"):
+        run_here(root / name, "sft")
     ranks.leave()

@@ -58,6 +58,7 @@ class Learner:
         )
         self._sharded = _shards(settings)
         self.shard = rank() if self._sharded else 0  # which part of the weights is here
+        self.shards = world() if self._sharded else 1
         plain = why_no_tree(model.config)
         self._pack = pack_plainly if plain else pack_trees
         head = weights.value_head(model) if critic else None
@@ -100,7 +101,8 @@ class Learner:
         """Another agent, or a KL reference, that starts from these very weights."""
         if self._sharded:  # a sharded model cannot be copied
             twin = self._reload()
-            twin.restore([{"weight": entry["weight"]} for entry in self.state()])
+            for copied, weight in zip(twin._trainable, self._trainable, strict=True):
+                sharding.local(copied).copy_(sharding.local(weight))
             return twin
         return type(self)(weights.fork(self.model), self.tokenizer, self._settings, self._hardware)
 
@@ -115,13 +117,17 @@ class Learner:
         entries = ({"weight": p, **self._optimizer.state.get(p, {})} for p in self._trainable)
         return [{name: sharding.local(t) for name, t in entry.items()} for entry in entries]
 
-    def restore(self, state: Sequence[Mapping[str, Tensor]]) -> None:
-        for weight, entry in zip(self._trainable, state, strict=True):
+    def restore(self, shards: Sequence[Sequence[Mapping[str, Tensor]]]) -> None:
+        """From the `state` of every shard, of which there may have been more or fewer."""
+        for weight, *saved in zip(self._trainable, *shards, strict=True):
+            entry = {
+                name: sharding.resharded([each[name] for each in saved], self.shard, self.shards)
+                for name in saved[0]
+            }
             sharding.local(weight).copy_(entry["weight"])
             for name in entry.keys() - {"weight"}:
-                value = (
-                    entry[name].to(weight.device) if name == "step" else torch.zeros_like(weight)
-                )
+                like = entry[name] if name == "step" else weight
+                value = torch.zeros_like(like, device=weight.device)
                 sharding.local(value).copy_(entry[name])
                 self._optimizer.state[weight][name] = value
 

@@ -1,5 +1,6 @@
 """FSDP2, straight from torch: accelerate's silently does not shard on a CPU."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -22,6 +23,20 @@ def local(tensor: Tensor) -> Tensor:
     """This process's part, as a view."""
     tensor = tensor.detach()
     return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+
+
+def resharded(parts: Sequence[Tensor], shard: int, shards: int) -> Tensor:
+    """One of `shards` parts of a tensor that was saved in `parts`.
+
+    FSDP2 deals out rows as `torch.chunk` does. A scalar, such as Adam's step, is not divided.
+    """
+    if not parts[0].dim():
+        return parts[0]
+    if len(parts) == shards:
+        return parts[shard]
+    joined = torch.cat(list(parts))
+    rows = -(-len(joined) // shards)
+    return joined[shard * rows : (shard + 1) * rows]
 
 
 def whole(tensor: Tensor) -> Tensor:
