@@ -35,7 +35,8 @@ def show(stage: str, wanted: Mapping[str, str], count: int) -> None:
         print(f"{stage} {why}.")
         return
     state = "" if is_finished(stage) else " so far (it has not finished)"
-    print(f"{stage} has {total:,} episodes{state}" + f", of which {found:,} match" * bool(wanted))
+    matched = f", of which {found:,} match{'es' * (found == 1)}" * bool(wanted)
+    print(f"{stage} has {total:,} episode{'s' * (total > 1)}{state}{matched}")
     for key, counts in (matching if found else everything).items():
         values = [f"{one_line(value, 40)} {n:,}" for value, n in counts.most_common(_MOST_VALUES)]
         if values:
@@ -43,7 +44,7 @@ def show(stage: str, wanted: Mapping[str, str], count: int) -> None:
     for row in chosen:
         _print_episode(row)
     if 0 < len(chosen) < found:
-        print(f"\nThese are the first {len(chosen)} of {found:,}. Raise -n for more.")
+        print(f"\nThat is {len(chosen)} of {found:,}. Raise -n for more.")
 
 
 def _print_episode(row: Mapping[str, Any]) -> None:
