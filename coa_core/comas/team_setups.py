@@ -20,13 +20,14 @@ _SETUPS = ("single", "consistency", "dialogue", "debate")
 
 class TeamSetups(Settings):
     models: tuple[CheckpointName, ...] = ("comas",)
-    """Those of `evaluate.models` that are tested."""
+    """These checkpoints, among `evaluate.models`, are tested as teams of themselves."""
     tasks: PositiveInt | None = None
-    """The first so many. By default all."""
+    """The teams get this many tasks from the start of the split. The default is all of them."""
     temperature: PositiveFloat = 0.7
-    """Of every call."""
+    """Every call that these teams make is sampled at this temperature."""
     max_tokens: PositiveInt = 256
-    """Of the user's turns in the dialogue."""
+    """In the `dialogue` test, a turn of the model that plays the user has at most this many
+    tokens."""
 
     async def measure(
         self, name: str, agent: Agent, runner: EvalRunner, tasks: list[Task], seed: int

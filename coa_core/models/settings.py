@@ -16,29 +16,31 @@ def require_positive(settings: object, *names: str) -> None:
 @dataclass(frozen=True)
 class Hardware:
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` is a GPU if there is one."""
+    """Local models run on this device. `auto` takes a GPU if there is one."""
     dtype: Literal["auto", "float32", "bfloat16", "mixed"] = "auto"
-    """`auto` is float32 on a CPU and bfloat16 on a GPU. `mixed` is faster on recent CPUs."""
+    """Local models compute in this precision. `auto` is float32 on a CPU and bfloat16 on a GPU,
+    and `mixed` is faster on CPUs that have bfloat16 instructions."""
 
 
 @dataclass(frozen=True)
 class VllmSettings:
     urls: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Running replicas, by model name. A model without any gets a server of its own."""
+    """These are the addresses of vLLM servers that already run, by model name. For any other
+    model, the stage starts a server."""
     python: str | None = None
-    """The interpreter of a separate vLLM environment."""
+    """vLLM servers are started with this Python interpreter, by default the pipeline's own."""
     gpu_memory: float = 0.4
-    """The share of the GPU that each started server takes."""
+    """Each vLLM server that a stage starts takes this share of the GPU's memory."""
     sleep: bool = False
-    """Gives that memory to the learner during updates."""
+    """If this is true, vLLM frees its GPU memory for the learner during updates."""
     max_lora_rank: int = 16
-    """Of a started server."""
+    """A vLLM server that a stage starts accepts LoRA adapters of up to this rank."""
     max_loras: int = 4
-    """Adapters in one of its batches."""
+    """A vLLM server that a stage starts runs this many adapters in one batch."""
     startup_s: float = 900
-    """How long it may take to start."""
+    """A stage waits this many seconds for a vLLM server to start."""
     args: tuple[str, ...] = ()
-    """Further arguments for it."""
+    """These arguments are added to the command line of each vLLM server that a stage starts."""
 
     def __post_init__(self) -> None:
         require_positive(self, "gpu_memory", "max_lora_rank", "max_loras", "startup_s")
@@ -49,15 +51,18 @@ class VllmSettings:
 @dataclass(frozen=True)
 class SamplerSettings:
     deterministic: bool = True
-    """torch: the same batches in every run. `false` never waits for a tool."""
+    """If this is true, the torch backend forms the same batches in every run. With `false`, no
+    episode waits for another's tool."""
     context_tokens: int = 4096
-    """The longest sequence, unless the model's own limit is lower."""
+    """A prompt and its reply may have this many tokens, unless the model's own limit is lower."""
     cache_tokens: int = 20000
-    """torch: the size of each model's KV cache."""
+    """With the torch backend, each model's KV cache holds this many tokens."""
     max_batch: int = 64
-    """torch: sequences in one step. Twice as many tasks are under way at once."""
+    """The torch backend decodes this many sequences in one step, and twice as many tasks are
+    under way at once."""
     rows_per_checkpoint: int = 512
-    """Attempts between checkpoints. The batch drains at each."""
+    """A stage that needs repeatable batches, such as `comas_audit`, saves its work after this many
+    tasks. It waits for the slowest of them each time."""
     vllm: VllmSettings = VllmSettings()
 
     def __post_init__(self) -> None:

@@ -17,9 +17,9 @@ REPEATED = "You have made this call before. Use its result, or try something els
 
 class AgentSettings(Settings):
     max_tool_calls: PositiveInt = 8
-    """In one episode."""
+    """The student may call tools this many times in one episode."""
     max_tokens: PositiveInt = 1024
-    """That the model writes in one episode."""
+    """The student may write this many tokens in one episode. Tool output does not count."""
 
 
 @dataclass(frozen=True)

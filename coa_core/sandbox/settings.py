@@ -7,12 +7,12 @@ from coa_core.system.settings import Settings
 
 class SandboxSettings(Settings):
     timeout_s: float = Field(default=6.0, gt=0)
-    """Of one program. Waiting for a free core is not counted."""
+    """A program is stopped after this many seconds. Waiting for a free core is not counted."""
     memory_mb: int = Field(default=1024, ge=64)
-    """The address space of each process."""
+    """Each process of a program may have this many megabytes of address space."""
     max_processes: int = Field(default=16, ge=1)
-    """Threads count too."""
+    """A program may have this many processes and threads at once."""
     max_output_bytes: int = Field(default=4 * 2**20, ge=1)
-    """Standard output and error together."""
+    """A program is stopped if its standard output and error together exceed this many bytes."""
     require_isolation: bool = False
-    """Refuses to run code without bubblewrap."""
+    """If this is true, a missing or broken bubblewrap is an error, and no weaker sandbox is used."""
