@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 
-from coa_core.types import Kind
+from coa_core.types import Kind, Sampling
 
 
 class _Text(BaseModel):
@@ -38,6 +38,7 @@ class ChatRequest(BaseModel, extra="allow"):
     seed: int | None = None
     max_tokens: PositiveInt | None = None
     max_completion_tokens: PositiveInt | None = None
+    stop: str | list[str] | None = None
     n: Literal[1] | None = 1
     domain: str | None = None  # these two are ours, for teams
     kind: Kind | None = None
@@ -47,11 +48,9 @@ class ChatRequest(BaseModel, extra="allow"):
         if self.messages[-1].role != "user":
             raise ValueError("the last message must be the user's")
         extra = self.model_extra or {}
-        for name in ("tools", "functions", "stop", "logprobs", "logit_bias"):
+        for name in ("tools", "functions", "logprobs", "logit_bias"):
             if extra.get(name):
-                raise ValueError(
-                    f"`{name}` is not supported: the agent runs its own tools and stops"
-                )
+                raise ValueError(f"`{name}` is not supported: the agent runs its own tools")
         if extra.get("response_format") not in (None, {"type": "text"}):
             raise ValueError("`response_format` is not supported")
         return self
@@ -69,3 +68,8 @@ class ChatRequest(BaseModel, extra="allow"):
         )
         most = self.max_completion_tokens or self.max_tokens
         return {"seed": random.getrandbits(31), "max_tokens": most} | given
+
+    def cut(self, answer: str) -> str:
+        """`stop` applies to the answer alone. In the work before it, it would end a tool call."""
+        stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
+        return Sampling(0, stop=tuple(filter(None, stops))).cut(answer)

@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -45,7 +45,7 @@ def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -
     async def answer(chat: ChatRequest, events: Events) -> Answer:
         try:
             async with asyncio.timeout(limits.timeout_s):
-                return await assistant.ask(
+                done = await assistant.ask(
                     chat.question, on_text=lambda text, _: events.put_nowait(text), **chat.options
                 )
         except TimeoutError:
@@ -57,6 +57,11 @@ def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -
             raise HTTPException(
                 502, "A tool or a model that this server needs has failed."
             ) from None
+        except Exception:  # so that a stream also ends with an error that its client can read
+            log.exception("A request failed.")
+            raise HTTPException(500, "The server failed on this request.") from None
+        text = chat.cut(done.text or "")
+        return replace(done, text=text, truncated=done.truncated and text == (done.text or ""))
 
     async def complete(request: Request) -> Response:
         _admit(request, key)

@@ -3,7 +3,9 @@
 import asyncio
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 
 import httpx
 import openai
@@ -32,6 +34,8 @@ class Solver:
         query.listener("<code>1</code>", True)
         if query.question == "down":
             raise Outage("http://inside.example failed")
+        if query.question == "bug":
+            raise ValueError("http://inside.example")
         if query.question == "unpaid":
             raise UserError("http://inside.example rejected the key")
         if query.question == "wait":
@@ -89,6 +93,8 @@ async def test_a_reply_whole_and_streamed():
         (saying("x" * 3000), 413, "over 2,000 bytes"),
         (saying("down"), 502, "A tool or a model"),
         (saying("unpaid"), 502, "A tool or a model"),
+        (saying("bug"), 500, "failed on this request"),
+        (ASK | {"stop": [1]}, 400, "stop"),
         (saying("wait"), 504, "no answer in"),
     ],
 )
@@ -97,6 +103,18 @@ async def test_what_cannot_be_served_is_refused_with_its_cause(request_, status,
         with pytest.raises(openai.APIStatusError, match=message) as error:
             await client.chat.completions.create(**request_)
     assert error.value.status_code == status and "inside.example" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("stop", "answer"), [("la", "O"), (["a", "l"], "O"), (["<code>", ""], "Ola"), (None, "Ola")]
+)
+async def test_stop_cuts_the_answer_and_never_the_work(stop, answer):
+    async with served() as (client, _):
+        whole = (await client.chat.completions.create(**ASK, stop=stop)).choices[0]
+        stream = await client.chat.completions.create(**ASK, stop=stop, stream=True)
+        streamed = "".join([chunk.choices[0].delta.content or "" async for chunk in stream])
+    assert (whole.message.content, streamed, whole.finish_reason) == (answer, answer, "stop")
+    assert whole.message.reasoning_content.endswith("</observation>")
 
 
 async def test_each_request_has_a_seed_of_its_own_unless_it_gives_one():
@@ -113,12 +131,12 @@ async def test_a_reply_without_text_is_still_a_stream():
         assert [chunk async for chunk in stream][-1].choices[0].finish_reason == "stop"
 
 
-async def test_a_failure_in_mid_stream_reaches_the_client():
+@pytest.mark.parametrize(("question", "said"), [("down", "A tool or"), ("bug", "on this request")])
+async def test_a_failure_in_mid_stream_reaches_the_client(question, said):
     async with served() as (client, _):
-        with pytest.raises(openai.APIError, match="A tool or a model"):
-            _ = [
-                c async for c in await client.chat.completions.create(**saying("down", stream=True))
-            ]
+        with pytest.raises(openai.APIError, match=said):
+            stream = await client.chat.completions.create(**saying(question, stream=True))
+            _ = [chunk async for chunk in stream]
 
 
 @pytest.mark.parametrize("stream", [True, False])
@@ -156,7 +174,8 @@ def test_any_address_but_loopback_needs_a_key(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_command_serves_a_checkpoint(trained):
+def test_the_command_serves_a_checkpoint_and_no_odd_request_fails_another(trained):
+    odd = [{"temperature": 1e-45}, {"temperature": 2, "seed": -(10**30)}, {"stop": "\n"}, {}]
     with start(
         trained,
         "coa_core",
@@ -170,7 +189,9 @@ def test_the_command_serves_a_checkpoint(trained):
     ) as server:
         try:
             client = openai.OpenAI(base_url=server.stdout.readline().split()[-1], api_key="none")
-            reply = client.chat.completions.create(**ASK, max_tokens=5)
+            create = partial(client.with_options(max_retries=0).chat.completions.create, **ASK)
+            with ThreadPoolExecutor(len(odd)) as pool:
+                *_, reply = pool.map(lambda fields: create(max_tokens=5, **fields), odd)
         finally:
             server.terminate()
     assert (reply.model, reply.usage.completion_tokens, reply.choices[0].finish_reason) == (
