@@ -1,10 +1,13 @@
 """The two X-MAS stages, with scripted models of known skills behind chat endpoints."""
 
+import asyncio
 import json
 import random
 import re
 import shutil
 from contextlib import chdir
+from dataclasses import asdict
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -12,8 +15,14 @@ import pytest
 from coa_core.api import open_assistant
 from coa_core.commands import init
 from coa_core.models.engine.backend import TorchBackend
+from coa_core.models.identity import identity_of
 from coa_core.models.remote.model_list import read_model_list
+from coa_core.net.cache import digest
+from coa_core.params import read_params
+from coa_core.runtime.resources import open_runtime
 from coa_core.system.errors import UserError
+from coa_core.types import Sampling
+from coa_core.xmas.members import open_members
 from tests.servers import Response, serve
 from tests.tiny import save_model
 from tests.tiny_pipeline import run_here
@@ -28,6 +37,11 @@ def play(model, text, seed):
     domain, number = re.match(r"(\w+) (\d+)", text).groups()
     gold, luck = f"<answer>gold {number}</answer>", random.Random(seed).random()
     wrong = f"<answer>guess {seed}</answer>"
+    if model.startswith("twin"):  # equal in skill, but each with luck of its own
+        lucky = random.Random(f"{model} {seed} {text}").random() < 0.5
+        if "Proposed:" in text:
+            return "Correct." if lucky else "Incorrect."
+        return "1. helper" if "numbered list" in text else gold if lucky else wrong
     if "numbered list" in text:
         return "1. oracle" if model == "planner" else "No."
     if "Proposed:" in text:
@@ -152,11 +166,13 @@ async def test_the_saved_team_answers_new_questions(planted):
 
 
 def test_with_identical_models_no_winner_is_declared(server, tmp_path):
-    pool = {name: {"url": server.url, "model": "merger", "revision": name} for name in "abc"}
-    folder = workspace(tmp_path, pool, size=12)
+    folder = workspace(tmp_path, endpoints(server, "twin a", "twin b", "twin c"), size=12)
     run_here(folder, "xmas_bench")
     run_here(folder, "xmas_design")
     design = metrics(folder, "xmas_design")
+    # The bench picks by luck, so the teams really are mixed, and some score above their rival.
+    assert all(len({m for r in design[t]["roles"].values() for m in r.values()}) > 1 for t in TEAMS)
+    assert any(design[t]["accuracy"] > design[t]["one_model"]["accuracy"] for t in TEAMS)
     assert {design[name]["over_one_model"]["verdict"] for name in TEAMS} == {"no clear difference"}
     assert (
         json.loads((folder / "artifacts/xmas_design/team.json").read_text())["program"] == "single"
@@ -238,3 +254,24 @@ def test_e8_local_results_follow_the_weights_and_one_model_is_loaded_at_a_time(
     assert second != first and ran == {pool["b"]}
     save_model(tmp_path / "b", seed=1)
     assert bench() == (first, set())
+
+
+def test_what_a_local_member_replied_in_0_2_0_still_counts(tmp_path, tiny):
+    changes = {"xmas.max_tokens": 4, "xmas.helpers": ["a"]}
+    folder = workspace(tmp_path, {"a": tiny()}, changes, size=2)
+
+    async def ask():
+        params = read_params()["xmas_bench"]
+        identity = ["0.2.0", identity_of(tiny()), asdict(params.hardware), 4096]
+        sampling = {"max_tokens": 4, "temperature": 0.5, "stop": [], "seed": 0}
+        name = digest([identity, asked := [{"role": "user", "content": "Who?"}], sampling]).hex()
+        (path := Path(".coa/cache/replies", name[:2], f"{name}.json")).parent.mkdir(parents=True)
+        reply = {"text": "Ola", "prompt_tokens": 9, "generated_tokens": 1, "truncated": False}
+        path.write_text(json.dumps(reply))
+        async with open_runtime(params, "torch") as runtime:
+            members = await open_members(params, runtime, ["a"])
+            return await members["a"].reply(asked, Sampling(4, 0.5)), runtime.host.loaded
+
+    with chdir(folder):
+        reply, loaded = asyncio.run(ask())
+    assert (reply.text, loaded) == ("Ola", set())
