@@ -37,7 +37,13 @@ class CachedTeacher:
     ) -> Self:
         teacher = await Teacher.open(settings, runtime, params.seed)
         name = digest(_identity(settings, params, backend)).hex()[:20]
-        return cls(teacher, Cache(paths.CACHE / "teacher_runs" / name, Attempt))
+        local = any(isinstance(model, str) for model in (settings.model, *settings.roles.values()))
+
+        def keeps(run: Attempt) -> bool:
+            """A server's context may be made longer, and the replies that it gave are cached."""
+            return local or not (run.truncated or run.fallbacks)
+
+        return cls(teacher, Cache(paths.CACHE / "teacher_runs" / name, Attempt, keeps=keeps))
 
     async def __call__(self, problem: Problem, attempt: int = 0) -> Attempt:
         made = False

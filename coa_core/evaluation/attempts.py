@@ -103,11 +103,13 @@ class EvalRunner:
 
     async def _attempt(self, job: EvalJob, task: Task) -> Row:
         """A row that has a response to grade comes back as "ungraded"."""
+        transient = False
         try:
             attempt, cause = await job.solver(task.problem), ""
             outcome = outcome_of(attempt, False) if attempt.response is None else "ungraded"
         except Outage as outage:
             attempt, outcome, cause = Attempt(None), "outage", str(outage)
+            transient = outage.transient
         return vars(task.problem) | {
             "difficulty": task.difficulty,
             "outcome": outcome,
@@ -119,6 +121,7 @@ class EvalRunner:
             "reward": attempt.reward,
             **vars(attempt.usage),
             "_cause": cause,
+            "_transient": transient,
             "_truncated": attempt.truncated,
         }
 

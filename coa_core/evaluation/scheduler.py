@@ -16,7 +16,7 @@ from coa_core.system.progress import Bar
 from coa_core.types import Task
 
 log = logging.getLogger(__name__)
-_RETRY_ROUNDS = 3
+_RETRY_ROUNDS = 6
 _PATIENCE_S, _PAUSE_S = 60.0, 2.0  # for a service that was working and now fails every task
 _NAMED = 10  # missing tasks in a message
 
@@ -43,18 +43,15 @@ class Scheduler:
         self._max_share, self.store = max_outage_share, RowStore(journal.folder)
         self._lost: dict[int, tuple[Item, str]] = {}  # by position, with the cause
         self._seen, self._losses, self._streak = Counter[int](), Counter[int](), Counter[int]()
-        self._has_worked: set[int] = set()
+        self._working_jobs: set[int] = set()  # those with a row that this run has made
+        self._transient: set[int] = set()  # positions of the losses whose cause may pass
         self._failing_since: dict[int, float] = {}
 
     async def complete(self, label: str, items: Iterable[Item]) -> None:
         """Afterwards the store has a row for every item."""
         parts = chunks(items, self._journal.rows_per_part)
         await self._run((list(filter(self._is_new, part)) for part in parts), self._try)
-        for _ in range(_RETRY_ROUNDS):
-            lost = [item for item, _ in sorted(self._lost.values())]
-            await self._run(chunks(lost, self._journal.rows_per_part), self._try_again)
-            if len(self._lost) == len(lost):
-                break
+        await self._make_up()
         for job in self._seen:
             if self._over_the_limit(job):
                 raise self._failure(job)
@@ -62,6 +59,19 @@ class Scheduler:
             counts = (len(self._lost), self._seen.total())
             message = "%s: %d of %d tasks are still missing after another try, and are left out:%s"
             log.warning(message, label, *counts, _listed(self._lost.values()))
+
+    async def _make_up(self) -> None:
+        """An outage that may pass is waited for. Other losses get more tries while any help."""
+        deadline = time.monotonic() + _PATIENCE_S
+        for rounds_left in reversed(range(_RETRY_ROUNDS)):
+            lost = [item for item, _ in sorted(self._lost.values())]
+            await self._run(chunks(lost, self._journal.rows_per_part), self._try_again)
+            if len(self._lost) < len(lost):
+                continue
+            passing = any(self._has_worked(i.job) and i.position in self._transient for i in lost)
+            if not (passing and rounds_left and time.monotonic() < deadline):
+                return
+            await asyncio.sleep(_PAUSE_S * 2 ** (_RETRY_ROUNDS - 1 - rounds_left))
 
     def _is_new(self, item: Item) -> bool:
         if (row := self.store.get(item.key)) is None:
@@ -88,7 +98,7 @@ class Scheduler:
         self._bar.update()
         while self._is_down(item.job):
             since = self._failing_since.setdefault(item.job, time.monotonic())
-            if item.job not in self._has_worked or time.monotonic() - since >= _PATIENCE_S:
+            if not self._has_worked(item.job) or time.monotonic() - since >= _PATIENCE_S:
                 raise self._failure(item.job)
             await asyncio.sleep(_PAUSE_S)
             await self._try_again(item)
@@ -100,7 +110,12 @@ class Scheduler:
         self.store.put(item.key, row)
         self._count(item, row)
         if row["outcome"] not in LOST:
-            self._has_worked.add(item.job)
+            self._working_jobs.add(item.job)
+        (self._transient.add if row["_transient"] else self._transient.discard)(item.position)
+
+    def _has_worked(self, job: int) -> bool:
+        """A run takes many calls, so an outage may begin before the first run has ended."""
+        return job in self._working_jobs or self._bar.calls > 0
 
     def _count(self, item: Item, row: Row) -> None:
         if self._lost.pop(item.position, None):

@@ -135,7 +135,7 @@ class Host:
         if self._name == "torch":
             backend = TorchBackend(base, renderer, self._hardware, self._settings)
         else:
-            from coa_core.models.vllm.backend import VllmBackend  # needs httpx
+            from coa_core.models.vllm.backend import VllmBackend  # needs aiohttp
 
             backend = await VllmBackend.start(
                 base.removesuffix(INT8), urls, renderer, self._hardware, self._settings

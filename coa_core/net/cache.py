@@ -36,8 +36,10 @@ class Cache(Generic[_T]):
         kind: type[_T],
         concurrency: int | None = None,
         trusts: Callable[[_T], bool] = lambda _: True,
+        keeps: Callable[[_T], bool] = lambda _: True,
     ) -> None:
         self._folder, self._concurrency, self._trusts = folder, concurrency, trusts
+        self._keeps = keeps
         # Ranks may run on several machines, which cannot share an SQLite file.
         self._store = Store(folder / f"cache{rank() or ''}.sqlite")
         self._has_files = any(folder.glob("[0-9a-f][0-9a-f]"))
@@ -51,8 +53,8 @@ class Cache(Generic[_T]):
     ) -> _T:
         """The value stored for `key` or one of its `aliases`, or else that of `compute`.
 
-        Nothing is stored if `compute` raises. Calls with equal keys take turns, so they all get
-        the one value that a rerun will find.
+        Nothing is stored if `compute` raises or `keeps` refuses its value. Calls with equal keys
+        take turns, so they all get the one value that a rerun will find.
         """
         name = digest(key)
         while name in self._under_way:
@@ -65,7 +67,8 @@ class Cache(Generic[_T]):
             if (value := next((each for each in found if each is not None), None)) is None:
                 async with self._slots():
                     value = await compute()
-            self._keep(name, value)
+            if self._keeps(value):
+                self._keep(name, value)
         finally:
             self._under_way.pop(name).open()
         return value

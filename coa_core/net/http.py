@@ -70,15 +70,24 @@ async def request(
 
 
 async def with_back_off(attempt: Callable[[], Awaitable[_T]], retries: int) -> _T:
-    if not retries:
+    """tenacity takes over at the first failure, since it would add a quarter to every call."""
+    try:
         return await attempt()
+    except HttpError as error:
+        unseen = [error]
+
+    async def again() -> _T:
+        if unseen:
+            raise unseen.pop()
+        return await attempt()
+
     return await tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(lambda e: isinstance(e, HttpError) and e.transient),
         stop=tenacity.stop_after_attempt(retries + 1),
         wait=_wait_s,
         sleep=_sleep,
         reraise=True,
-    )(attempt)
+    )(again)
 
 
 async def send(

@@ -11,3 +11,5 @@ class BadQuestion(UserError):
 
 class Outage(Exception):
     """A tool, judge or endpoint failed through no fault of the model. Never scored as wrong."""
+
+    transient = False  # whether the same request may succeed later

@@ -11,6 +11,7 @@ import pytest
 from coa_core.evaluation import scheduler
 from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
 from coa_core.evaluation.journal import Journal, finished_rows
+from coa_core.net.http import HttpError
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.system.errors import Outage
 from coa_core.system.progress import count_work, progress
@@ -79,6 +80,16 @@ async def test_refusals_that_finish_first_stop_no_run_and_are_named(tmp_path, ca
         assert "8 of 200 tasks are still missing" in caplog.text
         assert "t0, t1, t2, t3, t4, t5, t6, t7: filtered  [2J" in caplog.text
     assert solver.asked == dict.fromkeys(range(8), 1)
+
+
+@pytest.mark.parametrize(("transient", "tries"), [(True, 7), (False, 2)])
+async def test_at_the_end_only_a_fault_that_may_pass_is_waited_for(tmp_path, transient, tries):
+    async def last(number, calls):
+        if number == 199:
+            raise HttpError("down", transient=transient)
+
+    await run(tmp_path, solver := Solver(last))
+    assert solver.asked[199] == tries
 
 
 async def test_too_many_losses_stop_the_stage_and_a_higher_limit_repeats_nothing_else(tmp_path):

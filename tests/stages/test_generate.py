@@ -128,7 +128,7 @@ def test_a_refused_task_stops_no_later_attempt_and_a_named_endpoint_may_move(fol
     made = rerun(TASKS, {"teacher.model": REMOTE, "generate.attempts": 2, "max_outage_share": 0.05})
     assert (24, 1) not in made and metrics(folder, "generate")["outage"] == 1
     moved = {"teacher.model": REMOTE | {"url": "http://127.0.0.1:7/v1"}}
-    assert set(rerun(TASKS, moved)) == {(24, 0)}
+    assert set(rerun(TASKS, moved)) == {(24, 0), (0, 0)}  # the second had an unreadable reply
 
 
 async def test_enough_tasks_are_under_way_for_an_endpoints_concurrency(folder):
