@@ -27,7 +27,21 @@ def run(sizes: Sequence[int] = (100_000, 1_000_000)) -> dict:
     for size in sizes:  # a fresh process for each, so that its peak memory is its own
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             results[str(size)] = pool.submit(_measure, size).result()
-    return results
+    return results | {"ties": {str(size): _measure_ties(size) for size in (1000, 200_000)}}
+
+
+def _measure_ties(size: int) -> dict[str, float]:
+    """Every passage has the same score for the query."""
+    with tempfile.TemporaryDirectory() as name:
+        build_index((Passage("", f"river bank n{n}") for n in range(size)), folder := Path(name))
+        search, cpu = LocalSearch(folder, top_k=3), time.process_time()
+
+        async def queries() -> None:
+            for _ in range(_QUERIES):
+                await search("river bank")
+
+        asyncio.run(queries())
+        return {"query_cpu_ms": round(1000 * (time.process_time() - cpu) / _QUERIES, 2)}
 
 
 def _measure(size: int) -> dict[str, float]:
