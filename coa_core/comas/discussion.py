@@ -1,9 +1,9 @@
 """CoMAS: agents solve, fault and score each other's work. Nothing here knows a gold answer."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -24,6 +24,11 @@ class DiscussionSettings(Settings):
     """The number of reviews of each solution, which the paper calls n."""
     history: NonNegativeInt = 2
     """The number of earlier solutions shown with their critiques, which the paper calls κ."""
+    evaluator_history: bool = True
+    """With `false`, only solvers are shown the history, and evaluators are not."""
+    balanced_reviewers: bool = False
+    """Deals reviews from a shuffle of the agents, so that each does equally many in a discussion.
+    Otherwise each reviewer is drawn on its own."""
     max_tokens: PositiveInt = 256
     """A critique, or a scorer's reason, has at most this many tokens."""
 
@@ -33,6 +38,7 @@ class Evaluation:
     agent: int
     episode: Episode
     critique: str
+    truncated: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class Scoring:
     agent: int
     episode: Episode
     score: int | None
+    truncated: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,13 @@ class Round:
     solver: int
     solution: Rollout
     reviews: list[Review]
+
+
+class Place(NamedTuple):
+    """Where a round stands in its discussion."""
+
+    seed: int  # the discussion's
+    number: int
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,8 @@ class Discussion:
         rounds: list[Round] = []
         for number in range(self.settings.rounds):
             past = rounds[max(0, len(rounds) - self.settings.history) :]
-            rounds.append(await self.round(question, past, derive_seed(seed, number)))
+            own = derive_seed(seed, number)
+            rounds.append(await self.round(question, past, own, place=Place(seed, number)))
         return rounds
 
     async def _in_waves(self, question: str, seed: int) -> list[Round]:
@@ -80,39 +95,60 @@ class Discussion:
         for number in range(self.settings.rounds):
             seeds = [derive_seed(seed, number, agent) for agent in range(len(self.agents))]
             seen = min(self.settings.history, len(waves[-1]))
+            pasts = [random.Random(own).sample(waves[-1], seen) for own in seeds]
+            first = number * len(seeds)
             wave = await gather(
-                self.round(question, random.Random(own).sample(waves[-1], seen), own, agent)
+                self.round(question, pasts[agent], own, agent, Place(seed, first + agent))
                 for agent, own in enumerate(seeds)
             )
             waves.append(wave)
         return [round_ for wave in waves for round_ in wave]
 
     async def round(
-        self, question: str, past: Sequence[Round], seed: int, solver: int | None = None
+        self,
+        question: str,
+        past: Sequence[Round],
+        seed: int,
+        solver: int | None = None,
+        place: Place | None = None,
     ) -> Round:
         solver = self._draw(seed, "solver") if solver is None else solver
         history = "".join(map(_recall, past))
         solution = await self.agents[solver].run(history + question, self.temperature, seed)
+        shown, count = review.shown(solution.pieces), self.settings.evaluations
+        history = history if self.settings.evaluator_history else ""
+        seeds = [derive_seed(seed, index) for index in range(count if self.reviewers else 0)]
         reviews = await gather(
-            self._review(question, review.shown(solution.pieces), history, derive_seed(seed, index))
-            for index in range(self.settings.evaluations if self.reviewers else 0)
+            self._review(question, shown, history, self._chosen(own, place, index), own)
+            for index, own in enumerate(seeds)
         )
         return Round(solver, solution, reviews)
 
-    async def _review(self, question: str, solution: str, history: str, seed: int) -> Review:
+    async def _review(
+        self, question: str, solution: str, history: str, chosen: Mapping[str, int], seed: int
+    ) -> Review:
         sampling = Sampling(self.settings.max_tokens, self.temperature, seed=seed)
         evaluation = scoring = None
-        if "evaluator" in self.reviewers:
-            policy = self.agents[agent := self._draw(seed, "evaluator")].policy
+        if "evaluator" in chosen:
+            policy = self.agents[agent := chosen["evaluator"]].policy
             written = await review.evaluate(policy, question, solution, history, sampling)
             evaluation = Evaluation(agent, *written)
-        if "scorer" in self.reviewers:
-            policy = self.agents[agent := self._draw(seed, "scorer")].policy
+        if "scorer" in chosen:
+            policy = self.agents[agent := chosen["scorer"]].policy
             critique = evaluation.critique if evaluation else None
             scoring = Scoring(
                 agent, *await review.score(policy, question, solution, critique, sampling)
             )
         return Review(evaluation, scoring)
+
+    def _chosen(self, seed: int, place: Place | None, index: int) -> dict[str, int]:
+        """The agent in each role of a round's review number `index`."""
+        if place is None or not self.settings.balanced_reviewers:
+            return {role: self._draw(seed, role) for role in self.reviewers}
+        count = len(self.agents)
+        deck, card = divmod(place.number * self.settings.evaluations + index, count)
+        shuffles = {r: random.Random(derive_seed(place.seed, r, deck)) for r in self.reviewers}
+        return {role: each.sample(range(count), count)[card] for role, each in shuffles.items()}
 
     def _draw(self, seed: int, role: str) -> int:
         return random.Random(derive_seed(seed, "draw", role)).randrange(len(self.agents))

@@ -38,12 +38,13 @@ class ComasLoop:
             metrics = _scores(topics) | _unanswered(topics)
             metrics |= _rewards([t for each in turns for t in each])
             for agent, trainee in enumerate(self.trainees):
-                own = [
-                    [t for t in each if t.agent == agent and t.episode.written] for each in turns
-                ]
+                own = [[t for t in each if t.agent == agent and self._trains(t)] for each in turns]
                 logged = await self._improve(trainee, own, step)
                 metrics |= {f"agent{agent}/{name}": value for name, value in logged.items()}
             yield metrics | self.outages.counts
+
+    def _trains(self, turn: Turn) -> bool:
+        return bool(turn.episode.written) and not (turn.truncated and self.settings.mask_truncated)
 
     async def _hold(self, visits: Sequence[tuple[Problem, int]]) -> list[Topic]:
         async def discuss(topic: tuple[str, int]) -> list[Round] | Outage:

@@ -28,22 +28,28 @@ def _scorer(question: str, solution: str, critique: str | None) -> list[Message]
 
 async def evaluate(
     policy: Policy, question: str, solution: str, history: str, sampling: Sampling
-) -> tuple[Episode, str]:
+) -> tuple[Episode, str, bool]:
+    """The episode, the critique, and whether it was cut off."""
     episode = Episode.start(policy.tokens, _evaluator(question, solution, history))
-    return episode, policy.tokens.decode((await episode.generate(policy, sampling)).tokens)
+    sample = await episode.generate(policy, sampling)
+    return episode, policy.tokens.decode(sample.tokens), sample.finish == "length"
 
 
 async def score(
     policy: Policy, question: str, solution: str, critique: str | None, sampling: Sampling
-) -> tuple[Episode, int | None]:
-    """A scorer that has not opened `<score>` when its reason ends has it opened for it."""
+) -> tuple[Episode, int | None, bool]:
+    """The episode, the score, and whether the reason was cut off.
+
+    A scorer that has not opened `<score>` when its reason ends has it opened for it.
+    """
     episode = Episode.start(policy.tokens, _scorer(question, solution, critique))
     heat, seeds = sampling.temperature, [derive_seed(sampling.seed, n) for n in range(2)]
     reason = Sampling(sampling.max_tokens, heat, ("<score>",), seeds[0])
-    if (await episode.generate(policy, reason)).finish != "stop":
+    if (finish := (await episode.generate(policy, reason)).finish) != "stop":
         episode.read(policy.tokens, "<score>")
     await episode.generate(policy, Sampling(4, heat, ("<",), seeds[1]))
-    return episode, read_score(policy.tokens.decode(episode.tokens[episode.prompt_length :]))
+    text = policy.tokens.decode(episode.tokens[episode.prompt_length :])
+    return episode, read_score(text), finish == "length"
 
 
 def read_score(text: str) -> int | None:

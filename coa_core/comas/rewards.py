@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from coa_core.comas.discussion import Round
+from coa_core.comas.discussion import Evaluation, Round, Scoring
 from coa_core.comas.review import approves
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.voting import majority, plain_key
@@ -42,6 +42,7 @@ class Turn:
     role: str
     episode: Episode
     reward: float
+    truncated: bool = False
 
 
 Topic = tuple[Problem, list[Round]]  # every round of one question's discussions
@@ -58,8 +59,8 @@ def reviewed(round_: Round) -> Iterator[Turn]:
     yield solved(round_, fmean(reward.solver for reward in rewards))
     for review, scoring, reward in zip(round_.reviews, scorings, rewards, strict=True):
         if evaluation := review.evaluation:
-            yield Turn(evaluation.agent, "evaluator", evaluation.episode, reward.evaluator)
-        yield Turn(scoring.agent, "scorer", scoring.episode, reward.scorer)
+            yield _turn(evaluation, "evaluator", reward.evaluator)
+        yield _turn(scoring, "scorer", reward.scorer)
 
 
 def _voted(round_: Round) -> Iterator[Turn]:
@@ -68,13 +69,15 @@ def _voted(round_: Round) -> Iterator[Turn]:
     votes = [approves(evaluation.critique) for evaluation in evaluations]
     yield solved(round_, fmean(votes))
     for evaluation, vote in zip(evaluations, votes, strict=True):
-        yield Turn(
-            evaluation.agent, "evaluator", evaluation.episode, votes.count(vote) / len(votes)
-        )
+        yield _turn(evaluation, "evaluator", votes.count(vote) / len(votes))
+
+
+def _turn(work: Evaluation | Scoring, role: str, reward: float) -> Turn:
+    return Turn(work.agent, role, work.episode, reward, work.truncated)
 
 
 def solved(round_: Round, reward: float) -> Turn:
-    return Turn(round_.solver, "solver", round_.solution.episode, reward)
+    return Turn(round_.solver, "solver", round_.solution.episode, reward, round_.solution.truncated)
 
 
 async def by_peers(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:

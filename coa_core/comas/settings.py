@@ -15,5 +15,7 @@ class ComasLoopSettings(PolicySettings):
     normalise_by: Literal["agent", "role", "question"] = "agent"
     """An agent's advantages are normalised over all its turns (`agent`), over its turns in one
     `role`, or over its turns in one role on one `question`."""
+    mask_truncated: bool = False
+    """Leaves a turn that was cut off at its token limit out of the loss and the baseline."""
     clip: Annotated[float, Field(gt=0, lt=1)] = 0.2
     """The ratio of a token's new probability to its old one is clipped at 1 ± `clip`."""

@@ -1,6 +1,6 @@
 # Chain-of-Agents on code and math, with the paper's settings, for 8 GPUs. It has not been run.
 # The paper's teacher is not released, and the number of steps is ours. As in the released
-# script, there is no over-length penalty. Put your tasks in data/.
+# script, the reward has no format factor and no over-length penalty. Put your tasks in data/.
 student: Qwen/Qwen2.5-Coder-7B-Instruct
 teacher: {model: Qwen/Qwen2.5-32B-Instruct, style: chat, max_plans: 3, max_steps: 6, max_repairs: 2, max_tokens: 4096}
 generate: {backend: vllm, attempts: 4}
@@ -35,7 +35,7 @@ sft:
     strategy: fsdp2
 rl:
   backend: vllm
-  reward: correct_format
+  reward: correct
   selection: {with_policy: {samples: 16, min_pass_rate: 0.05, max_pass_rate: 0.95}}
   validation: {every: 10}
   steps: 150

@@ -1,6 +1,6 @@
 # CoMAS with the paper's settings: an untrained model, no tools, and no taught judge. It needs
-# several 80 GB GPUs, and has not been run. A discussion is two waves, as in the released code,
-# where the paper describes eight rounds. Put your tasks in data/.
+# several 80 GB GPUs, and has not been run. The discussion follows a third party's copy of the
+# authors' code, with two waves where the paper describes eight rounds. Put your tasks in data/.
 student: Qwen/Qwen2.5-3B-Instruct
 data:
   splits: {test: 3500, dev: 300, sft: 0, rl: 0, comas: 2000}
@@ -30,7 +30,15 @@ comas:
   steps: 31
   questions_per_step: 64
   discussions: 4
-  discussion: {protocol: waves, rounds: 2, evaluations: 1, history: 2, max_tokens: 4096}
+  discussion:
+    protocol: waves
+    rounds: 2
+    evaluations: 1
+    history: 2
+    evaluator_history: false
+    balanced_reviewers: true
+    max_tokens: 4096
+  mask_truncated: true
   kl_weight: 0.0
   learner:
     learning_rate: 1.0e-6

@@ -84,6 +84,27 @@ async def test_in_a_wave_every_agent_solves_once_and_sees_pairs_of_the_wave_befo
     assert [sum(f"S{n}" in prompt for n in (1, 2, 3)) for prompt in prompts] == [0] * 3 + [2] * 3
 
 
+@pytest.mark.parametrize("shown_to_evaluators", [True, False])
+async def test_the_history_can_be_kept_from_evaluators(shown_to_evaluators):
+    settings = DiscussionSettings(rounds=2, evaluator_history=shown_to_evaluators)
+    _, last = await Discussion([talker(lambda _: "<answer>a</answer>")], settings, 1.0).run("Q", 0)
+    episodes = last.solution.episode, last.reviews[0].evaluation.episode
+    seen = ["Earlier answer: a" in renderer().decode(each.tokens) for each in episodes]
+    assert seen == [True, shown_to_evaluators]
+
+
+@pytest.mark.parametrize(("protocol", "rounds"), [("waves", 2), ("rounds", 8)])
+async def test_balanced_reviewers_do_equally_many_reviews_in_a_shuffled_order(protocol, rounds):
+    settings = DiscussionSettings(
+        protocol=protocol, rounds=rounds, evaluations=2, balanced_reviewers=True
+    )
+    discussion = Discussion([talker(lambda _: "<answer>a</answer>")] * 4, settings, 1.0)
+    reviews = [review for round_ in await discussion.run("Q", 0) for review in round_.reviews]
+    evaluators, scorers = [r.evaluation.agent for r in reviews], [r.scoring.agent for r in reviews]
+    assert sorted(evaluators) == sorted(scorers) == sorted([0, 1, 2, 3] * 4)
+    assert evaluators != scorers
+
+
 async def test_critics_see_what_tools_returned_and_a_solver_cannot_forge_that():
     def solve(context):
         if "REAL" in context:

@@ -279,6 +279,28 @@ async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_bas
         assert any(each.advantages[0] for each in recorder.learnt) == (normalise_by == "agent")
 
 
+@pytest.mark.parametrize("role", ["solver", "evaluator", "scorer"])
+@pytest.mark.parametrize("masked", [False, True])
+async def test_a_comas_turn_that_was_cut_off_can_be_masked(role, masked):
+    def script(context, settings):
+        if context.endswith("<score>"):
+            return "3<"
+        speaker = {(): "evaluator", ("<score>",): "scorer"}.get(settings.stop, "solver")
+        whole = {"solver": "<answer>a</answer>", "evaluator": "Fine.", "scorer": "<score>"}
+        return "~" * 99 if speaker == role else whole[speaker]
+
+    agent = Agent(ScriptedPolicy(script), Toolbox([]), AgentSettings(max_tokens=50), True)
+    discussion = Discussion([agent], DiscussionSettings(rounds=1, max_tokens=50), 1.0)
+    settings = ComasLoopSettings(
+        steps=1, questions_per_step=1, discussions=1, mask_truncated=masked
+    )
+    loop = ComasLoop([recorder := Recorder()], discussion, by_peers, OutageWatch(0), settings)
+    (logged,) = [m async for m in loop.train([Problem("1", "q", "text", "lookup")], 0)]
+    cut_off = [len(each.advantages) >= 50 for each in recorder.learnt]
+    assert sorted(cut_off) == [False, False] + [True] * (not masked)
+    assert f"reward/{role}" in logged
+
+
 @pytest.mark.parametrize(
     ("point", "fault"),
     [
