@@ -10,7 +10,7 @@ from jinja2 import TemplateError
 from transformers import GenerationConfig
 
 from coa_core.system.errors import UserError
-from coa_core.types import Message
+from coa_core.types import Message, Sampling
 
 # Put after the first character of a marker in a message, it hides the marker from the template
 # and from the search for control tokens. U+FDD0 is a noncharacter, reserved for such uses.
@@ -83,7 +83,13 @@ class Renderer:
             return None
         longest = max(len(stop.encode()) for stop in stops)  # a token is at least one byte
         tail = self.decode(sampled[-longest:])
-        return "stop" if any(stop in tail for stop in stops) else None
+        return (
+            "stop" if any(stop in tail for stop in stops) and self.stops(sampled, stops) else None
+        )
+
+    def stops(self, sampled: Sequence[int], stops: Sequence[str]) -> bool:
+        """Whether a stop string stands anywhere in these tokens, but in opening white space."""
+        return Sampling(0, stop=tuple(stops)).stop_index(self.decode(sampled)) is not None
 
     def _render(self, turns: Sequence[tuple[str, str]], add_generation_prompt: bool = False) -> str:
         return self._tokenizer.apply_chat_template(

@@ -27,6 +27,15 @@ def test_outlier_channels_cost_the_others_no_precision():
     assert (layer(x) - exact).norm() / exact.norm() < 0.03
 
 
+def test_the_kernels_of_old_and_new_cpus_agree(monkeypatch):
+    results = []
+    for vnni in (False, True):
+        monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda vnni=vnni: vnni)
+        layer, x, _ = calibrated()
+        results.append(layer(x))
+    assert torch.allclose(*results, atol=1e-3)
+
+
 def test_a_token_gets_the_same_result_in_any_batch():
     layer, x, _ = calibrated()
     beside_a_huge_one = layer(torch.cat([x[:1], x[1:] * 1e4]))[0]

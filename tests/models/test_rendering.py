@@ -74,6 +74,12 @@ def test_every_end_token_of_the_models_config_ends_a_turn(tmp_path, file):
     assert codec.end == START
 
 
+def test_white_space_that_opens_a_reply_is_no_stop():
+    codec = Renderer(tokenizer(CHATML))
+    finishes = [codec.finish(codec.encode(text), ("\n",)) for text in ("\n", " \n\n", "\nJaws\n")]
+    assert finishes == [None, None, "stop"]
+
+
 @pytest.mark.parametrize("header", ["<|im_start|>final\n", "<think>\n\n</think>\n\n", "\n"])
 def test_sft_tokens_are_the_templates_own_rendering_with_its_reply_header(header):
     marked = "{{ '" + header + "' if m.role == 'assistant' }}{{ m.content }}"

@@ -25,6 +25,7 @@ CASES = {
     "llama": ("torch", "llama", True),
     "qwen2": ("torch", "qwen2", True),
     "qwen3": ("torch", "qwen3", True),
+    "smollm3": ("torch", "smollm3", True),
     "free-running": ("torch", "llama", False),
     "fallback": ("torch", "gpt2", True),
     "vllm": ("vllm", "llama", True),

@@ -41,7 +41,7 @@ def trainable_gradients(model):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "gpt2"])
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "smollm3", "gpt2"])
 def test_packed_gradients_equal_naive_ones(tiny, architecture, seed, tmp_path, monkeypatch):
     rank, checkpointing = (4 if seed % 2 else None), seed >= 2
     monkeypatch.setattr(scoring, "CHUNK_LOGITS", [1 << 25, 5000, 5000, 1 << 25][seed])

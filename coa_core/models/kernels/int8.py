@@ -14,9 +14,12 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from coa_core.models.kernels.matmul import USUAL_ROWS, Product
+
 OUTLIERS = 32
 _BLOCK = 64  # The channels that one rotation mixes.
 _LEVELS = 63  # With 8 bits, FBGEMM's 16-bit sums overflow on CPUs without VNNI.
+_ZERO = _LEVELS + 1  # Activations are unsigned.
 _ROWS = 8192  # The output channels that are in float32 at once.
 
 
@@ -35,8 +38,7 @@ class Int8Linear(nn.Module):
             self._read = None
         mixed = _rotated(rows * self._ordinary)
         scale = mixed.abs().amax(1, keepdim=True).clamp_(min=1e-20).div_(_LEVELS)
-        product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
-        y = product(mixed.div_(scale), 1.0, _LEVELS + 1, self._packed).mul_(scale)
+        y = self._product(mixed.div_(scale)).mul_(scale)
         y.addmm_(rows.index_select(1, self._outliers), self._exact)
         return (y if self._bias is None else y.add_(self._bias)).view(*x.shape[:-1], -1)
 
@@ -51,10 +53,28 @@ class Int8Linear(nn.Module):
             mixed = _rotated(weight[rows] * self._ordinary)
             scales[rows] = mixed.abs().amax(1).clamp_(min=1e-20) / 127
             levels[rows] = mixed.div_(scales[rows, None]).round_()
-        zeros = torch.zeros(len(weight), dtype=torch.long)
-        with warnings.catch_warnings(action="ignore"):  # Quantised tensors are deprecated.
-            rounded = torch._make_per_channel_quantized_tensor(levels, scales.double(), zeros, 0)
-            self._packed = torch.ops.quantized.linear_prepack(rounded, None)
+        self._product = (_by_onednn if torch.cpu._is_vnni_supported() else _by_fbgemm)(
+            levels, scales
+        )
+
+
+def _by_fbgemm(levels: Tensor, scales: Tensor) -> Product:
+    """The faster on a CPU without VNNI. Both kernels round the input and sum in integers."""
+    zeros = torch.zeros(len(levels), dtype=torch.long)
+    with warnings.catch_warnings(action="ignore"):  # Quantised tensors are deprecated.
+        rounded = torch._make_per_channel_quantized_tensor(levels, scales.double(), zeros, 0)
+        prepared = torch.ops.quantized.linear_prepack(rounded, None)
+    kernel = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+    return lambda x: kernel(x, 1.0, _ZERO, prepared)
+
+
+def _by_onednn(levels: Tensor, scales: Tensor) -> Product:
+    prepared = torch.ops.onednn.qlinear_prepack(levels, [USUAL_ROWS, levels.shape[1]])
+    weights = prepared, scales, torch.zeros(len(levels), dtype=torch.long)
+    kernel, output = torch.ops.onednn.qlinear_pointwise.default, (1.0, 0, torch.float32)
+    return lambda x: kernel(
+        x.round_().add_(_ZERO).to(torch.uint8), 1.0, _ZERO, *weights, None, *output, "none", [], ""
+    )
 
 
 def _rotated(rows: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 Product = Callable[[Tensor], Tensor]
 _HALF_STEP = 2**-25  # of float16 near zero, the only place where it is coarser than bfloat16
-_USUAL_ROWS = 64  # a hint for the layout; any number of rows works
+USUAL_ROWS = 64  # a hint for the layout; any number of rows works
 _in_use: WeakValueDictionary[bytes, Product] = WeakValueDictionary()
 
 
@@ -48,7 +48,7 @@ def _in_float32(weight: Tensor, bias: Tensor | None) -> Product:
 
 
 def _in_bfloat16(weight: Tensor, bias: Tensor | None) -> Product:
-    prepared = torch.ops.mkldnn._reorder_linear_weight(weight.bfloat16(), _USUAL_ROWS)
+    prepared = torch.ops.mkldnn._reorder_linear_weight(weight.bfloat16(), USUAL_ROWS)
     kernel = torch.ops.mkldnn._linear_pointwise.default
     offset = None if bias is None else bias.detach().bfloat16()
     return lambda x: kernel(x.bfloat16(), prepared, offset, "none", [], "").float()

@@ -83,7 +83,8 @@ class VllmBackend:
             "max_tokens": room,
             "temperature": settings.temperature,
             "seed": settings.seed,
-            "stop": settings.stop,
+            # The server would also stop at white space that opens the reply.
+            "stop": [stop for stop in settings.stop if not stop.isspace()],
             "stop_token_ids": sorted(self._renderer.ends),
             "logprobs": 0,
             "return_token_ids": True,
@@ -101,7 +102,7 @@ class VllmBackend:
                 self._load[url] -= 1
         sampled = choice["token_ids"]
         # The engine can run a few tokens past a stop string before the server notices it.
-        while any(stop in self._renderer.decode(sampled[:-1]) for stop in settings.stop):
+        while self._renderer.stops(sampled[:-1], settings.stop):
             sampled = sampled[:-1]
         count_work(calls=1, tokens=len(sampled))
         finish = self._renderer.finish(sampled, settings.stop)
