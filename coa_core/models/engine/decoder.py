@@ -79,6 +79,6 @@ class Decoder:
             attended = attend_tiles(tiling, query, layer.cache, layer.scale)
             x += layer.out(attended.flatten(1).to(x.dtype), spans)
             normed = rms_norm(x, *layer.norms["post_attention_layernorm"])
-            gate, up = layer.gate_up(normed, spans).chunk(2, 1)
+            gate, up = layer.gate_up.apart(normed, spans)
             x += layer.down(layer.activation(gate).mul_(up), spans)
         return self._body.norm(x)

@@ -1,7 +1,7 @@
 """Linear layers for sampling: several LoRA adapters in one batch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ class Projection:
     def __init__(self, model: nn.Module, *names: str, rounded: bool = False) -> None:
         linears: list[Any] = [model.get_submodule(name) for name in names]
         self._widths = {name: n.out_features for name, n in zip(names, linears, strict=True)}
-        self._products = [_product(each, rounded) for each in linears]
+        self._products = _products(linears, rounded)
         self._adapters: Adapter = {}
         for name in names:  # or the dense weights would stay beside the packed ones
             model.set_submodule(name, nn.Identity())
@@ -40,7 +40,7 @@ class Projection:
             self._adapters[name] = torch.cat([d for d, _ in found], 1), torch.block_diag(*ups)
 
     def __call__(self, x: Tensor, spans: Spans = ()) -> Tensor:
-        parts = [product(x) for product in self._products]
+        parts = self._products(x)
         y = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
         for name, rows in spans:
             if name in self._adapters:
@@ -49,10 +49,25 @@ class Projection:
                 outputs.addmm_(inputs.mm(down), up)
         return y
 
+    def apart(self, x: Tensor, spans: Spans) -> Sequence[Tensor]:
+        """Each layer's output, which are joined only if an adapter needs that."""
+        if any(name in self._adapters for name, _ in spans):
+            return self(x, spans).split(list(self._widths.values()), 1)
+        return self._products(x)
+
+
+def _products(linears: list[Any], rounded: bool) -> Callable[[Tensor], list[Tensor]]:
+    def in_int8(layers: list[Int8Linear], x: Tensor) -> list[Tensor]:
+        shared = layers[0].rounded(x)
+        return [layer.multiply(shared) for layer in layers]
+
+    if isinstance(linears[0], Int8Linear):
+        return partial(in_int8, linears)
+    products = [_product(each, rounded) for each in linears]
+    return lambda x: [product(x) for product in products]
+
 
 def _product(linear: Any, rounded: bool) -> Product:
-    if isinstance(linear, Int8Linear):
-        return linear.forward
     weight, bias = linear.weight.detach(), linear.bias
     ordinary = partial(nn.functional.linear, weight=weight, bias=bias)
     return packed(weight, bias, rounded) if can_pack(weight) else ordinary

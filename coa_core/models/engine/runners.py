@@ -23,7 +23,9 @@ class TreeRunner:
     def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
         self._config, self._decoder = model.config, Decoder(model, cache_tokens, rounded)
         self._cache = PrefixCache(cache_tokens)
-        self._prefill_tokens = 512 if self._decoder.like.is_cpu else 8192
+        # On a CPU, a wide model's activations must stay near the core.
+        on_cpu = 512 if model.config.intermediate_size < 8192 else 192
+        self._prefill_tokens = on_cpu if self._decoder.like.is_cpu else 8192
 
     def load_adapter(self, name: str, folder: Path) -> None:
         self._decoder.load_adapter(name, read_adapter(folder, self._decoder.like))

@@ -10,6 +10,7 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,14 @@ _ZERO = _LEVELS + 1  # Activations are unsigned.
 _ROWS = 8192  # The output channels that are in float32 at once.
 
 
+class Rounded(NamedTuple):
+    """An input as the kernels take it. Layers that always read the same input can share it."""
+
+    levels: Tensor
+    scale: Tensor
+    outliers: Tensor
+
+
 class Int8Linear(nn.Module):
     """Its first call is the calibration, which reads the weights and rounds them."""
 
@@ -30,36 +39,47 @@ class Int8Linear(nn.Module):
         super().__init__()
         self.out_features, self._bias = out_features, bias
         self._read: Callable[[], Tensor] | None = read
+        self._vnni = torch.cpu._is_vnni_supported()
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1])
         if self._read:
             self._quantise(self._read(), rows)
             self._read = None
-        mixed = _rotated(rows * self._ordinary)
-        scale = mixed.abs().amax(1, keepdim=True).clamp_(min=1e-20).div_(_LEVELS)
-        y = self._product(mixed.div_(scale)).mul_(scale)
-        y.addmm_(rows.index_select(1, self._outliers), self._exact)
-        return (y if self._bias is None else y.add_(self._bias)).view(*x.shape[:-1], -1)
+        return self.multiply(self.rounded(rows)).view(*x.shape[:-1], -1)
+
+    def rounded(self, rows: Tensor) -> Rounded:
+        """Each pass over the rows costs a tenth of the product, so none is spent on a copy."""
+        outliers = rows.index_select(1, self._outliers)
+        mixed = _rotated(rows.index_fill_(1, self._outliers, 0))
+        rows.index_copy_(1, self._outliers, outliers)
+        largest = torch.maximum(mixed.amax(1, keepdim=True), mixed.amin(1, keepdim=True).neg_())
+        scale = largest.clamp_(min=1e-20).div_(_LEVELS)
+        mixed.div_(scale)
+        if self._vnni:  # A cast truncates, and is three times as fast to a signed type.
+            mixed = mixed.add_(_ZERO + 0.5).to(torch.int8).view(torch.uint8)
+        return Rounded(mixed, scale, outliers)
+
+    def multiply(self, x: Rounded) -> Tensor:
+        y = self._product(x.levels).mul_(x.scale).addmm_(x.outliers, self._exact)
+        return y if self._bias is None else y.add_(self._bias)
 
     def _quantise(self, weight: Tensor, inputs: Tensor) -> None:
         width = weight.shape[1]
         self._outliers = inputs.abs().amax(0).topk(min(OUTLIERS, width // 8)).indices
-        self._ordinary = torch.ones(width).index_fill_(0, self._outliers, 0)
+        ordinary = torch.ones(width).index_fill_(0, self._outliers, 0)
         self._exact = weight[:, self._outliers].T.float().contiguous()
         levels, scales = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight))
         for start in range(0, len(weight), _ROWS):
             rows = slice(start, start + _ROWS)
-            mixed = _rotated(weight[rows] * self._ordinary)
+            mixed = _rotated(weight[rows] * ordinary)
             scales[rows] = mixed.abs().amax(1).clamp_(min=1e-20) / 127
             levels[rows] = mixed.div_(scales[rows, None]).round_()
-        self._product = (_by_onednn if torch.cpu._is_vnni_supported() else _by_fbgemm)(
-            levels, scales
-        )
+        self._product = (_by_onednn if self._vnni else _by_fbgemm)(levels, scales)
 
 
 def _by_fbgemm(levels: Tensor, scales: Tensor) -> Product:
-    """The faster on a CPU without VNNI. Both kernels round the input and sum in integers."""
+    """The faster on a CPU without VNNI. It rounds the input itself."""
     zeros = torch.zeros(len(levels), dtype=torch.long)
     with warnings.catch_warnings(action="ignore"):  # Quantised tensors are deprecated.
         rounded = torch._make_per_channel_quantized_tensor(levels, scales.double(), zeros, 0)
@@ -72,9 +92,7 @@ def _by_onednn(levels: Tensor, scales: Tensor) -> Product:
     prepared = torch.ops.onednn.qlinear_prepack(levels, [USUAL_ROWS, levels.shape[1]])
     weights = prepared, scales, torch.zeros(len(levels), dtype=torch.long)
     kernel, output = torch.ops.onednn.qlinear_pointwise.default, (1.0, 0, torch.float32)
-    return lambda x: kernel(
-        x.round_().add_(_ZERO).to(torch.uint8), 1.0, _ZERO, *weights, None, *output, "none", [], ""
-    )
+    return lambda x: kernel(x, 1.0, _ZERO, *weights, None, *output, "none", [], "")
 
 
 def _rotated(rows: Tensor) -> Tensor:
