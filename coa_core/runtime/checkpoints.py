@@ -49,15 +49,11 @@ def checkpoint_named(stage: str) -> Checkpoint:
     return chosen_agent()[1] if stage == "comas" else read_checkpoints(stage)[0]
 
 
-def is_audited() -> bool:
-    """Never in the graph of a workspace from version 0.1, which has no such stage."""
-    return (ARTIFACTS / "comas_audit" / "models.json").is_file()
-
-
 def chosen_agent() -> tuple[int, Checkpoint]:
     """The CoMAS agent that did best on dev, and its number. Before the audit, the first."""
     agents = read_checkpoints("comas")
-    chosen = read_checkpoints("comas_audit")[0] if agents[1:] and is_audited() else agents[0]
+    audited = (ARTIFACTS / "comas_audit" / "models.json").is_file()
+    chosen = read_checkpoints("comas_audit")[0] if agents[1:] and audited else agents[0]
     if chosen not in agents:
         raise UserError("The CoMAS agents have changed. Run `dvc repro comas_audit` first.")
     return agents.index(chosen), chosen

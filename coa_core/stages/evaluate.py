@@ -19,12 +19,11 @@ from coa_core.rollouts.agent import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.agents import (
     PlainCheckpoint,
-    best_on_dev,
     evaluate_checkpoints,
     open_agent,
     open_plain,
 )
-from coa_core.runtime.checkpoints import Checkpoint, chosen_agent, is_audited, read_checkpoints
+from coa_core.runtime.checkpoints import Checkpoint, chosen_agent, read_checkpoints
 from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
 from coa_core.types import Task
@@ -87,10 +86,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     tasks = load_tasks(paths.split(settings.split))
     extras: dict[str, dict[str, Any]] = {name: {} for name in get_args(Model)}
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
-        agent_number, agents = chosen_agent()[0], read_checkpoints("comas")
-        if "comas" in settings.models and not is_audited():
-            agent_number, _ = await best_on_dev(runtime, runner, agents, params.agent, seed)
-        checkpoints = _checkpoints(params, agents[agent_number])
+        agent_number, chosen = chosen_agent()
+        checkpoints = _checkpoints(params, chosen)
         few = list(first_of_each_domain(tasks, settings.teacher_tasks))
         results = await evaluate_teachers(params, runtime, runner, settings.models, few)
         results |= await evaluate_students(params, runtime, runner, checkpoints, tasks)

@@ -115,7 +115,7 @@ def _kept(member):
     path = Path(member.name)
     if "__pycache__" in path.parts or any(map(path.is_relative_to, _NOT_KEPT)):
         return None
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 if __name__ == "__main__":
