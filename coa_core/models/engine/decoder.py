@@ -13,7 +13,7 @@ from torch.nn.functional import rms_norm
 
 from coa_core.models.engine.linear import Adapter, Projection, Spans
 from coa_core.models.kernels.int8 import Int8Linear
-from coa_core.models.kernels.tiles import Tiling, attend_tiles
+from coa_core.models.kernels.trunks import Forest, attend_forest
 
 
 class _Layer:
@@ -56,7 +56,7 @@ class Decoder:
                 projection.load_adapter(name, weights)
 
     def __call__(
-        self, tokens: Tensor, positions: Tensor, slots: Tensor, tiling: Tiling, spans: Spans
+        self, tokens: Tensor, positions: Tensor, slots: Tensor, forest: Forest, spans: Spans
     ) -> Tensor:
         """Hidden states [T, width]. The tokens' keys and values are written to `slots`."""
         x, heads = self._body.embed_tokens(tokens), self._heads
@@ -76,7 +76,7 @@ class Decoder:
             pairs = qkv[:, heads:].to(layer.cache.dtype).unflatten(1, (2, kv_heads))
             layer.cache.index_copy_(0, slots, pairs)
             query = query.to(self.like_queries.dtype)
-            attended = attend_tiles(tiling, query, layer.cache, layer.scale)
+            attended = attend_forest(forest, query, layer.cache, layer.scale)
             x += layer.out(attended.flatten(1).to(x.dtype), spans)
             normed = rms_norm(x, *layer.norms["post_attention_layernorm"])
             gate, up = layer.gate_up.apart(normed, spans)

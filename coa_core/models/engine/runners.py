@@ -14,7 +14,8 @@ from coa_core.models.engine.cache import PrefixCache
 from coa_core.models.engine.decoder import Decoder
 from coa_core.models.engine.linear import read_adapter
 from coa_core.models.engine.request import Request
-from coa_core.models.kernels.tiles import Branch, plan_tiles
+from coa_core.models.kernels.tiles import Branch
+from coa_core.models.kernels.trunks import plan_forest
 
 
 class TreeRunner:
@@ -24,7 +25,7 @@ class TreeRunner:
         self._config, self._decoder = model.config, Decoder(model, cache_tokens, rounded)
         self._cache = PrefixCache(cache_tokens)
         # On a CPU, a wide model's activations must stay near the core.
-        on_cpu = 512 if model.config.intermediate_size < 8192 else 192
+        on_cpu = 512 if model.config.intermediate_size < 8192 else 256
         self._prefill_tokens = on_cpu if self._decoder.like.is_cpu else 8192
 
     def load_adapter(self, name: str, folder: Path) -> None:
@@ -73,9 +74,9 @@ class TreeRunner:
             spans.append((adapter, slice(first_row, len(rows))))
 
         like = self._decoder.like_queries
-        tiling = plan_tiles(branches, self._config, like)
+        forest = plan_forest(branches, self._config, like)
         columns = torch.tensor([tokens, positions, list(rows)], device=like.device)
-        hidden = self._decoder(columns[0], columns[1], columns[2], tiling, spans)
+        hidden = self._decoder(columns[0], columns[1], columns[2], forest, spans)
         ready: dict[tuple[int, float, tuple[int, ...]], list[Request]] = {}
         for request in running:
             if len(request.slots) == len(request.tokens):

@@ -146,15 +146,25 @@ def pair(key: Tensor, value: Tensor) -> Tensor:
 
 
 def attend_tiles(tiling: Tiling, query: Tensor, pairs: Tensor, scale: float) -> Tensor:
-    """[T, heads, D] in and out. Heads on one kv head count as further queries: no key repeats."""
-    (_, heads, width), kv_heads, outputs = query.shape, pairs.shape[2], []
+    """[T, heads, D] in and out."""
+    outputs = []
     for rows, keys, bias in tiling.batches:
-        split = (len(bias), -1, kv_heads, heads // kv_heads, width)
-        folded = query.index_select(0, rows).view(split).transpose(1, 2).flatten(2, 3)
-        fetched = pairs.index_select(0, keys).view(len(bias), -1, 2, kv_heads, width)
-        key, value = fetched.to(query.dtype).permute(2, 0, 3, 1, 4).unbind()
-        output = scaled_dot_product_attention(folded, key, value, bias, scale=scale)
-        outputs.append(
-            output.unflatten(2, (-1, split[3])).transpose(1, 2).reshape(-1, heads, width)
-        )
+        inputs = folded(query.index_select(0, rows), pairs.index_select(0, keys), len(bias))
+        output = scaled_dot_product_attention(*inputs, bias, scale=scale)
+        outputs.append(unfolded(output, query.shape[1]))
     return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).index_select(0, tiling.places)
+
+
+def folded(query: Tensor, pairs: Tensor, tiles: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Queries, keys and values as [tiles, kv heads, length, D]. Heads on one kv head count as
+    further queries, so no key is repeated."""
+    (_, heads, width), kv_heads = query.shape, pairs.shape[2]
+    query = query.reshape(tiles, -1, kv_heads, heads // kv_heads, width)
+    pairs = pairs.view(tiles, -1, 2, kv_heads, width).to(query.dtype)
+    key, value = pairs.permute(2, 0, 3, 1, 4).unbind()
+    return query.transpose(1, 2).flatten(2, 3), key, value
+
+
+def unfolded(output: Tensor, heads: int) -> Tensor:
+    _, kv_heads, _, width = output.shape
+    return output.unflatten(2, (-1, heads // kv_heads)).transpose(1, 2).reshape(-1, heads, width)
