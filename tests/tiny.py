@@ -37,26 +37,69 @@ def renderer():
     return Renderer(tokenizer())
 
 
+IN_TREES = ("llama", "qwen2", "qwen3", "smollm3", "mistral", "phi3", "qwen3_moe", "mixtral")
+IN_TREES += ("gemma2", "gemma3", "gemma4", "gpt_oss")
+ARCHITECTURES = (*IN_TREES, "qwen3_5_text", "lfm2", "gpt2", "opt", "bloom", "cohere", "mamba")
+_WINDOWED = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
+_EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
+# What makes each architecture's own parts appear in a model of two layers.
+_PECULIAR = {
+    "smollm3": {"no_rope_layer_interval": 2},
+    "qwen3_moe": _EXPERTS | {"moe_intermediate_size": 16},
+    "qwen3_5_text": {
+        "layer_types": ["linear_attention", "full_attention"],
+        **{"linear_key_head_dim": 8, "linear_value_head_dim": 8},
+        **{"linear_num_key_heads": 2, "linear_num_value_heads": 4},
+    },
+    "lfm2": {"layer_types": ["conv", "full_attention"], "block_multiple_of": 8},
+    "gemma2": _WINDOWED | {"attn_logit_softcapping": 0.1, "final_logit_softcapping": 3.0},
+    "gemma3": _WINDOWED,
+    "gemma4": _WINDOWED
+    | {"num_hidden_layers": 4, "layer_types": _WINDOWED["layer_types"] * 2, "global_head_dim": 16}
+    | {"num_kv_shared_layers": 2, "attention_k_eq_v": True, "num_global_key_value_heads": 1}
+    | {"hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 263}
+    | {"final_logit_softcapping": 3.0},
+    "gpt_oss": _WINDOWED | _EXPERTS,
+    "mistral": {"sliding_window": 7},
+    "mixtral": _EXPERTS,
+    "phi3": {"original_max_position_embeddings": 2048},
+    "cohere": {"logit_scale": 0.5},
+    "opt": {"ffn_dim": 64, "word_embed_proj_dim": 16},
+}
+
+
+def config_of(architecture, width=32, vocabulary=263):
+    shape = {"vocab_size": vocabulary, "eos_token_id": 1, "bos_token_id": 0, "pad_token_id": 1}
+    shape |= {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 4}
+    shape |= {"max_position_embeddings": 2048, "initializer_range": 0.9 / width**0.5}
+    if architecture not in ("gpt2", "opt", "bloom", "mamba", "rwkv"):
+        shape |= {"intermediate_size": 2 * width, "num_key_value_heads": 2, "head_dim": width // 4}
+    shape |= _PECULIAR.get(architecture, {})
+    if architecture in ("gemma3", "gemma4"):  # as published, with a vision tower
+        vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+        vision |= {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 8}
+        vision |= {"image_size": 256, "position_embedding_size": 16}
+        shape = {"text_config": shape, "vision_config": vision}
+    return transformers.AutoConfig.for_model(architecture, **shape)
+
+
 def save_model(folder, architecture="llama", seed=0, width=32):
     """In bfloat16, as real models are published."""
     words = tokenizer()
-    shape = {"vocab_size": len(words), "eos_token_id": 1, "bos_token_id": 0, "pad_token_id": 1}
-    shape |= {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 4}
-    shape |= {"max_position_embeddings": 2048, "initializer_range": 0.9 / width**0.5}
-    if architecture != "gpt2":
-        shape |= {"intermediate_size": 2 * width, "num_key_value_heads": 2, "head_dim": width // 4}
-    if architecture == "smollm3":
-        shape["no_rope_layer_interval"] = 2
     torch.manual_seed(seed)
-    config = transformers.AutoConfig.for_model(architecture, **shape)
+    config = config_of(architecture, width, len(words))
     transformers.AutoModelForCausalLM.from_config(config).bfloat16().save_pretrained(folder)
     words.save_pretrained(folder)
     return str(folder)
 
 
 def plain_model(source):
-    """What transformers and PEFT make of a folder, with none of our code."""
-    return transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32).eval()
+    """What transformers and PEFT make of a folder, with none of our code.
+
+    Only eager attention has every model's soft caps and sinks.
+    """
+    load = transformers.AutoModelForCausalLM.from_pretrained
+    return load(source, dtype=torch.float32, attn_implementation="eager").eval()
 
 
 def plain_logprobs(model, tokens, positions, temperature=1.0):

@@ -36,7 +36,7 @@ def rounds_products(hardware: Hardware) -> bool:
 
 
 def context_of(config: Any, wanted: int) -> int:
-    return min(wanted, getattr(config, "max_position_embeddings", wanted))
+    return min(wanted, getattr(config.get_text_config(), "max_position_embeddings", wanted))
 
 
 def adapter_config(source: str | Path) -> dict[str, Any] | None:

@@ -23,11 +23,9 @@ PROMPT = [2 + (7 * n) % 250 for n in range(300)]  # long enough to fill vLLM's c
 FLOAT32 = Hardware(dtype="float32")
 CASES = {
     "llama": ("torch", "llama", True),
-    "qwen2": ("torch", "qwen2", True),
-    "qwen3": ("torch", "qwen3", True),
-    "smollm3": ("torch", "smollm3", True),
+    "own forward": ("torch", "gpt_oss", True),
     "free-running": ("torch", "llama", False),
-    "fallback": ("torch", "gpt2", True),
+    "plain batches": ("torch", "lfm2", True),
     "vllm": ("vllm", "llama", True),
 }
 

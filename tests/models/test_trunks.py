@@ -1,13 +1,9 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 
 from coa_core.models.kernels.tiles import Branch
 from coa_core.models.kernels.trunks import attend_forest, plan_forest
-
-CONFIG = SimpleNamespace(num_attention_heads=6, num_key_value_heads=2)
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.05)])
@@ -27,7 +23,7 @@ def test_attention_by_trunks_equals_attention_over_each_whole_path(dtype, error)
     pairs = torch.randn(4000, 2, 2, 16, generator=chance).to(dtype)
     query = torch.randn(sum(new for _, new in branches), 6, 16, generator=chance).to(dtype)
 
-    forest = plan_forest(branches, CONFIG, query)
+    forest = plan_forest(branches, 3, query)
     assert [len(trunk.keys) for trunk in forest.trunks] == [600, 400]
     seen = [path[: len(path) - back] for path, new in branches for back in reversed(range(new))]
     for row, got, path in zip(query, attend_forest(forest, query, pairs, 0.5), seen, strict=True):

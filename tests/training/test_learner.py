@@ -1,19 +1,19 @@
 import random
+from itertools import product
 
 import pytest
 import torch
 from peft import PeftModel
-from torch.nn.attention.flex_attention import flex_attention
 
 from coa_core.losses.supervised import cross_entropy
-from coa_core.models.kernels.tiles import attend_tiles, pair, plan_tiles
+from coa_core.models.kernels.tiles import plan_tiles
 from coa_core.models.settings import Hardware
 from coa_core.system.errors import UserError
 from coa_core.training.learner import scoring
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow, pack_trees
 from coa_core.training.learner.settings import LearnerSettings
-from tests.tiny import plain_logprobs, plain_model
+from tests.tiny import ARCHITECTURES, plain_logprobs, plain_model
 from tests.training.two_processes import gradients
 
 FLOAT32 = Hardware(dtype="float32")  # on a GPU if there is one
@@ -37,11 +37,12 @@ def branching_rows(seed, count=7, longest=60):
 
 
 def trainable_gradients(model):
-    return {n: p.grad.cpu() for n, p in model.named_parameters() if p.requires_grad}
+    return {n: p.grad.cpu() for n, p in model.named_parameters() if p.grad is not None}
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "smollm3", "gpt2"])
+@pytest.mark.parametrize(
+    ("architecture", "seed"), [("llama", 0), ("llama", 3), *product(ARCHITECTURES, (1, 2))]
+)
 def test_packed_gradients_equal_naive_ones(tiny, architecture, seed, tmp_path, monkeypatch):
     rank, checkpointing = (4 if seed % 2 else None), seed >= 2
     monkeypatch.setattr(scoring, "CHUNK_LOGITS", [1 << 25, 5000, 5000, 1 << 25][seed])
@@ -73,27 +74,12 @@ def test_packs_hold_every_row_once_and_each_distinct_prefix_once(seed):
         assert len(pack.tokens) <= budget or len(pack.rows) == 1
 
 
-def test_attention_work_grows_with_the_rows_and_not_with_the_square_of_the_pack(tiny):
-    config = plain_model(tiny()).config
-
+def test_attention_work_grows_with_the_rows_and_not_with_the_square_of_the_pack():
     def pairs(count):
         (pack,) = pack_trees([TokenRow([1, n + 2] + [7] * 200, [201]) for n in range(count)], 10**6)
-        return sum(
-            b.bias.numel() for b in plan_tiles(pack.branches, config, torch.zeros(1)).batches
-        )
+        return sum(b.bias.numel() for b in plan_tiles(pack.branches, 2, torch.zeros(1)).batches)
 
     assert pairs(40) <= 4.1 * pairs(10)
-
-
-@pytest.mark.filterwarnings("ignore:flex_attention called without")
-def test_the_block_sparse_mask_gives_the_same_attention_as_tiles(tiny):
-    (pack,) = pack_trees(branching_rows(1, count=12), 10**6)
-    query, key, value = (torch.randn(1, heads, len(pack.tokens), 8) for heads in (4, 2, 2))
-    tiles = plan_tiles(pack.branches, plain_model(tiny()).config, query)
-    mask = scoring.tree_mask(pack, query.device)
-    sparse = flex_attention(query, key, value, block_mask=mask, scale=0.3, enable_gqa=True)
-    tiled = attend_tiles(tiles, query[0].transpose(0, 1), pair(key, value), 0.3)[None]
-    torch.testing.assert_close(sparse.transpose(1, 2), tiled)
 
 
 def test_o3_one_micro_batch_or_several_give_the_same_gradient(tiny):

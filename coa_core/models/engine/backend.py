@@ -11,9 +11,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from coa_core.models.architectures import why_no_tree
+from coa_core.models.engine.batches import BatchRunner
 from coa_core.models.engine.request import Request
-from coa_core.models.engine.runners import PlainRunner, TreeRunner
-from coa_core.models.kernels.attention import why_no_tree
+from coa_core.models.engine.trees import TreeRunner
 from coa_core.models.loading import (
     context_of,
     device_of,
@@ -47,7 +48,7 @@ class TorchBackend:
     ) -> None:
         self._renderer, self._hardware, self._settings = renderer, hardware, settings
         self._rank = next(_ranks)
-        self._versions = {"": 0}
+        self._versions, self._picked = {"": 0}, 0
         self._arrived: list[Request] = []
         self._waiting: list[Request] = []
         self._running: list[Request] = []
@@ -62,9 +63,9 @@ class TorchBackend:
             model = load_model(base, device, dtype_of(self._hardware))
         model.requires_grad_(False)
         if reason := why_no_tree(model.config):
-            log.warning("%s is sampled one sequence at a time, since %s.", base, reason)
+            log.warning("%s is sampled in plain batches, not prefix trees: %s.", base, reason)
         slots, rounded = self._settings.cache_tokens, rounds_products(self._hardware)
-        self._runner = PlainRunner(model, slots) if reason else TreeRunner(model, slots, rounded)
+        self._runner = BatchRunner(model, slots) if reason else TreeRunner(model, slots, rounded)
         return_freed_memory()
         self._context = context_of(model.config, self._settings.context_tokens)
 
@@ -152,12 +153,14 @@ class TorchBackend:
             for request, token, logprob in _pick(*self._runner.forward(self._running)):
                 request.tokens.append(token)
                 request.logprobs.append(logprob)
+                self._picked += 1
         except Exception as error:  # raised in the callers, which would otherwise wait for ever
             return error
         return None
 
     def _collect(self, error: Exception | None) -> None:
-        count_work(tokens=len(self._running))
+        count_work(tokens=self._picked)
+        self._picked = 0
         for request in [r for r in self._running if error or self._finish(r)]:
             self._running.remove(request)
             self._runner.release(request)

@@ -5,15 +5,17 @@ the transformers modules do with half as many, mostly in place. Tests compare th
 """
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import rms_norm
 
-from coa_core.models.engine.linear import Adapter, Projection, Spans
+from coa_core.models.engine.linear import Projection, Spans, read_adapter
 from coa_core.models.kernels.int8 import Int8Linear
-from coa_core.models.kernels.trunks import Forest, attend_forest
+from coa_core.models.kernels.tiles import Branch
+from coa_core.models.kernels.trunks import attend_forest, plan_forest
 
 
 class _Layer:
@@ -42,25 +44,29 @@ class _Layer:
 class Decoder:
     """Takes the model apart, and owns the keys and values of `cache_tokens` slots."""
 
+    mixes_adapters = True
+
     def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
         self._body, self._heads = model.model, model.config.num_attention_heads
         depth = len(model.model.layers)
         self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
         self.head = Projection(model, "lm_head")
         self.like: Tensor = self._body.norm.weight  # in device and dtype
-        self.like_queries: Tensor = self._layers[0].cache if rounded else self.like
+        self._like_queries: Tensor = self._layers[0].cache if rounded else self.like
 
-    def load_adapter(self, name: str, weights: Adapter) -> None:
+    def load_adapter(self, name: str, folder: Path) -> None:
+        weights = read_adapter(folder, self.like)
         for layer in self._layers:
             for projection in (layer.qkv, layer.out, layer.gate_up, layer.down):
                 projection.load_adapter(name, weights)
 
     def __call__(
-        self, tokens: Tensor, positions: Tensor, slots: Tensor, forest: Forest, spans: Spans
+        self, tokens: Tensor, positions: Tensor, slots: Tensor, branches: list[Branch], spans: Spans
     ) -> Tensor:
         """Hidden states [T, width]. The tokens' keys and values are written to `slots`."""
         x, heads = self._body.embed_tokens(tokens), self._heads
         _, _, kv_heads, width = self._layers[0].cache.shape
+        forest = plan_forest(branches, heads // kv_heads, self._like_queries)
         cos, sin = (part[0, :, None] for part in self._body.rotary_emb(x, positions[None]))
         sin = torch.cat((-sin[..., : width // 2], sin[..., width // 2 :]), -1)
         for layer in self._layers:
@@ -75,7 +81,7 @@ class Decoder:
                 rotated.mul_(cos).addcmul_(swapped, sin)
             pairs = qkv[:, heads:].to(layer.cache.dtype).unflatten(1, (2, kv_heads))
             layer.cache.index_copy_(0, slots, pairs)
-            query = query.to(self.like_queries.dtype)
+            query = query.to(self._like_queries.dtype)
             attended = attend_forest(forest, query, layer.cache, layer.scale)
             x += layer.out(attended.flatten(1).to(x.dtype), spans)
             normed = rms_norm(x, *layer.norms["post_attention_layernorm"])

@@ -5,26 +5,23 @@ meet, so replacing it is all that the tree needs.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 from transformers import AttentionInterface
 
-# (layer, query [1, heads, T, D], key and value [1, kv heads, T, D], scale) -> [1, T, heads, D]
-Attend = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 
-_TREE_MODELS = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
+class Scores(NamedTuple):
+    """How a layer weighs a key for a query."""
+
+    scale: float
+    window: int | None = None  # a query sees this many positions, its own included
+    softcap: float | None = None
+    sinks: Tensor | None = None  # [heads], the score of a further key that has no value
 
 
-def why_no_tree(config: Any) -> str | None:
-    """Why this architecture cannot run as a prefix tree, or None if it can."""
-    if config.model_type not in _TREE_MODELS:
-        return f"its architecture, {config.model_type}, is not one of {', '.join(_TREE_MODELS)}"
-    if getattr(config, "sliding_window", None):
-        return "it has sliding-window attention"
-    if config.rope_parameters.get("rope_type") in ("dynamic", "longrope"):
-        return "its position encoding changes with the length of the batch"
-    return None
+# (layer, query [1, heads, T, D], key and value [1, kv heads, T, D], scores) -> [1, T, heads, D]
+Attend = Callable[[int, Tensor, Tensor, Tensor, Scores], Tensor]
 
 
 def use_tree_attention(model: Any) -> None:
@@ -33,7 +30,8 @@ def use_tree_attention(model: Any) -> None:
     def delegate(
         module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, **extra: Any
     ) -> tuple[Tensor, None]:
-        return extra["attend"](module.layer_idx, query, key, value, extra["scaling"]), None
+        scores = Scores(extra["scaling"], *map(extra.get, ("sliding_window", "softcap", "s_aux")))
+        return extra["attend"](module.layer_idx, query, key, value, scores), None
 
     AttentionInterface.register("prefix_tree", delegate)
     model.set_attn_implementation("prefix_tree")

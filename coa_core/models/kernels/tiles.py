@@ -6,12 +6,14 @@ shape are padded and run as one batch.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
+
+from coa_core.models.kernels.attention import Scores
 
 
 class Branch(NamedTuple):
@@ -55,24 +57,28 @@ def shared_length(a: np.ndarray, b: np.ndarray) -> int:
     return int(differ[0]) if len(differ) else length
 
 
-def plan_tiles(branches: Sequence[Branch], config: Any, like: Tensor) -> Tiling:
-    """Queries are the branches' new tokens, in order. Neighbours should share the most."""
-    group = config.num_attention_heads // config.num_key_value_heads
+def plan_tiles(
+    branches: Sequence[Branch], group: int, like: Tensor, window: int | None = None
+) -> Tiling:
+    """Queries are the branches' new tokens, in order. Neighbours should share the most.
+
+    `group` is the number of heads on one kv head.
+    """
     costs = _CPU if like.device.type == "cpu" else _GPU
     tiles, first_row = [], 0
-    for bundle in _bundles(branches, costs):
-        tiles.append(_tile(bundle, first_row))
+    for bundle in _bundles(branches, costs, window):
+        tiles.append(_tile(bundle, first_row, window))
         first_row += len(tiles[-1].rows)
     batches = [_padded(alike, group, like) for alike in _alike(tiles, costs)]
     rows = torch.cat([batch.rows for batch in batches]).cpu().numpy()
     return Tiling(batches, torch.from_numpy(np.unique(rows, return_index=True)[1]).to(like.device))
 
 
-def _bundles(branches: Sequence[Branch], costs: _Costs) -> list[list[Branch]]:
+def _bundles(branches: Sequence[Branch], costs: _Costs, window: int | None) -> list[list[Branch]]:
     """A piece joins its neighbours where that is cheaper than a tile of its own."""
     bundles: list[list[Branch]] = []
     keys = queries = 0
-    for piece in _pieces(branches, costs.most_queries):
+    for piece in _pieces(branches, costs.most_queries, window):
         if bundles:
             joint = keys + len(piece.path) - shared_length(bundles[-1][-1].path, piece.path)
             apart = keys * (costs.fetch + queries) + len(piece.path) * (costs.fetch + piece.new)
@@ -85,18 +91,21 @@ def _bundles(branches: Sequence[Branch], costs: _Costs) -> list[list[Branch]]:
     return bundles
 
 
-def _pieces(branches: Sequence[Branch], most: int) -> Iterator[Branch]:
+def _pieces(branches: Sequence[Branch], most: int, window: int | None) -> Iterator[Branch]:
     for path, new in branches:
         for start in range(len(path) - new, len(path), most):
-            yield Branch(path[: start + most], min(most, len(path) - start))
+            oldest = max(0, start - window + 1) if window else 0
+            yield Branch(path[oldest : start + most], min(most, len(path) - start))
 
 
-def _tile(bundle: list[Branch], first_row: int) -> _Tile:
+def _tile(bundle: list[Branch], first_row: int, window: int | None) -> _Tile:
     keys = np.unique(np.concatenate([branch.path for branch in bundle]))
     visible = np.zeros((sum(branch.new for branch in bundle), len(keys)), dtype=bool)
     row = 0
     for path, new in bundle:
         causal = np.tri(new, len(path), len(path) - new, bool)
+        if window:
+            causal &= ~np.tri(new, len(path), len(path) - new - window, bool)
         visible[row : row + new, np.searchsorted(keys, path)] = causal
         row += new
     return _Tile(np.arange(first_row, first_row + row), keys, visible)
@@ -145,14 +154,47 @@ def pair(key: Tensor, value: Tensor) -> Tensor:
     return torch.stack((key[0].transpose(0, 1), value[0].transpose(0, 1)), dim=1)
 
 
-def attend_tiles(tiling: Tiling, query: Tensor, pairs: Tensor, scale: float) -> Tensor:
+class Tiled:
+    """Attention for every layer of one forward pass. Layers that are alike share their tiles."""
+
+    def __init__(self, branches: Sequence[Branch]) -> None:
+        self._branches = branches
+        self._tilings: dict[tuple[int, int | None], Tiling] = {}
+
+    def __call__(self, query: Tensor, pairs: Tensor, scores: Scores) -> Tensor:
+        """[1, heads, T, D] in and [1, T, heads, D] out, as in transformers."""
+        query = query[0].transpose(0, 1)
+        group, window = query.shape[1] // pairs.shape[2], scores.window
+        if (group, window) not in self._tilings:
+            self._tilings[group, window] = plan_tiles(self._branches, group, query, window)
+        return attend_tiles(self._tilings[group, window], query, pairs, scores)[None]
+
+
+def attend_tiles(tiling: Tiling, query: Tensor, pairs: Tensor, scores: Scores) -> Tensor:
     """[T, heads, D] in and out."""
     outputs = []
     for rows, keys, bias in tiling.batches:
         inputs = folded(query.index_select(0, rows), pairs.index_select(0, keys), len(bias))
-        output = scaled_dot_product_attention(*inputs, bias, scale=scale)
+        if scores.softcap is None and scores.sinks is None:
+            output = scaled_dot_product_attention(*inputs, bias, scale=scores.scale)
+        else:
+            output = _spelt_out(*inputs, bias, scores)
         outputs.append(unfolded(output, query.shape[1]))
     return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).index_select(0, tiling.places)
+
+
+def _spelt_out(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scores: Scores) -> Tensor:
+    """No fused kernel of torch's has soft caps or sinks."""
+    logits = (query @ key.mT).float() * scores.scale
+    if scores.softcap:
+        logits = scores.softcap * torch.tanh(logits / scores.softcap)
+    logits = logits + bias
+    weights = logits.softmax(-1)
+    if scores.sinks is not None:
+        sinks = scores.sinks.view(key.shape[1], -1)
+        sinks = sinks.repeat(1, query.shape[2] // sinks.shape[1])
+        weights = weights * (logits.logsumexp(-1) - sinks).sigmoid()[..., None]
+    return weights.to(value.dtype) @ value
 
 
 def folded(query: Tensor, pairs: Tensor, tiles: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -5,11 +5,12 @@ two results are then weighed by their softmax denominators, which gives attentio
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from coa_core.models.kernels.attention import Scores
 from coa_core.models.kernels.tiles import (
     Branch,
     Tiling,
@@ -33,37 +34,37 @@ class Forest(NamedTuple):
     tiling: Tiling  # of the keys that are in no trunk
 
 
-def plan_forest(branches: Sequence[Branch], config: Any, like: Tensor) -> Forest:
+def plan_forest(branches: Sequence[Branch], group: int, like: Tensor) -> Forest:
     trunks, rest, first_row = [], list[Branch](), 0
-    for group, length in _groups(branches):
-        rows = slice(first_row, first_row := first_row + sum(branch.new for branch in group))
-        if like.is_cpu and (len(group) - 1) * length >= LEAST_SAVED:
-            trunks.append(Trunk(rows, torch.from_numpy(group[0].path[:length])))
-            rest += (Branch(path[length:], new) for path, new in group)
+    for family, length in _families(branches):
+        rows = slice(first_row, first_row := first_row + sum(branch.new for branch in family))
+        if like.is_cpu and (len(family) - 1) * length >= LEAST_SAVED:
+            trunks.append(Trunk(rows, torch.from_numpy(family[0].path[:length])))
+            rest += (Branch(path[length:], new) for path, new in family)
         else:
-            rest += group
-    return Forest(trunks, plan_tiles(rest, config, like))
+            rest += family
+    return Forest(trunks, plan_tiles(rest, group, like))
 
 
-def _groups(branches: Sequence[Branch]) -> Iterator[tuple[list[Branch], int]]:
+def _families(branches: Sequence[Branch]) -> Iterator[tuple[list[Branch], int]]:
     """Neighbours, and the length of their trunk. One joins if more keys are then saved."""
-    group, length = [branches[0]], len(branches[0].path) - branches[0].new
+    family, length = [branches[0]], len(branches[0].path) - branches[0].new
     for branch in branches[1:]:
         earlier = branch.path[: -branch.new]
-        joint = shared_length(group[0].path[:length], earlier)
-        if len(group) * joint > (len(group) - 1) * length:
-            group.append(branch)
+        joint = shared_length(family[0].path[:length], earlier)
+        if len(family) * joint > (len(family) - 1) * length:
+            family.append(branch)
             length = joint
         else:
-            yield group, length
-            group, length = [branch], len(earlier)
-    yield group, length
+            yield family, length
+            family, length = [branch], len(earlier)
+    yield family, length
 
 
 def attend_forest(forest: Forest, query: Tensor, pairs: Tensor, scale: float) -> Tensor:
     """[T, heads, D] in and out."""
     if not forest.trunks:
-        return attend_tiles(forest.tiling, query, pairs, scale)
+        return attend_tiles(forest.tiling, query, pairs, Scores(scale))
 
     def attend(queries: Tensor, keys: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
         inputs = folded(queries, pairs.index_select(0, keys), 1 if bias is None else len(bias))

@@ -7,7 +7,7 @@ import torch
 from peft.tuners.lora import Linear as LoraLinear
 from torch import Tensor, nn
 
-from coa_core.models.kernels.attention import why_no_tree
+from coa_core.models.architectures import is_llama_like, why_no_tree
 from coa_core.models.kernels.matmul import Product, can_pack, packed
 
 
@@ -104,6 +104,8 @@ def _takes_gate(module: Any) -> bool:
 
 def speed_up(model: Any, rounded: bool) -> None:
     """Packed weights replace the dense ones. Adapters stay PEFT's, and are saved as ever."""
+    if why_no_tree(model.config):  # its layers may read each other's weights
+        return
     for layer in model.modules():
         plain_lora = isinstance(layer, LoraLinear) and not layer.lora_variant
         if plain_lora and (products := _products(layer.base_layer, rounded)):
@@ -112,7 +114,7 @@ def speed_up(model: Any, rounded: bool) -> None:
     head = model.get_output_embeddings()
     if products := _products(head):
         head.forward = partial(_plain, products)
-    if products and why_no_tree(model.config) is None:  # so these layers are Llama's
+    if products and is_llama_like(model.config):
         for module in model.modules():
             if type(module).__name__.endswith("RMSNorm"):
                 module.forward = partial(_normed, module)

@@ -15,7 +15,7 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
-from coa_core.models.kernels.attention import why_no_tree
+from coa_core.models.architectures import why_no_tree
 from coa_core.models.loading import (
     base_of,
     device_of,
@@ -30,7 +30,7 @@ from coa_core.system.processes import rank, world
 from coa_core.training.learner import sharding, weights
 from coa_core.training.learner.cpu_layers import speed_up
 from coa_core.training.learner.packing import Pack, TokenRow, pack_plainly, pack_trees
-from coa_core.training.learner.scoring import PlainScorer, TreeScorer
+from coa_core.training.learner.scoring import Scorer
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.training.ranks import all_gather
 
@@ -59,10 +59,9 @@ class Learner:
         self._sharded = _shards(settings)
         self.shard = rank() if self._sharded else 0  # which part of the weights is here
         self.shards = world() if self._sharded else 1
-        plain = why_no_tree(model.config)
-        self._pack = pack_plainly if plain else pack_trees
+        self._pack = pack_plainly if why_no_tree(model.config) else pack_trees
         head = weights.value_head(model) if critic else None
-        self._scorer: Any = (PlainScorer if plain else TreeScorer)(model, head).train()
+        self._scorer: Any = Scorer(model, head).train()
         if settings.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
         if self._sharded:

@@ -1,78 +1,72 @@
 """A number for each of a pack's trained tokens, row after row: its log-probability, or with a
 value head the value of the state before it."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from coa_core.models.kernels.attention import Attend, use_tree_attention
-from coa_core.models.kernels.tiles import attend_tiles, pair, plan_tiles
+from coa_core.models.architectures import logits_of, why_no_tree
+from coa_core.models.kernels.attention import Scores, use_tree_attention
+from coa_core.models.kernels.tiles import Tiled, pair
+from coa_core.training.learner import flex
 from coa_core.training.learner.packing import Pack
 
 CHUNK_LOGITS = 1 << 25  # 128 MB of float32 at a time, whatever the vocabulary and length
 
 
-class TreeScorer(nn.Module):
+class Scorer(nn.Module):
     def __init__(self, model: Any, value_head: nn.Linear | None = None) -> None:
         super().__init__()
         self.model, self.value_head = model, value_head
-        use_tree_attention(model)
+        self._states = _padded_states if why_no_tree(model.config) else _tree_states
+        if self._states is _tree_states:
+            use_tree_attention(model)
 
     def forward(self, pack: Pack, temperature: float) -> Tensor:
         device = self.model.device
-        attend = _block_sparse(pack, device) if device.type == "cuda" else self._tiled(pack)
-        hidden = self.model.get_decoder()(
-            input_ids=torch.tensor([pack.tokens], device=device),
-            position_ids=torch.tensor([pack.positions], device=device),
-            use_cache=False,
-            attend=attend,
-        ).last_hidden_state[0]
-        pairs = zip(pack.rows, pack.branches, strict=True)
-        nodes = np.concatenate([branch.path[np.array(row.trained) - 1] for row, branch in pairs])
+        hidden, paths = self._states(self.model.get_decoder(), pack, device)
+        pairs = zip(pack.rows, paths, strict=True)
+        nodes = np.concatenate([path[np.array(row.trained) - 1] for row, path in pairs])
         before = torch.from_numpy(nodes).to(device)
         if self.value_head:
             return self.value_head(hidden[before].float())[:, 0].float()
-        head = self.model.get_output_embeddings()
-        return target_logprobs(head, hidden, before, _targets(pack, device), temperature)
-
-    def _tiled(self, pack: Pack) -> Attend:
-        tiles = plan_tiles(pack.branches, self.model.config, self.model.lm_head.weight)
-        return lambda _, query, key, value, scale: attend_tiles(
-            tiles, query[0].transpose(0, 1), pair(key, value), scale
-        )[None]
+        targets = [row.tokens[at] for row in pack.rows for at in row.trained]
+        return target_logprobs(self.model, hidden, before, before.new_tensor(targets), temperature)
 
 
-def tree_mask(pack: Pack, device: torch.device) -> BlockMask:
-    last = torch.from_numpy(pack.last_descendants()).to(device)
-    size = len(last)
-    last = nn.functional.pad(last, (0, -size % 128), value=-1)  # kernels read whole blocks
-    build = _compiled(create_block_mask) if device.type == "cuda" else create_block_mask
-    return build(lambda b, h, q, k: (k <= q) & (q <= last[k]), None, None, size, size, device)
+def _tree_states(decoder: Any, pack: Pack, device: torch.device) -> tuple[Tensor, list[np.ndarray]]:
+    """The hidden states [T, width], and for each row where its tokens lie among them."""
+    tiled, sparse = Tiled(pack.branches), flex.flex_attend(pack, device)
+
+    def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scores: Scores) -> Tensor:
+        if query.is_cuda and query.shape[-1] <= flex.WIDEST:
+            return sparse(layer, query, key, value, scores)
+        return tiled(query, pair(key, value), scores)
+
+    hidden = decoder(
+        input_ids=torch.tensor([pack.tokens], device=device),
+        position_ids=torch.tensor([pack.positions], device=device),
+        use_cache=False,
+        attend=attend,
+    ).last_hidden_state[0]
+    return hidden, [branch.path for branch in pack.branches]
 
 
-def _block_sparse(pack: Pack, device: torch.device) -> Attend:
-    mask = tree_mask(pack, device)
-
-    def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        query, key = query.to(value.dtype), key.to(value.dtype)  # rotation undoes autocast
-        attention = _compiled(flex_attention)
-        return attention(
-            query, key, value, block_mask=mask, scale=scale, enable_gqa=True
-        ).transpose(1, 2)
-
-    return attend
-
-
-@cache
-def _compiled(function: Any) -> Any:
-    """Uncompiled, both flex functions would build the whole square."""
-    return torch.compile(function, dynamic=True)
+def _padded_states(
+    decoder: Any, pack: Pack, device: torch.device
+) -> tuple[Tensor, list[np.ndarray]]:
+    """Each row is padded on the right, where it can reach no state that is read."""
+    inputs = [torch.from_numpy(row.inputs) for row in pack.rows]
+    mask = pad_sequence([torch.ones_like(tokens) for tokens in inputs], batch_first=True)
+    tokens = pad_sequence(inputs, batch_first=True)
+    hidden = decoder(
+        input_ids=tokens.to(device), attention_mask=mask.to(device), use_cache=False
+    ).last_hidden_state
+    return hidden.flatten(0, 1), list(np.arange(tokens.numel()).reshape(tokens.shape))
 
 
 class _PickedLogSoftmax(torch.autograd.Function):
@@ -100,14 +94,14 @@ class _PickedLogSoftmax(torch.autograd.Function):
 
 
 def target_logprobs(
-    head: nn.Linear, hidden: Tensor, nodes: Tensor, targets: Tensor, temperature: float
+    model: Any, hidden: Tensor, nodes: Tensor, targets: Tensor, temperature: float
 ) -> Tensor:
     """log p(targets[i] | node nodes[i]). Logits are made once a node, a chunk at a time."""
     distinct, row_of = nodes.unique(return_inverse=True)
-    size = max(1, CHUNK_LOGITS // head.out_features)
+    size = max(1, CHUNK_LOGITS // model.config.get_text_config().vocab_size)
 
     def pick(states: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
-        return _PickedLogSoftmax.apply(head(states).float(), rows, tokens, temperature)
+        return _PickedLogSoftmax.apply(logits_of(model, states).float(), rows, tokens, temperature)
 
     if len(distinct) <= size:
         return pick(hidden[distinct], row_of, targets)
@@ -117,31 +111,3 @@ def target_logprobs(
         inputs = (states, row_of[mine] % size, targets[mine])
         result[mine] = checkpoint(pick, *inputs, use_reentrant=False)
     return result
-
-
-class PlainScorer(nn.Module):
-    """Any causal model, on a right-padded batch through its own forward pass."""
-
-    def __init__(self, model: Any, value_head: nn.Linear | None = None) -> None:
-        super().__init__()
-        self.model, self.value_head = model, value_head
-
-    def forward(self, pack: Pack, temperature: float) -> Tensor:
-        device = self.model.device
-        inputs = [torch.from_numpy(row.inputs) for row in pack.rows]
-        mask = pad_sequence([torch.ones_like(tokens) for tokens in inputs], batch_first=True)
-        positions = torch.tensor([p - 1 for row in pack.rows for p in row.trained], device=device)
-        rows = [index for index, row in enumerate(pack.rows) for _ in row.trained]
-        ids = pad_sequence(inputs, batch_first=True).to(device)
-        batch = {"input_ids": ids, "attention_mask": mask.to(device), "use_cache": False}
-        if self.value_head:
-            hidden = self.model.get_decoder()(**batch).last_hidden_state
-            return self.value_head(hidden[rows, positions].float())[:, 0].float()
-        kept, column_of = positions.unique(return_inverse=True)
-        logits = self.model(**batch, logits_to_keep=kept).logits[rows, column_of]
-        logprobs = (logits.float() / temperature).log_softmax(-1)
-        return logprobs.gather(1, _targets(pack, device)[:, None])[:, 0]
-
-
-def _targets(pack: Pack, device: torch.device) -> Tensor:
-    return torch.tensor([row.tokens[p] for row in pack.rows for p in row.trained], device=device)

@@ -9,6 +9,7 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor, nn
 
+from coa_core.models.architectures import lora_targets
 from coa_core.models.loading import adapter_config, base_of, device_of, dtype_of, load_model
 from coa_core.models.settings import Hardware
 from coa_core.system.errors import UserError
@@ -35,14 +36,15 @@ def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed:
             task_type="CAUSAL_LM",
             r=lora_rank,
             lora_alpha=2 * lora_rank,
-            target_modules="all-linear",
+            target_modules=lora_targets(model),
         )
         model = get_peft_model(model, lora)
     for module in model.modules():  # with dropout the learner would disagree with the sampler
         if isinstance(module, nn.Dropout):
             module.p = 0.0
-        if isinstance(getattr(module, "attention_dropout", None), float):
-            module.attention_dropout = 0.0
+        for name, value in vars(module).items():
+            if "drop" in name and isinstance(value, float):
+                setattr(module, name, 0.0)
     return model
 
 

@@ -1,4 +1,4 @@
-"""One forward pass for the running requests: as a prefix tree, or one by one as a fallback."""
+"""One forward pass for the running requests, as a prefix tree."""
 
 from itertools import groupby
 from pathlib import Path
@@ -6,30 +6,32 @@ from typing import Any
 
 import numpy as np
 import torch
-from peft import PeftModel
 from torch import Tensor
-from transformers import DynamicCache
 
+from coa_core.models.architectures import is_llama_like
 from coa_core.models.engine.cache import PrefixCache
 from coa_core.models.engine.decoder import Decoder
-from coa_core.models.engine.linear import read_adapter
+from coa_core.models.engine.own_forward import OwnDecoder
 from coa_core.models.engine.request import Request
 from coa_core.models.kernels.tiles import Branch
-from coa_core.models.kernels.trunks import plan_forest
 
 
 class TreeRunner:
     """Computes each distinct token once, whether its twin ran earlier or runs in the same step."""
 
     def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
-        self._config, self._decoder = model.config, Decoder(model, cache_tokens, rounded)
+        self._decoder = (
+            Decoder(model, cache_tokens, rounded)
+            if is_llama_like(model.config)
+            else OwnDecoder(model, cache_tokens)
+        )
         self._cache = PrefixCache(cache_tokens)
         # On a CPU, a wide model's activations must stay near the core.
-        on_cpu = 512 if model.config.intermediate_size < 8192 else 256
+        on_cpu = 512 if model.config.get_text_config().hidden_size < 2048 else 256
         self._prefill_tokens = on_cpu if self._decoder.like.is_cpu else 8192
 
     def load_adapter(self, name: str, folder: Path) -> None:
-        self._decoder.load_adapter(name, read_adapter(folder, self._decoder.like))
+        self._decoder.load_adapter(name, folder)
         self.forget()
 
     def forget(self) -> None:
@@ -49,13 +51,21 @@ class TreeRunner:
     def forward(self, running: list[Request]) -> tuple[list[list[Request]], Tensor]:
         """The requests that have reached their last token, in sets that draw from one
         distribution, and the logits [sets, vocab]."""
+        running = sorted(running, key=lambda request: request.order)
+        if self._decoder.mixes_adapters:
+            return self._pass(running)
+        passes = [self._pass(list(requests)) for _, requests in groupby(running, _adapter)]
+        passes = [each for each in passes if each[0]] or passes[:1]
+        return [set_ for sets, _ in passes for set_ in sets], torch.cat([p[1] for p in passes])
+
+    def _pass(self, running: list[Request]) -> tuple[list[list[Request]], Tensor]:
         rows: dict[int, int] = {}  # slot -> row of this batch
         tokens: list[int] = []
         positions: list[int] = []
         branches: list[Branch] = []
         budget = self._prefill_tokens
         spans: list[tuple[str, slice]] = []
-        for adapter, requests in groupby(sorted(running, key=lambda r: r.order), _adapter):
+        for adapter, requests in groupby(running, _adapter):
             first_row = len(rows)
             for request in requests:
                 self._cache.follow(request)
@@ -73,10 +83,8 @@ class TreeRunner:
                     branches.append(Branch(np.array(request.slots), new))
             spans.append((adapter, slice(first_row, len(rows))))
 
-        like = self._decoder.like_queries
-        forest = plan_forest(branches, self._config, like)
-        columns = torch.tensor([tokens, positions, list(rows)], device=like.device)
-        hidden = self._decoder(columns[0], columns[1], columns[2], forest, spans)
+        columns = torch.tensor([tokens, positions, list(rows)], device=self._decoder.like.device)
+        hidden = self._decoder(columns[0], columns[1], columns[2], branches, spans)
         ready: dict[tuple[int, float, tuple[int, ...]], list[Request]] = {}
         for request in running:
             if len(request.slots) == len(request.tokens):
@@ -93,44 +101,3 @@ class TreeRunner:
 
 def _adapter(request: Request) -> str:
     return request.adapter
-
-
-class PlainRunner:
-    """Any causal model, through its own forward pass and cache. Correct and slow."""
-
-    def __init__(self, model: Any, cache_tokens: int) -> None:
-        self._model, self._capacity = model, cache_tokens
-        self._caches: dict[Request, Any] = {}
-
-    def load_adapter(self, name: str, folder: Path) -> None:
-        if isinstance(self._model, PeftModel):
-            self._model.load_adapter(str(folder), adapter_name=name)
-        else:
-            self._model = PeftModel.from_pretrained(self._model, str(folder), adapter_name=name)
-
-    def forget(self) -> None:
-        """Nothing is kept between requests."""
-
-    def admit(self, request: Request, running: list[Request]) -> bool:
-        return sum(other.limit for other in running) + request.limit <= self._capacity
-
-    def release(self, request: Request) -> None:
-        self._caches.pop(request, None)
-
-    def forward(self, running: list[Request]) -> tuple[list[list[Request]], Tensor]:
-        return [[each] for each in running], torch.stack([self._logits(each) for each in running])
-
-    def _logits(self, request: Request) -> Tensor:
-        extra: dict[str, Any] = {}
-        if isinstance(self._model, PeftModel):
-            extra["adapter_names"] = [request.adapter or "__base__"]
-        new = request.tokens[-1:] if request in self._caches else request.tokens
-        if request not in self._caches:
-            self._caches[request] = DynamicCache(config=self._model.config)
-        return self._model(
-            input_ids=torch.tensor([new], device=self._model.device),
-            past_key_values=self._caches[request],
-            use_cache=True,
-            logits_to_keep=1,
-            **extra,
-        ).logits[0, -1]

@@ -1,0 +1,94 @@
+"""Plain batches, for any causal model. Each request has a row, and so a state, of its own."""
+
+import inspect
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import Cache
+
+from coa_core.models.engine.own_forward import Adapters
+from coa_core.models.engine.request import Request
+
+log = logging.getLogger(__name__)
+_CACHE_ARGUMENTS = ("past_key_values", "cache_params", "cache")
+
+
+@dataclass
+class _Batch:
+    """Requests that started together, padded on the left. None can join later."""
+
+    requests: list[Request]
+    cache: Any = None
+    width: int = 0  # the tokens of a row that are in the cache, with its padding
+
+
+class BatchRunner:
+    def __init__(self, model: Any, cache_tokens: int) -> None:
+        self._model, self._adapters, self._capacity = model, Adapters(model), cache_tokens
+        self._arguments = inspect.signature(model.forward).parameters
+        self._batches: list[_Batch] = []
+        self._pads = self._ignores_padding()
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        self._adapters.load(name, folder)
+
+    def forget(self) -> None:
+        """Nothing is kept between requests."""
+
+    def admit(self, request: Request, running: list[Request]) -> bool:
+        longest = max(each.limit for each in (request, *running))
+        return (len(running) + 1) * longest <= self._capacity
+
+    @torch.inference_mode()
+    def release(self, request: Request) -> None:
+        for batch in (batch for batch in self._batches if request in batch.requests):
+            rows = [row for row, each in enumerate(batch.requests) if each is not request]
+            batch.requests.remove(request)
+            if rows and batch.cache is not None:
+                batch.cache.reorder_cache(torch.tensor(rows, device=self._model.device))
+        self._batches = [batch for batch in self._batches if batch.requests]
+
+    def forward(self, running: list[Request]) -> tuple[list[list[Request]], Tensor]:
+        """New requests wait until they are as many as those under way, so batches stay large."""
+        started = {request for batch in self._batches for request in batch.requests}
+        if len(running) >= 2 * len(started):
+            new: dict[tuple[str, int], _Batch] = {}
+            for request in sorted(set(running) - started, key=lambda request: request.order):
+                alike = request.adapter, 0 if self._pads else len(request.tokens)
+                new.setdefault(alike, _Batch([])).requests.append(request)
+            self._batches += new.values()
+        logits = []
+        for batch in self._batches:
+            self._adapters.use(batch.requests[0].adapter)
+            logits.append(self._logits(batch, [request.tokens for request in batch.requests]))
+        return [[each] for batch in self._batches for each in batch.requests], torch.cat(logits)
+
+    def _logits(self, batch: _Batch, rows: list[list[int]]) -> Tensor:
+        """A model whose state is no `Cache`, and so cannot lose a row, reads all tokens again."""
+        done = 0 if batch.cache is None else batch.width
+        batch.width = done + 1 if done else max(map(len, rows))
+        device, lengths = self._model.device, torch.tensor([[len(row)] for row in rows])
+        positions = (torch.arange(batch.width) - batch.width + lengths).to(device)
+        new = [row[-1:] if done else [0] * (batch.width - len(row)) + row for row in rows]
+        offered = {"position_ids": positions[:, done:].clamp(min=0), "logits_to_keep": 1}
+        if "cache_params" not in self._arguments or not done:  # Mamba masks only the prompt
+            offered["attention_mask"] = (positions >= 0).long()
+        offered |= dict.fromkeys(_CACHE_ARGUMENTS, batch.cache)
+        inputs = {name: value for name, value in offered.items() if name in self._arguments}
+        output = self._model(input_ids=torch.tensor(new, device=device), use_cache=True, **inputs)
+        batch.cache = next((each for each in output.values() if isinstance(each, Cache)), None)
+        return output.logits[:, -1]
+
+    @torch.inference_mode()
+    def _ignores_padding(self) -> bool:
+        """Some recurrent layers take padding into their state, whatever the mask says."""
+        alone = self._logits(_Batch([]), [[1, 2]])[0].float()
+        padded = self._logits(_Batch([]), [[1, 2], [3] * 9])[0].float()
+        rounding = 0.05 if self._model.dtype.itemsize == 2 else 1e-4
+        if not (ignores := bool((alone - padded).norm() <= rounding * alone.norm())):
+            log.warning("Padding changes this model's output, so only equal lengths are batched.")
+        return ignores
