@@ -74,13 +74,25 @@ async def test_an_unreadable_score_is_asked_for_again_then_counted_and_passes_no
 async def test_a_low_double_check_leads_to_a_new_plan_and_a_repair():
     run, models = await solve(
         orchestrator=["search", "answer"] * 2,
-        searcher=["Rin", "Rin", "Ola"],
+        searcher=["Rin", "Ola"],
         answerer=["Ola", "Vik"],
         verifier=["That is the author.", "1", "It holds.", "4"],
     )
     assert tags(run).count("double_check plan") == 1
     assert (texts(run, "wiki_search"), texts(run, "answer")) == (["Rin", "Ola"], ["Vik"])
     assert "That is the author." in str(models["planner"].conversations[1])
+
+
+async def test_a_repeated_query_is_not_run_and_the_reflector_takes_over():
+    run, _ = await solve(orchestrator=["search"])
+    assert tags(run) == f"plan think wiki_search observation think {END}"
+
+
+async def test_a_sum_is_checked_by_a_verifier_that_has_not_seen_the_program():
+    _, models = await solve("math", orchestrator=["code", "answer"], coder=["print(777)"])
+    by_hand, scoring = map(str, models["verifier"].conversations)
+    assert "777" not in by_hand and "Vik" not in by_hand
+    assert all(text in scoring for text in ("777", "It holds.", "answer, Vik,"))
 
 
 async def test_a_program_that_keeps_failing_is_given_up_and_cannot_score_above_two():

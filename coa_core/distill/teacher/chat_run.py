@@ -25,16 +25,17 @@ class ChatTeacher:
             if await self._work() == "reflect" and not await self._reflect() and left:
                 continue
             answer = await self._answer() or answer
-            if answer and await self._verify():
+            if answer and await self._verify(answer):
                 break
         return answer or None
 
     async def _work(self) -> str:
         """Tool agents act until the orchestrator calls on another, who is returned."""
+        cue = "rethinker" if self._run.usage.tool_calls else "thinker"
         thinker, workers = "thinker", dict(self._team.workers)
         self._errors = min(self._errors, self._settings.max_repairs)
         for left in reversed(range(self._settings.max_steps + 1)):
-            self._run.log("think", await self._team.say(thinker))
+            self._run.log("think", await self._team.say(thinker, cue))
             if self._errors > self._settings.max_repairs:
                 workers.pop("code", None)
             options = [*(workers if left else ()), "reflect", "answer"]
@@ -42,7 +43,7 @@ class ChatTeacher:
                 return agent or "reflect"
             if not await self._act(workers[agent].tag):
                 break
-            thinker = "reader"
+            thinker = cue = "reader"
         return "reflect"
 
     async def _act(self, tag: str) -> bool:
@@ -51,17 +52,15 @@ class ChatTeacher:
         coder = "repairer" if self._errors else coder
         prompt = coder if tag == "code" else _WRITERS.get(tag, "operator")
         duty = next(f"{w.tag} ({w.duty})" for w in self._team.workers.values() if w.tag == tag)
-        for cue in (prompt, "repeated"):
-            if not (text := await self._team.say(prompt, cue, tool=duty)):
-                return False
-            code = Code.read(text, self._code.stdin if self._code else "")
-            call = Block(tag, code.call if tag == "code" else text)
-            if call not in self._run.blocks:
-                self._team.show(output := await self._run.call(*call))
-                if tag == "code":
-                    self._code, self._errors = code, self._errors + 1 if is_error(output) else 0
-                return True
-        return False
+        if not (text := await self._team.say(prompt, tool=duty)):
+            return False
+        code = Code.read(text, self._code.stdin if self._code else "")
+        if (call := Block(tag, code.call if tag == "code" else text)) in self._run.blocks:
+            return False
+        self._team.show(output := await self._run.call(*call))
+        if tag == "code":
+            self._code, self._errors = code, self._errors + 1 if is_error(output) else 0
+        return True
 
     async def _reflect(self) -> bool:
         review = await self._team.say("reflector")
@@ -77,10 +76,10 @@ class ChatTeacher:
             self._run.log("suggested_answer", answer)
         return answer
 
-    async def _verify(self) -> bool:
+    async def _verify(self, answer: str) -> bool:
         """An answer that rests on a program which failed cannot pass."""
-        cue = "recalculator" if self._kind == "math" else "critic"
-        reason = await self._team.say("verifier", cue)
-        score = await self._team.choose("verifier", tuple("12" if self._errors else "1234"))
+        cues = ("recalculator", "comparer") if self._kind == "math" else ("critic", "verifier")
+        reason, scores = await self._team.say("verifier", cues[0]), "12" if self._errors else "1234"
+        score = await self._team.choose("verifier", tuple(scores), cues[1], answer=answer)
         self._run.log("double_check", f"{reason} Score: {score}" if score else "unreadable")
         return score in ("3", "4")

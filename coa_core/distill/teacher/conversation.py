@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from coa_core.distill.teacher.chat_prompts import CUES, SHAPES, opening, result_line, task_line
+from coa_core.distill.teacher.chat_prompts import by_hand, cue_text, opening, result_line, task_line
 from coa_core.distill.teacher.plans import workers_of
 from coa_core.distill.teacher.run import Run
 from coa_core.types import Message, Sampling
@@ -31,23 +31,22 @@ class Conversation:
             run.log("think", reply.reasoning.strip())
         return reply.text
 
-    async def choose(self, prompt: str, options: Sequence[str], cue: str = "") -> str:
-        request = self._request(prompt, cue or prompt, {"options": ", ".join(options)})
+    async def choose(
+        self, prompt: str, options: Sequence[str], cue: str = "", **fields: str
+    ) -> str:
+        request = self._request(prompt, cue or prompt, fields | {"options": ", ".join(options)})
         choice = await self._run.choose(prompt, request, options)
         self._messages.append(Message(role="assistant", content=choice or "(no reply)"))
         return choice
 
     def _request(self, prompt: str, cue: str, fields: dict[str, str]) -> list[Message]:
-        settings, kind = self._run.settings, self._run.problem.kind
-        asked = CUES[cue].format(shape=SHAPES[kind], **fields)
+        settings, problem = self._run.settings, self._run.problem
+        asked = cue_text(cue, problem.question, problem.kind, **fields)
         self._messages.append(Message(role="user", content=self._unread + asked))
         self._unread = ""
-        if prompt in settings.prompts and cue not in (
-            "verdict",
-            "repeated",
-            "critic",
-            "recalculator",
-        ):
+        if cue == "recalculator":
+            return by_hand(problem.question)
+        if prompt in settings.prompts and cue not in ("verdict", "critic"):
             return settings.templates[prompt].messages(**self._fields() | fields)
         return list(self._messages)
 
