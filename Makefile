@@ -11,7 +11,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint infra/cons
 # Most tests wait on imports and small operations, where a second thread gains nothing.
 TWO_WORKERS := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run install test test-fast test-vllm test-services test-ui lint bench ui
+.PHONY: run install test test-fast test-gpu test-vllm test-services test-ui lint bench ui
 
 run: install
 	@$(BIN)/coa check
@@ -32,6 +32,10 @@ test: install
 
 test-fast: install
 	$(TWO_WORKERS) -m 'not (slow or vllm or services or ui)'
+
+# It needs only torch, transformers, peft and accelerate, so it installs nothing.
+test-gpu:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m tests.gpu
 
 test-vllm: install
 	test -n "$(COA_VLLM_PYTHON)" || bash infra/vllm-cpu-env.sh $(VLLM_ENV)

@@ -8,7 +8,7 @@ from benchmarks.compare import compare
 from coa_core.system import telemetry
 
 COMPARED = {"rl_step": 256, "rl_step_short": 32, "sft": 0, "decode": 64}  # prompt tokens
-ALONE = ("generate", "int8_agreement", "sandbox", "search")
+ALONE = ("generate", "int8_agreement", "overlap", "sandbox", "search")
 
 
 def main() -> None:

@@ -72,7 +72,7 @@ async def vllm(setup: Setup) -> list[float]:
     options = [f"--model={setup.model}", "--host=127.0.0.1", f"--dtype={dtype}"]
     options += ["--generation-config=vllm", "--max-model-len=512"]
     eager = ["--enforce-eager"] if setup.device == "cpu" else []
-    server = Server(os.environ["COA_VLLM_PYTHON"], options + eager)
+    server = Server(os.environ["COA_VLLM_PYTHON"], options + eager, (), setup.model)
     try:
         await server.ready(900)
         for repeat in range(setup.repeats):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from benchmarks.work import LORA_RANK, NEW_TOKENS, Setup, Stopwatch
+from benchmarks.work import LORA_RANK, NEW_TOKENS, Setup, Stopwatch, rl_settings
 from coa_core.models.host import Host
 from coa_core.models.settings import SamplerSettings
 from coa_core.rollouts.episode import Episode
@@ -13,7 +13,6 @@ from coa_core.system.concurrency import gather
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.training.rl import update
-from coa_core.training.settings import RlSettings
 from coa_core.training.trainee import Trainee
 from coa_core.types import Sampling, derive_seed
 
@@ -29,7 +28,7 @@ def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
 async def ours(setup: Setup) -> list[float]:
     """Handing the new weights to the sampler is part of the step."""
     watch, budget = Stopwatch(), 768 if setup.device == "cpu" else 8192
-    settings = RlSettings(steps=1, tasks_per_step=PROMPTS, group_size=GROUP)
+    settings = rl_settings()
     learner = Learner.load(
         setup.model, LearnerSettings(RATE, LORA_RANK, micro_batch_tokens=budget), setup.hardware, 0
     )
@@ -50,7 +49,7 @@ async def ours(setup: Setup) -> list[float]:
                 groups = await gather(
                     gather([rewarded(p, n) for n in range(GROUP)]) for p in prompts
                 )
-                logged = await update(trainee, groups, settings)
+                logged = await trainee.improve(partial(update, trainee, groups, settings))
             distinct = PROMPTS * (setup.prompt_tokens + GROUP * NEW_TOKENS)
             assert logged["computed_tokens"] > 0.9 * distinct  # the samples really differ
     return watch.laps

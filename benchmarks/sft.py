@@ -3,10 +3,11 @@
 import subprocess
 import sys
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from typing import Any
 
-from benchmarks.work import LORA_RANK, Setup, Stopwatch
+from benchmarks.work import LORA_RANK, SMALL, Setup, Stopwatch
 from coa_core.models.loading import load_tokenizer
 from coa_core.models.rendering import Renderer
 from coa_core.rollouts.episode import Episode
@@ -23,30 +24,31 @@ def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
 
 
 def episodes(setup: Setup) -> list[Episode]:
-    if setup.device == "cuda":  # the random model has no real tokenizer: rows of a like shape
+    if setup.model != SMALL:  # the random model has no real tokenizer: rows of a like shape
         return [
             Episode([*range(1, 33), *range(100 * row, 100 * row + length)], 64, written)
             for row, length in enumerate(range(120, 280, 2), 1)
             if (written := list(range(64, length, 2)))
         ]
-    from coa_core.data.tables import read_table
     from coa_core.runtime import paths
-    from coa_core.stages.sft import episodes_of
+    from coa_core.stages.sft import Sft, stored_runs
+    from coa_core.training.episode_store import EpisodeStore
 
     if not (kept := paths.table("filter", "kept")).exists():
         command = [sys.executable, "-m", "coa_core", "stage"]
         for stage in ("prepare", "generate", "filter"):
             subprocess.run([*command, stage], check=True, stdout=sys.stderr)
-    found, _ = episodes_of(read_table(kept), Renderer(load_tokenizer(setup.model)), 4096)
-    return [episode for _, episode in found]
+    with EpisodeStore(setup.scratch) as store:
+        runs, _ = stored_runs(kept, store, Renderer(load_tokenizer(setup.model)), Sft())
+        return [read() for _, example in runs for read in example]
 
 
 def ours(setup: Setup) -> list[float]:
-    watch, rows = Stopwatch(), episodes(setup)
+    watch, examples = Stopwatch(), [[partial(copy, row)] for row in episodes(setup)]
     learner = Learner.load(setup.model, LearnerSettings(RATE, LORA_RANK), setup.hardware, 0)
     for repeat in range(setup.repeats):
         with watch.lap():
-            list(train_sft(learner, sft_batches([[row] for row in rows], 1, BATCH, repeat)))
+            list(train_sft(learner, sft_batches(examples, 1, BATCH, repeat)))
     return watch.laps
 
 

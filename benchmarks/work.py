@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -44,6 +45,17 @@ class Setup:
         return ["".join(chance.choices(words, k=self.prompt_tokens)) for _ in range(count)]
 
 
+def rl_settings(**changes: Any) -> Any:
+    """The defaults of `rl` that its loop reads, for a machine without pydantic."""
+    sampling = {"steps": 50, "tasks_per_step": 32, "group_size": 8, "temperature": 1.0}
+    sampling |= {"drop_uniform": True, "sampling_rounds": 4, "max_staleness": 0}
+    loss = {"advantage": "group", "mean_over": "tokens", "mini_batches": 1, "skip_certain": None}
+    clips = {"clip_low": 0.2, "clip_high": 0.28, "dual_clip": 10.0, "correction_cap": 2.0}
+    return SimpleNamespace(
+        **sampling | loss | clips | {"kl_weight": 0.0} | changes, rate=lambda _: 1
+    )
+
+
 class Stopwatch:
     def __init__(self) -> None:
         self.laps: list[float] = []
@@ -74,10 +86,13 @@ def prepare(device: Any, scratch: Path, repeats: int, prompt_tokens: int) -> Set
     return Setup(model, hardware, scratch, repeats, prompt_tokens)
 
 
-def random_model(folder: Path, layers: int = 36) -> str:
+def random_model(folder: Path, shrink: int = 1) -> str:
     """Random weights in the shape of Qwen2.5-3B, with a word a token: nothing is downloaded."""
     letters = str.maketrans("0123456789", "abcdefghij")
-    words = ["<end>", *(str(number).translate(letters) for number in range(1, 151_936))]
+    words = [
+        "<end>",
+        *(str(number).translate(letters) for number in range(1, 151_936 // min(shrink, 16))),
+    ]
     core = Tokenizer(models.WordLevel({word: id_ for id_, word in enumerate(words)}, "<end>"))
     core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>", pad_token="<end>")
@@ -85,14 +100,15 @@ def random_model(folder: Path, layers: int = 36) -> str:
     tokenizer.save_pretrained(folder)
     config = LlamaConfig(
         vocab_size=len(words),
-        hidden_size=2048,
-        intermediate_size=11008,
-        num_hidden_layers=layers,
+        hidden_size=2048 // shrink,
+        intermediate_size=11008 // shrink,
+        num_hidden_layers=36 // shrink,
         num_attention_heads=16,
         num_key_value_heads=2,
         max_position_embeddings=32768,
         tie_word_embeddings=True,
         eos_token_id=0,
     )
-    AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    with device_of(Hardware()):
+        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
     return str(folder)

@@ -40,7 +40,7 @@ def _run(args: argparse.Namespace) -> None:
         case "doctor":
             from coa_core.commands.doctor.run import doctor
 
-            doctor()
+            doctor(args.gpus)
         case "ask":
             from coa_core.commands.ask import ask, ask_file
 

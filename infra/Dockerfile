@@ -12,11 +12,12 @@ COPY pyproject.toml README.md LICENSE dvc.yaml params.yaml ./
 COPY infra/constraints.txt infra/
 COPY coa_core coa_core
 COPY flows flows
+COPY plugins plugins
 # vLLM pins its own torch and transformers, so it gets an environment of its own:
 # set sampler.vllm.python to /opt/vllm/bin/python.
 RUN pip install --no-cache-dir --constraint infra/constraints.txt '.[services]' \
     && python -m venv /opt/vllm \
-    && /opt/vllm/bin/pip install --no-cache-dir 'vllm==0.32.*' \
+    && /opt/vllm/bin/pip install --no-cache-dir 'vllm==0.36.*' \
     && useradd --create-home --uid 1000 coa
 
 ENV DO_NOT_TRACK=1 \

@@ -37,6 +37,8 @@ def renderer():
     return Renderer(tokenizer())
 
 
+CURRENT = ("llama", "qwen3", "qwen3_moe", "qwen3_5_text", "smollm3", "gemma3", "gemma4", "gpt_oss")
+CURRENT += ("lfm2",)
 IN_TREES = ("llama", "qwen2", "qwen3", "smollm3", "mistral", "phi3", "qwen3_moe", "mixtral")
 IN_TREES += ("gemma2", "gemma3", "gemma4", "gpt_oss")
 ARCHITECTURES = (*IN_TREES, "qwen3_5_text", "lfm2", "gpt2", "opt", "bloom", "cohere", "mamba")
@@ -68,13 +70,13 @@ _PECULIAR = {
 }
 
 
-def config_of(architecture, width=32, vocabulary=263):
+def config_of(architecture, width=32, vocabulary=263, **changes):
     shape = {"vocab_size": vocabulary, "eos_token_id": 1, "bos_token_id": 0, "pad_token_id": 1}
     shape |= {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 4}
     shape |= {"max_position_embeddings": 2048, "initializer_range": 0.9 / width**0.5}
     if architecture not in ("gpt2", "opt", "bloom", "mamba", "rwkv"):
         shape |= {"intermediate_size": 2 * width, "num_key_value_heads": 2, "head_dim": width // 4}
-    shape |= _PECULIAR.get(architecture, {})
+    shape |= _PECULIAR.get(architecture, {}) | changes
     if architecture in ("gemma3", "gemma4"):  # as published, with a vision tower
         vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
         vision |= {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 8}
@@ -83,11 +85,11 @@ def config_of(architecture, width=32, vocabulary=263):
     return transformers.AutoConfig.for_model(architecture, **shape)
 
 
-def save_model(folder, architecture="llama", seed=0, width=32):
+def save_model(folder, architecture="llama", seed=0, width=32, **changes):
     """In bfloat16, as real models are published."""
     words = tokenizer()
     torch.manual_seed(seed)
-    config = config_of(architecture, width, len(words))
+    config = config_of(architecture, width, len(words), **changes)
     transformers.AutoModelForCausalLM.from_config(config).bfloat16().save_pretrained(folder)
     words.save_pretrained(folder)
     return str(folder)

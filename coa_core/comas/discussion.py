@@ -3,34 +3,16 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
-
-from pydantic import NonNegativeInt, PositiveInt
+from typing import TYPE_CHECKING, NamedTuple
 
 from coa_core.comas import review
 from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.episode import Episode
 from coa_core.system.concurrency import gather
-from coa_core.system.settings import Settings
 from coa_core.types import Sampling, derive_seed
 
-
-class DiscussionSettings(Settings):
-    protocol: Literal["rounds", "waves"] = "rounds"
-    """In `rounds` one drawn agent solves after another, and in `waves` all agents solve at once."""
-    rounds: PositiveInt = 4
-    """The number of rounds or waves in one discussion, which the paper calls m."""
-    evaluations: PositiveInt = 1
-    """The number of reviews of each solution, which the paper calls n."""
-    history: NonNegativeInt = 2
-    """The number of earlier solutions shown with their critiques, which the paper calls κ."""
-    evaluator_history: bool = True
-    """With `false`, only solvers are shown the history, and evaluators are not."""
-    balanced_reviewers: bool = False
-    """Deals reviews from a shuffle of the agents, so that each does equally many in a discussion.
-    Otherwise each reviewer is drawn on its own."""
-    max_tokens: PositiveInt = 256
-    """A critique, or a scorer's reason, has at most this many tokens."""
+if TYPE_CHECKING:
+    from coa_core.comas.settings import DiscussionSettings
 
 
 @dataclass(frozen=True)
@@ -72,7 +54,7 @@ class Place(NamedTuple):
 @dataclass(frozen=True)
 class Discussion:
     agents: Sequence[Agent]
-    settings: DiscussionSettings
+    settings: "DiscussionSettings"
     temperature: float
     reviewers: Sequence[str] = ("evaluator", "scorer")  # ablations and baselines have fewer
 

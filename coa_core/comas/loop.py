@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from statistics import fmean, pstdev
+from typing import TYPE_CHECKING
 
 from coa_core.comas.discussion import Discussion, Round
 from coa_core.comas.rewards import Rewarder, Topic, Turn
-from coa_core.comas.settings import ComasLoopSettings
 from coa_core.losses.dapo import ClippedLoss
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.system.errors import Outage
@@ -17,6 +18,9 @@ from coa_core.training.ranks import distributed_map
 from coa_core.training.trainee import Trainee
 from coa_core.types import Problem, derive_seed
 
+if TYPE_CHECKING:
+    from coa_core.comas.settings import ComasLoopSettings
+
 
 @dataclass(frozen=True)
 class ComasLoop:
@@ -24,7 +28,7 @@ class ComasLoop:
     discussion: Discussion
     reward: Rewarder
     outages: OutageWatch
-    settings: ComasLoopSettings
+    settings: "ComasLoopSettings"
 
     async def train(
         self, problems: Sequence[Problem], seed: int, done: int = 0
@@ -39,7 +43,7 @@ class ComasLoop:
             metrics |= _rewards([t for each in turns for t in each])
             for agent, trainee in enumerate(self.trainees):
                 own = [[t for t in each if t.agent == agent and self._trains(t)] for each in turns]
-                logged = await self._improve(trainee, own, step)
+                logged = await trainee.improve(partial(self._update, trainee, own, step))
                 metrics |= {f"agent{agent}/{name}": value for name, value in logged.items()}
             yield metrics | self.outages.counts
 
@@ -62,20 +66,20 @@ class ComasLoop:
             topics.append((problem, [round_ for rounds in held for round_ in rounds]))
         return topics
 
-    async def _improve(
+    def _update(
         self, trainee: Trainee, by_topic: Sequence[Sequence[Turn]], step: int
     ) -> dict[str, float]:
         settings, turns = self.settings, [turn for topic in by_topic for turn in topic]
         if not turns:
-            return await trainee.stay()
+            return {"updates": 0}
         peers = [
             {"agent": (), "role": turn.role, "question": (turn.role, number)}[settings.normalise_by]
             for number, topic in enumerate(by_topic)
             for turn in topic
         ]
-        batch, logged = await against_batch(trainee, [(t.episode, t.reward) for t in turns], peers)
+        batch, logged = against_batch(trainee, [(t.episode, t.reward) for t in turns], peers)
         loss = ClippedLoss(settings.clip, settings.clip, correction_cap=settings.correction_cap)
-        return _rewards(turns) | logged | await trainee.improve([batch], loss, "sequences", step)
+        return _rewards(turns) | logged | trainee.learn([batch], loss, "sequences", step)
 
 
 def _rewards(turns: Sequence[Turn]) -> dict[str, float]:

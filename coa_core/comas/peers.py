@@ -13,9 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from coa_core.comas.discussion import DiscussionSettings
 from coa_core.comas.rewards import RewardName
-from coa_core.comas.settings import ComasLoopSettings
+from coa_core.comas.settings import ComasLoopSettings, DiscussionSettings
 from coa_core.models.reference import ModelName
 from coa_core.runtime.checkpoints import Checkpoint, read_checkpoints
 from coa_core.runtime.params import Sampled

@@ -2,9 +2,28 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
+from coa_core.system.settings import Settings
 from coa_core.training.settings import PolicySettings
+
+
+class DiscussionSettings(Settings):
+    protocol: Literal["rounds", "waves"] = "rounds"
+    """In `rounds` one drawn agent solves after another, and in `waves` all agents solve at once."""
+    rounds: PositiveInt = 4
+    """The number of rounds or waves in one discussion, which the paper calls m."""
+    evaluations: PositiveInt = 1
+    """The number of reviews of each solution, which the paper calls n."""
+    history: NonNegativeInt = 2
+    """The number of earlier solutions shown with their critiques, which the paper calls κ."""
+    evaluator_history: bool = True
+    """With `false`, only solvers are shown the history, and evaluators are not."""
+    balanced_reviewers: bool = False
+    """Deals reviews from a shuffle of the agents, so that each does equally many in a discussion.
+    Otherwise each reviewer is drawn on its own."""
+    max_tokens: PositiveInt = 256
+    """A critique, or a scorer's reason, has at most this many tokens."""
 
 
 class ComasLoopSettings(PolicySettings):

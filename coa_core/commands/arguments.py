@@ -44,7 +44,10 @@ def parser() -> argparse.ArgumentParser:
         help="keep the finished stages' outputs, so that they do not run again",
     )
     commands.add_parser("check", help="check this workspace's params.yaml")
-    commands.add_parser("doctor", help="check its files, servers, machine and models too")
+    doctor = commands.add_parser("doctor", help="check its files, servers, machine and models too")
+    doctor.add_argument(
+        "--gpus", metavar="NxGB", help="only print the plan for a node with these GPUs, as in 8x80"
+    )
     commands.add_parser("sync", help="deliver what MLflow missed while it was down")
 
     source = argparse.ArgumentParser(add_help=False)

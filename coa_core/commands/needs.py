@@ -48,11 +48,6 @@ class Needs:
     def teaches(self) -> bool:
         return self.own("generate").enabled or "teacher" in self.own("evaluate").models
 
-    def sampled(self, *keys: str) -> set[str]:
-        """The local models of the params that begin so. The pipeline's own are the student."""
-        named = (m for key, m in self._models() if key.startswith(keys) and isinstance(m, str))
-        return {self.params["sft"].student if model in OWN else model for model in named}
-
     @cached_property
     def local(self) -> list[str]:
         named = (

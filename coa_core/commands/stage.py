@@ -42,6 +42,10 @@ def run_stage(stage: str) -> None:
     run = Run(stage, settings, saved)
     with joined(params), _explaining_a_full_disk():
         (paths.ARTIFACTS / stage).mkdir(parents=True, exist_ok=True)
+        if _uses_vllm(stage, params):
+            from coa_core.commands.devices.plan import placed
+
+            params = placed(stage, everything)
         if rank():
             asyncio.run(stage_module(stage).run(params, run))
             return None
@@ -49,6 +53,11 @@ def run_stage(stage: str) -> None:
             run.finish(asyncio.run(stage_module(stage).run(params, run)))
     mark_finished(saved)
     return None
+
+
+def _uses_vllm(stage: str, params: Any) -> bool:
+    own = getattr(params, stage.removesuffix("_audit"), None)
+    return getattr(own, "backend", None) == "vllm"
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What sets one causal model of transformers apart from another, for the sampler and the learner."""
+"""What sets one causal model of transformers apart from another, for sampler and learner."""
 
 from typing import Any
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -16,9 +16,12 @@ from coa_core.models.loading import (
     return_freed_memory,
 )
 from coa_core.models.rendering import Renderer
-from coa_core.models.settings import INT8, BackendName, Hardware, SamplerSettings
+from coa_core.models.settings import INT8, BackendName, Hardware, Placement, SamplerSettings
 from coa_core.rollouts.choice import choose
 from coa_core.rollouts.usage import fixed_length
+from coa_core.system.collectives import all_gather
+from coa_core.system.memory_folders import MemoryFolders
+from coa_core.system.processes import local_world, rank, world
 from coa_core.types import Message, Reply, Sample, Sampling
 
 log = logging.getLogger(__name__)
@@ -28,6 +31,7 @@ class Backend(Protocol):
     """Serves one base model. The adapter named "" is the base itself."""
 
     exact: bool  # whether it computes log-probabilities with the learner's arithmetic
+    versions: dict[str, int]  # by adapter: how often its weights have changed
 
     async def sample(self, adapter: str, tokens: Sequence[int], settings: Sampling) -> Sample: ...
 
@@ -37,7 +41,9 @@ class Backend(Protocol):
         """Between batches: let nothing that was computed so far affect later rounding."""
 
     async def sleep(self) -> None:
-        """Leave the GPU to the learner until the next `load` or `sample`."""
+        """Leave the GPU to the learner until `wake`."""
+
+    async def wake(self) -> None: ...
 
     async def close(self) -> None: ...
 
@@ -64,6 +70,10 @@ class LocalModel:
         counts, trace = (len(prompt), len(sample.tokens)), trace.replace("<think>", "").strip()
         return Reply(settings.cut(text), *counts, sample.finish == "length", fixed, reasoning=trace)
 
+    @property
+    def version(self) -> int:
+        return self.backend.versions[self.adapter]
+
     async def update(self, folder: Path) -> None:
         await self.backend.load(self.adapter, folder)
 
@@ -72,7 +82,8 @@ class Host:
     def __init__(self, backend: BackendName, hardware: Hardware, settings: SamplerSettings) -> None:
         self._name, self._hardware, self._settings = backend, hardware, settings
         self._bases: dict[str, LocalModel] = {}
-        self._adapters = 0
+        self._placements: dict[str, Placement] = {}
+        self._adapters, self._memory = 0, MemoryFolders()
         self._spare = settings.vllm.urls.get("trained", ())
 
     async def __aenter__(self) -> Self:
@@ -85,6 +96,7 @@ class Host:
         """Free every model. The host can open others afterwards."""
         while self._bases:
             await self._bases.popitem()[1].backend.close()
+        self._memory.remove()
 
     @property
     def loaded(self) -> set[str]:
@@ -106,13 +118,22 @@ class Host:
         for model in self._bases.values():
             model.backend.forget()
 
+    async def sleep(self) -> None:
+        for model in self._bases.values():
+            await model.backend.sleep()
+
+    async def wake(self) -> None:
+        for model in self._bases.values():
+            await model.backend.wake()
+
     async def open(self, source: str | Path) -> LocalModel:
         """A Hugging Face name, or a model or adapter folder."""
-        base = base_of(source)
+        base, adapter = base_of(source), adapter_config(source)
         if base not in self._bases:
-            await self._start(base, self._settings.vllm.urls.get(base, ()))
+            urls = self._settings.vllm.urls.get(base, ())
+            await self._start(base, urls, adapter["r"] if adapter else 1)
         shared = self._bases[base]
-        if adapter_config(source) is None:
+        if adapter is None:
             return shared
         self._adapters += 1
         model = LocalModel(shared.backend, f"adapter{self._adapters}", shared.tokens)
@@ -127,7 +148,15 @@ class Host:
             await self._bases[str(folder)].update(folder)
         return await self.open(folder)
 
-    async def _start(self, base: str, urls: Sequence[str]) -> None:
+    def handover(self, saved: Path) -> Path:
+        """A folder for later versions of the weights in `saved`: in memory, if they are large and
+        every sampler can see it there. Otherwise it is `saved` itself."""
+        size = sum(file.stat().st_size for file in saved.iterdir())
+        elsewhere = world() > local_world() or (self._name == "vllm" and self._settings.vllm.urls)
+        folder = None if elsewhere or rank() else self._memory.reserve(size)
+        return all_gather(folder)[0] or saved
+
+    async def _start(self, base: str, urls: Sequence[str], lora_rank: int = 1) -> None:
         renderer = Renderer(load_tokenizer(base))
         backend: Backend
         if base.endswith(INT8) and (self._name, device_of(self._hardware).type) != ("torch", "cpu"):
@@ -137,7 +166,12 @@ class Host:
         else:
             from coa_core.models.vllm.backend import VllmBackend  # needs aiohttp
 
+            vllm = self._settings.vllm
+            vllm = replace(vllm, max_lora_rank=max(vllm.max_lora_rank, lora_rank))
+            settings = replace(self._settings, vllm=vllm)
+            beside = [each for name, each in self._placements.items() if name in self._bases]
             backend = await VllmBackend.start(
-                base.removesuffix(INT8), urls, renderer, self._hardware, self._settings
+                base, urls, renderer, self._hardware, settings, beside
             )
+            self._placements[base] = backend.placement
         self._bases[base] = LocalModel(backend, "", renderer)

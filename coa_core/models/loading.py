@@ -72,7 +72,7 @@ def load_tokenizer(source: str) -> Any:
         return AutoTokenizer.from_pretrained(source.removesuffix(INT8))
 
 
-def load_model(source: str, device: torch.device, dtype: torch.dtype) -> Any:
+def load_model(source: str, device: torch.device, dtype: torch.dtype | str) -> Any:
     disable_progress_bar()
     if device.type == "cpu":
         keep_freed_memory()

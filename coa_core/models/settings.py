@@ -1,6 +1,6 @@
 """Settings of models and samplers: dataclasses, because this package does without pydantic."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 BackendName = Literal["torch", "vllm"]
@@ -23,18 +23,56 @@ class Hardware:
 
 
 @dataclass(frozen=True)
+class Placement:
+    gpus: tuple[int, ...] | None = None
+    """The model's servers run on these GPUs, counted from 0 among the visible ones."""
+    tensor_parallel: int | None = None
+    """Each replica of the model is split over this many GPUs."""
+    gpu_memory: float | None = None
+    """Each of the model's servers takes this share of its GPUs' memory."""
+    sleep: bool | None = None
+    """Whether the model's servers free their GPU memory for the learner during updates."""
+
+    def __post_init__(self) -> None:
+        _require_share(self.gpu_memory)
+        if self.tensor_parallel is not None:
+            require_positive(self, "tensor_parallel")
+        if (gpus := self.gpus) is not None:
+            if not gpus or min(gpus) < 0 or len(set(gpus)) < len(gpus):
+                raise ValueError("gpus must list different numbers from 0 upward")
+            if len(gpus) % (self.tensor_parallel or 1):
+                raise ValueError("the number of gpus must be a multiple of tensor_parallel")
+
+    @property
+    def replicas(self) -> list[tuple[int, ...]]:
+        """The GPUs of each. On a CPU there is one replica, with none."""
+        gpus, split = self.gpus or (), self.tensor_parallel or 1
+        return [gpus[at : at + split] for at in range(0, len(gpus), split)] or [()]
+
+
+def _require_share(share: float | None) -> None:
+    if share is not None and not 0 < share <= 1:
+        raise ValueError(f"gpu_memory is a share of the GPU, above 0 and at most 1, not {share}")
+
+
+@dataclass(frozen=True)
 class VllmSettings:
     urls: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """These are the addresses of vLLM servers that already run, by model name. For any other
     model, the stage starts a server."""
     python: str | None = None
     """vLLM servers are started with this Python interpreter, by default the pipeline's own."""
-    gpu_memory: float = 0.4
-    """Each vLLM server that a stage starts takes this share of the GPU's memory."""
+    gpu_memory: float | None = None
+    """Each vLLM server that a stage starts takes this share of its GPUs' memory. By default the
+    plan for the devices works out each share."""
     sleep: bool = False
-    """If this is true, vLLM frees its GPU memory for the learner during updates."""
+    """With `true` every vLLM server frees its GPU memory during updates, running replicas too.
+    Otherwise only those do that a stage starts on the learner's GPUs."""
+    models: dict[str, Placement] = field(default_factory=dict)
+    """Fixes parts of the plan for the devices, by the model's name as `coa doctor` prints it."""
     max_lora_rank: int = 16
-    """A vLLM server that a stage starts accepts LoRA adapters of up to this rank."""
+    """A vLLM server that a stage starts accepts LoRA adapters of this rank, or of the largest that
+    the pipeline trains if that is more."""
     max_loras: int = 4
     """A vLLM server that a stage starts runs this many adapters in one batch."""
     startup_s: float = 900
@@ -43,9 +81,14 @@ class VllmSettings:
     """These arguments are added to the command line of each vLLM server that a stage starts."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "gpu_memory", "max_lora_rank", "max_loras", "startup_s")
-        if self.gpu_memory > 1:
-            raise ValueError(f"gpu_memory is a share of the GPU, at most 1, not {self.gpu_memory}")
+        require_positive(self, "max_lora_rank", "max_loras", "startup_s")
+        _require_share(self.gpu_memory)
+
+    def wish(self, model: str) -> Placement:
+        """What these settings fix of the model's placement."""
+        own = self.models.get(model, Placement())
+        sleep = (self.sleep or None) if own.sleep is None else own.sleep
+        return replace(own, gpu_memory=own.gpu_memory or self.gpu_memory, sleep=sleep)
 
 
 @dataclass(frozen=True)

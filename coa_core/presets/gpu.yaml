@@ -1,4 +1,4 @@
-# A starting point for one 80 GB GPU with vLLM and bubblewrap. It is validated, and has not been run.
+# A starting point for 1 × 80 GB with vLLM and bubblewrap. It is validated, and has not been run.
 student: Qwen/Qwen2.5-3B-Instruct
 teacher:
   model: Qwen/Qwen2.5-7B-Instruct
@@ -16,7 +16,6 @@ sampler:
   cache_tokens: 200000
   max_batch: 256
   rows_per_checkpoint: 4096
-  vllm: {gpu_memory: 0.4, sleep: true}
 generate: {backend: vllm, attempts: 2}
 sft:
   batch_size: 16

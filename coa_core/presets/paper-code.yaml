@@ -1,4 +1,4 @@
-# Chain-of-Agents on code and math, with the paper's settings, for 8 GPUs. It has not been run.
+# Chain-of-Agents on code and math, with the paper's settings, for 8 × 80 GB. It has not been run.
 # The paper's teacher is not released, and the number of steps is ours. As in the released
 # script, the reward has no format factor and no over-length penalty. Put your tasks in data/.
 student: Qwen/Qwen2.5-Coder-7B-Instruct
@@ -20,7 +20,6 @@ sampler:
   cache_tokens: 200000
   max_batch: 256
   rows_per_checkpoint: 4096
-  vllm: {gpu_memory: 0.4, sleep: true}
 sft:
   epochs: 2
   batch_size: 128

@@ -1,5 +1,5 @@
 # CoMAS with the paper's settings: an untrained model, no tools, and no taught judge. It needs
-# several 80 GB GPUs, and has not been run. The discussion follows a third party's copy of the
+# 8 × 80 GB, and has not been run. The discussion follows a third party's copy of the
 # authors' code, with two waves where the paper describes eight rounds. Put your tasks in data/.
 student: Qwen/Qwen2.5-3B-Instruct
 data:
@@ -17,7 +17,6 @@ sampler:
   cache_tokens: 200000
   max_batch: 256
   rows_per_checkpoint: 4096
-  vllm: {gpu_memory: 0.15, sleep: true}
 generate: {enabled: false}
 sft: {enabled: false, teach_judge: false}
 rl: {enabled: false}

@@ -1,4 +1,4 @@
-# Chain-of-Agents on the web, with the paper's settings, for 8 GPUs. It has not been run.
+# Chain-of-Agents on the web, with the paper's settings, for 8 × 80 GB. It has not been run.
 # The paper's teacher is not released, and the number of steps is ours. Put your questions in
 # data/, serve the judge, and set SERPER_API_KEY.
 student: Qwen/Qwen2.5-7B-Instruct
@@ -26,7 +26,6 @@ sampler:
   cache_tokens: 200000
   max_batch: 256
   rows_per_checkpoint: 4096
-  vllm: {gpu_memory: 0.4, sleep: true}
 sft:
   epochs: 4
   batch_size: 128

@@ -2,24 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-from pydantic import PositiveInt
+from typing import TYPE_CHECKING
 
 from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.episode import Episode, Policy
 from coa_core.rollouts.tags import Block, last_block
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.system.settings import Settings
 from coa_core.types import Message, Reply, Sampling, derive_seed
 
+if TYPE_CHECKING:
+    from coa_core.rollouts.settings import AgentSettings
+
 REPEATED = "You have made this call before. Use its result, or try something else."
-
-
-class AgentSettings(Settings):
-    max_tool_calls: PositiveInt = 8
-    """The student may call tools this many times in one episode."""
-    max_tokens: PositiveInt = 1024
-    """The student may write this many tokens in one episode. Tool output does not count."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,7 @@ class Rollout:
 class Agent:
     policy: Policy
     tools: Toolbox
-    settings: AgentSettings
+    settings: "AgentSettings"
     distilled: bool  # a model that has not been through SFT is shown worked examples
 
     async def run(self, question: str, temperature: float, seed: int) -> Rollout:

@@ -25,6 +25,7 @@ class Episode:
     logprobs: list[float] = field(default_factory=list)  # the sampler's, one a written position
     usage: Usage = field(default_factory=Usage)
     cached: int = 0  # the first tokens, which a prefix cache would hold
+    versions: list[int] = field(default_factory=list)  # of the weights, one a sampled token
 
     @classmethod
     def start(cls, codec: Tokens, messages: Sequence[Message]) -> "Episode":
@@ -37,6 +38,7 @@ class Episode:
         self._write(sample.tokens)
         self.cached = len(self.tokens)
         self.logprobs += sample.logprobs
+        self.versions += [sample.version] * len(sample.tokens)
         return sample
 
     def read(self, codec: Tokens, text: str) -> None:

@@ -12,7 +12,8 @@ from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner, Solver, a
 from coa_core.evaluation.plain import Plain
 from coa_core.evaluation.summary import accuracy
 from coa_core.models.remote.endpoint import Endpoint
-from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint
 from coa_core.system.settings import result_settings

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 
 from coa_core.runtime.resume_folders import EXTENDABLE
 from coa_core.runtime.run import Run
+from coa_core.system.collectives import all_gather
 from coa_core.system.processes import rank
 from coa_core.system.progress import progress
 from coa_core.training.learner.learner import Learner
-from coa_core.training.ranks import all_gather
 from coa_core.training.snapshots import Snapshots, Stateful
 
 log = logging.getLogger(__name__)
+_WRITING_SHARE = 0.1  # of the time, at most, does the disk spend on snapshots
 
 
 @contextmanager
@@ -31,7 +32,9 @@ def resumable_steps(
     def record(metrics: Mapping[str, float]) -> None:
         nonlocal saved_at
         tracker.step(metrics)
-        is_due = time.monotonic() - saved_at >= tracker.settings.checkpoint_seconds
+        every = tracker.settings.checkpoint_seconds
+        every = every and max(every, snapshots.seconds / _WRITING_SHARE)
+        is_due = snapshots.finish(wait=False) and time.monotonic() - saved_at >= every
         may_go_on = len(tracker.curve) == steps and tracker.stage in EXTENDABLE
         if may_go_on or all_gather(is_due)[0]:
             snapshots.save(tracker.curve)
@@ -41,3 +44,4 @@ def resumable_steps(
 
     with progress(tracker.stage, steps, len(tracker.curve)) as bar:
         yield record
+    snapshots.finish()

@@ -13,6 +13,7 @@ from coa_core.sandbox.process import Line, execute
 from coa_core.sandbox.result import Run
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.system.errors import Outage, UserError
+from coa_core.system.processes import local_world
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,8 @@ class Sandbox:
             )
         if problem:
             _warn_once(problem, self._isolation.gaps)
-        self._threads = ThreadPoolExecutor(usable_cores(), thread_name_prefix="sandbox")
+        cores = max(1, usable_cores() // local_world())  # a stage's processes share the node
+        self._threads = ThreadPoolExecutor(cores, thread_name_prefix="sandbox")
 
     @property
     def isolated(self) -> bool:

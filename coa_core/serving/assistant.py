@@ -10,7 +10,8 @@ from coa_core.evaluation.attempts import Attempt, attempt_of
 from coa_core.graders.answers import final_answer
 from coa_core.models.host import LocalModel
 from coa_core.params import read_params
-from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.runtime import paths
 from coa_core.runtime.model_names import find_checkpoint

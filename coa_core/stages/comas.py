@@ -9,8 +9,9 @@ from coa_core.comas.discussion import Discussion
 from coa_core.comas.peers import Comas, Peer
 from coa_core.comas.rewards import REVIEWERS, without_answers
 from coa_core.data.stored_tasks import load_problems
-from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
 from coa_core.runtime.params import GradedParams
@@ -70,6 +71,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                 record(metrics)
                 if (fault := collapse(tracker.curve)) and fault != collapse(tracker.curve[:-1]):
                     log.warning("The peer reward has collapsed: %s. It now teaches nothing.", fault)
+        for trainee in trainees:
+            trainee.learner.save(trainee.folder)
     outages.check()
     write_checkpoints(tracker, [s.trained(f) for s, f in zip(starts, folders, strict=True)])
     updates = {folder.name: tracker.total(f"{folder.name}/updates") for folder in folders}

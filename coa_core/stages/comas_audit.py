@@ -13,7 +13,7 @@ from coa_core.comas.rewards import REVIEWERS, reviewed
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.evaluation.attempts import Attempt, EvalJob, attempt_of
 from coa_core.evaluation.summary import counted
-from coa_core.rollouts.agent import AgentSettings
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.agents import best_on_dev, open_agent
 from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints

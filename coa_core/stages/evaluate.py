@@ -15,7 +15,7 @@ from coa_core.evaluation.attempts import EvalJob, EvalRunner, Solver
 from coa_core.evaluation.outcomes import write_outcomes
 from coa_core.evaluation.scores import gains, own_scores
 from coa_core.models.reference import ModelName
-from coa_core.rollouts.agent import AgentSettings
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.agents import (
     PlainCheckpoint,

@@ -11,8 +11,9 @@ from pydantic import PositiveInt, field_validator, model_validator
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.evaluation.attempts import EvalRunner, attempt_of, outcome_of
 from coa_core.models.reference import ModelName
-from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
 from coa_core.runtime.params import GradedParams, Sampled
@@ -88,8 +89,11 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.training.trainee import Trainee
     from coa_core.training.validation import Validation
 
+    if not (tasks := load_tasks(paths.split("rl"))):
+        raise UserError("rl has no tasks. Raise data.splits.rl, or set rl.enabled to false.")
     folder, outages = paths.ARTIFACTS / "rl" / "model", OutageWatch(params.max_outage_share)
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
+        tasks, selections = await _beyond_memory(params, runtime, runner, tasks)
         learners = _learners(params, start.source)
         critic = Critic(learners[1], settings.critic) if learners[1:] else None
         trainee = await Trainee.start(learners[0], runtime.host, folder, settings)
@@ -97,7 +101,12 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         run_episode = EpisodeRunner(
             agent, runner.grader, settings.reward, settings.overlong_penalty
         )
-        tasks = await _selected(params, runtime, runner, run_episode, tracker)
+        if band := settings.selection.with_policy:
+            try_ = partial(_passes, run_episode, settings.temperature)
+            tasks, table = await select("with_policy", band, try_, tasks, runner, params.seed)
+            selections.append(table)
+        if selections:
+            tracker.table("selection", pl.concat(selections))
         loop = RlLoop(trainee, run_episode, outages, settings, critic, partial(_keep, tracker))
         checks = settings.validation
         dev = load_tasks(paths.split("dev"))[: checks.tasks] if checks else []
@@ -112,6 +121,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                 steps = validation.along(steps, checks.every, done)
             async for metrics in steps:
                 record(metrics)
+        trainee.learner.save(folder)
         checked = validation.restore_best() if checks else {}
     outages.check()
     kept = sorted(tracker.saved.glob("shown/*.parquet"))
@@ -156,24 +166,19 @@ def _keep(tracker: Run, step: int, group: Sequence[Rewarded]) -> None:
             pl.DataFrame(rows).write_parquet(file)
 
 
-async def _selected(
-    params: Params, runtime: "Runtime", runner: EvalRunner, run_episode: EpisodeRunner, tracker: Run
-) -> list[Task]:
-    async def with_policy(task: Task, seed: int) -> bool | Outage:
-        result = await run_episode(task, params.rl.temperature, seed)
-        return result if isinstance(result, Outage) else result.correct
+async def _beyond_memory(
+    params: Params, runtime: "Runtime", runner: EvalRunner, tasks: list[Task]
+) -> tuple[list[Task], list[pl.DataFrame]]:
+    """This model has been freed before the policy is loaded."""
+    if not (band := params.rl.selection.without_tools):
+        return tasks, []
+    async with runtime.host.borrowing():
+        model = await runtime.chat(band.model or params.student)
+        try_ = partial(from_memory, model, runner.grader, band.max_tokens)
+        tasks, table = await select("without_tools", band, try_, tasks, runner, params.seed)
+    return tasks, [table]
 
-    tasks, tables = load_tasks(paths.split("rl")), []
-    if not tasks:
-        raise UserError("rl has no tasks. Raise data.splits.rl, or set rl.enabled to false.")
-    if bare := params.rl.selection.without_tools:
-        model = await runtime.chat(bare.model or params.student)
-        try_ = partial(from_memory, model, runner.grader, bare.max_tokens)
-        tasks, table = await select("without_tools", bare, try_, tasks, runner, params.seed)
-        tables.append(table)
-    if band := params.rl.selection.with_policy:
-        tasks, table = await select("with_policy", band, with_policy, tasks, runner, params.seed)
-        tables.append(table)
-    if tables:
-        tracker.table("selection", pl.concat(tables))
-    return tasks
+
+async def _passes(run: EpisodeRunner, temperature: float, task: Task, seed: int) -> bool | Outage:
+    result = await run(task, temperature, seed)
+    return result if isinstance(result, Outage) else result.correct

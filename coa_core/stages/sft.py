@@ -2,13 +2,17 @@
 
 import logging
 import random
+from collections.abc import Iterator
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
 from typing import Annotated, Any
 
 import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from coa_core.comas.review import review_examples
-from coa_core.data.tables import read_table
+from coa_core.data.tables import count_rows, read_parts
 from coa_core.models.settings import Hardware
 from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.episode import Episode
@@ -17,12 +21,15 @@ from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint, write_checkpoints
 from coa_core.runtime.run import Run
 from coa_core.system.errors import UserError
+from coa_core.system.progress import progress
 from coa_core.system.settings import Settings
+from coa_core.training.episode_store import EpisodeStore, Stored
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.types import Tokens, derive_seed
 
 log = logging.getLogger(__name__)
 Kind = tuple[str, str]  # domain and difficulty
+_KEPT = paths.table("filter", "kept")
 
 
 class Sft(Settings):
@@ -54,8 +61,8 @@ class Params(Settings):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    settings, kept = params.sft, read_table(paths.table("filter", "kept"))
-    if not settings.enabled or kept.is_empty():
+    settings = params.sft
+    if not settings.enabled or not count_rows(_KEPT):
         why = "no trajectory survived the filters" if settings.enabled else "switched off"
         write_checkpoints(tracker, [Checkpoint(params.student, distilled=False).handed_on(why)])
         return {"updates": 0}
@@ -63,31 +70,31 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.models.rendering import Renderer
     from coa_core.runtime.resume import resumable_steps
     from coa_core.training.learner.learner import Learner
-    from coa_core.training.sft import balanced_batches, sft_batches, train_sft
+    from coa_core.training.sft import Example, balanced_batches, sft_batches, train_sft
 
     seed = derive_seed(params.seed, "sft")
     learner = Learner.load(params.student, settings.learner, params.hardware, seed)
     codec = Renderer(learner.tokenizer)
-    episodes, too_long = episodes_of(kept, codec, settings.max_tokens)
-    runs = [(kind, [e if settings.mask_observations else e.unmasked()]) for kind, e in episodes]
-    judging = judge_examples(kept, codec, settings, seed) if settings.teach_judge else []
-    taught = [*runs, *((None, each) for each in judging)]
-    kinds: dict[Kind | None, list[list[Episode]]] = {}
-    for kind, example in taught:
-        kinds.setdefault(kind, []).append(example)
-    size = settings.batch_size
-    batches = sft_batches([example for _, example in taught], settings.epochs, size, seed)
-    closing = balanced_batches(kinds.values(), settings.balanced_runs, size, seed)
-    steps = len(batches) + len(closing)
-    with resumable_steps(tracker, [learner], steps, "loss") as record:
-        for metrics in train_sft(learner, batches, len(tracker.curve), closing):
-            record(metrics)
+    with EpisodeStore(paths.STATE) as store:
+        runs, too_long = stored_runs(_KEPT, store, codec, settings)
+        judging = _stored_reviews(store, codec, settings, seed) if settings.teach_judge else []
+        taught = [*runs, *((None, each) for each in judging)]
+        kinds: dict[Kind | None, list[Example]] = {}
+        for kind, example in taught:
+            kinds.setdefault(kind, []).append(example)
+        size = settings.batch_size
+        batches = sft_batches([example for _, example in taught], settings.epochs, size, seed)
+        closing = balanced_batches(kinds.values(), settings.balanced_runs, size, seed)
+        steps = len(batches) + len(closing)
+        with resumable_steps(tracker, [learner], steps, "loss") as record:
+            for metrics in train_sft(learner, batches, len(tracker.curve), closing):
+                record(metrics)
     folder = paths.ARTIFACTS / "sft" / "model"
     learner.save(folder)
     write_checkpoints(tracker, [Checkpoint(params.student, distilled=True).trained(folder)])
     return {
         "updates": steps,
-        "rows": len(episodes),
+        "rows": len(runs),
         "judge_runs": len(judging),
         "too_long": too_long,
         "mean_loss": tracker.total("loss") / steps,
@@ -96,39 +103,54 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     }
 
 
-def episodes_of(
-    kept: pl.DataFrame, codec: Tokens, max_tokens: int
-) -> tuple[list[tuple[Kind, Episode]], int]:
+def _rows(path: Path, *outcomes: str) -> Iterator[dict[str, Any]]:
+    for part in read_parts(path):
+        wanted = part.filter(pl.col("outcome").is_in(outcomes)) if outcomes else part
+        yield from wanted.iter_rows(named=True, buffer_size=16)
+
+
+def stored_runs(
+    kept: Path, store: EpisodeStore, codec: Tokens, settings: Sft
+) -> tuple[list[tuple[Kind, list[Stored]]], int]:
     """Each row as often as its weight. One that is too long is dropped and counted, never cut."""
-    episodes, too_long = [], 0
-    for row in kept.iter_rows(named=True):
-        messages = agent_messages(row["question"], row["tools"], shown=None)
-        episode = Episode.replay(codec, messages, [Block(**block) for block in row["blocks"]])
-        if len(episode.tokens) > max_tokens:
-            too_long += 1
-        else:
-            episodes += [((row["domain"], row["difficulty"]), episode)] * row["weight"]
-    if not episodes:
-        raise UserError(f"Every trajectory is over {max_tokens} tokens. Raise sft.max_tokens.")
+    runs, too_long, most = [], 0, settings.max_tokens
+    with progress("tokenising", count_rows(kept)) as bar:
+        for row in _rows(kept):
+            messages = agent_messages(row["question"], row["tools"], shown=None)
+            episode = Episode.replay(codec, messages, [Block(**block) for block in row["blocks"]])
+            if len(episode.tokens) > most:
+                too_long += 1
+            else:
+                stored = store.add(episode if settings.mask_observations else episode.unmasked())
+                runs += [((row["domain"], row["difficulty"]), [stored])] * row["weight"]
+            bar.update()
+    if not runs:
+        raise UserError(f"Every trajectory is over {most} tokens. Raise sft.max_tokens.")
     if too_long:
         log.warning("%d trajectories are longer than sft.max_tokens, and are left out.", too_long)
-    return episodes, too_long
+    return runs, too_long
 
 
-def judge_examples(
-    kept: pl.DataFrame, codec: Tokens, settings: Sft, seed: int
-) -> list[list[Episode]]:
+def _stored_reviews(
+    store: EpisodeStore, codec: Tokens, settings: Sft, seed: int
+) -> list[list[Stored]]:
     """CoMAS's evaluator and scorer, from as many of the teacher's right runs as wrong ones."""
-    dropped = read_table(paths.table("filter", "dropped"))
-    failed = dropped.filter(pl.col("outcome").is_in(["wrong", "truncated"]))
-    right = kept.filter(outcome="right")["question", "blocks"].rows()
-    wrong = list({repr(run): run for run in failed["question", "blocks"].rows()}.values())
-    half = min(len(right), len(wrong), (settings.judge_runs or 2 * len(right)) // 2)
+    right = partial(_rows, _KEPT, "right")
+    wrong = partial(_rows, paths.table("filter", "dropped"), "wrong", "truncated")
+    rights = [at for at, _ in enumerate(right())]
+    wrongs = {
+        sha256(repr((row["question"], row["blocks"])).encode()).digest(): at
+        for at, row in enumerate(wrong())
+    }
+    half = min(len(rights), len(wrongs), (settings.judge_runs or 2 * len(rights)) // 2)
     if not half:
         log.warning("The judge is not taught: that needs both right and wrong runs of the teacher.")
-    chance, made = random.Random(derive_seed(seed, "judge")), []
-    for runs, is_right in ((right, True), (wrong, False)):
-        for number, (question, blocks) in enumerate(chance.sample(runs, half)):
-            steps = [Block(**block) for block in blocks]
-            made.append(review_examples(codec, question, steps, is_right, misled=number % 2 == 1))
-    return [each for each in made if max(len(e.tokens) for e in each) <= settings.max_tokens]
+    chance, made = random.Random(derive_seed(seed, "judge")), {}
+    for rows, places, is_right in ((right, rights, True), (wrong, list(wrongs.values()), False)):
+        numbers = {at: number for number, at in enumerate(chance.sample(places, half))}
+        for at, row in ((at, row) for at, row in enumerate(rows()) if at in numbers):
+            steps, misled = [Block(**block) for block in row["blocks"]], numbers[at] % 2 == 1
+            episodes = review_examples(codec, row["question"], steps, is_right, misled=misled)
+            if max(len(episode.tokens) for episode in episodes) <= settings.max_tokens:
+                made[not is_right, numbers[at]] = list(map(store.add, episodes))
+    return [made[key] for key in sorted(made)]

@@ -87,5 +87,17 @@ def rank() -> int:
     return int(os.environ["RANK"]) if under_torchrun() else 0
 
 
+def local_rank() -> int:
+    return int(os.environ["LOCAL_RANK"]) if under_torchrun() else 0
+
+
+def local_world() -> int:
+    return int(os.environ["LOCAL_WORLD_SIZE"]) if under_torchrun() else 1
+
+
+def node() -> int:
+    return rank() // local_world()
+
+
 def world() -> int:
     return int(os.environ["WORLD_SIZE"]) if under_torchrun() else 1

@@ -1,5 +1,6 @@
 """Which tasks RL samples next."""
 
+import copy
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -35,6 +36,11 @@ class Curriculum:
             name: islice(endless(own, derive_seed(self._seed, name)), self._drawn[name], None)
             for name, own in self._strata.items()
         }
+
+    def fork(self) -> "Curriculum":
+        twin = copy.copy(self)
+        twin.load_state_dict(self.state_dict())
+        return twin
 
     def draw(self, count: int) -> list[tuple[Task, int]]:
         """Each with a seed for this visit of it. Strata get their shares to within one task."""

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from coa_core.losses.supervised import ValueLoss
 from coa_core.rollouts.episode import Episode
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
-from coa_core.training.settings import CriticSettings
 from coa_core.training.trainee import Experience, Trainee
+
+if TYPE_CHECKING:
+    from coa_core.training.settings import CriticSettings
 
 Scored = tuple[Episode, float]  # its reward; it has at least one written token
 Estimate = tuple[list[Experience], dict[str, float]]  # and what to log
@@ -28,13 +31,13 @@ def against_group(groups: Sequence[Sequence[Scored]]) -> Estimate:
     ], {}
 
 
-async def against_batch(
+def against_batch(
     trainee: Trainee, scored: Sequence[Scored], keys: Sequence[Hashable] = ()
 ) -> Estimate:
     """REINFORCE++, whose KL term is in the return and not in the loss. With `keys`, one an
     episode, each is normalised among those that share its key."""
     episodes, rewards = [episode for episode, _ in scored], [reward for _, reward in scored]
-    anchors = await trainee.anchors(episodes)
+    anchors = trainee.anchors(episodes)
     log_ratios = [np.subtract(e.logprobs, a) for e, a in zip(episodes, anchors, strict=True)]
     peers: dict[Hashable, list[int]] = {}
     for at in range(len(scored)):
@@ -52,7 +55,7 @@ async def against_batch(
 @dataclass(frozen=True)
 class Critic:
     learner: Learner
-    settings: CriticSettings
+    settings: "CriticSettings"
 
     def estimate(self, scored: Sequence[Scored], mini_batches: int) -> Estimate:
         """GAE from the values as they are. The critic then learns from the returns."""

@@ -1,6 +1,5 @@
 """Work that is split among the processes of a stage. With one process, nothing here does much."""
 
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -11,39 +10,34 @@ from torch import distributed
 
 from coa_core.models.loading import device_of
 from coa_core.models.settings import Hardware
+from coa_core.system.collectives import all_gather
 from coa_core.system.concurrency import gather
 from coa_core.system.errors import UserError
-from coa_core.system.processes import rank, world
+from coa_core.system.processes import local_rank, rank, world
 
 T = TypeVar("T")
 R = TypeVar("R")
+_sampling: Any = None  # A group of its own, since the learner may use the default one meanwhile.
 
 
 def join(hardware: Hardware, meeting: Path) -> None:
+    global _sampling
     on_gpu = device_of(hardware).type == "cuda"
     if on_gpu:
-        if (local := int(os.environ["LOCAL_RANK"])) >= (count := torch.cuda.device_count()):
+        if local_rank() >= (count := torch.cuda.device_count()):
             raise UserError(f"learner.processes is above the {count} GPUs of this node. Lower it.")
-        torch.cuda.set_device(local)
+        torch.cuda.set_device(local_rank())
     patience = timedelta(hours=6)  # one process may wait for another's long rollouts
     backend = "nccl" if on_gpu else "gloo"
     distributed.init_process_group(backend, meeting.as_uri(), patience, world(), rank())
+    _sampling = distributed.new_group(timeout=patience, backend="gloo")
 
 
 def leave() -> None:
     distributed.destroy_process_group()
 
 
-def all_gather(value: T) -> list[T]:
-    """Each process's value, once all have got here."""
-    if world() == 1:
-        return [value]
-    values: list[Any] = [None] * world()
-    distributed.all_gather_object(values, value)
-    return values
-
-
 async def distributed_map(work: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
     """Each process works on its share, which may be empty, and gets all results in order."""
-    shares = all_gather(await gather(work(item) for item in items[rank() :: world()]))
+    shares = all_gather(await gather(work(item) for item in items[rank() :: world()]), _sampling)
     return [shares[index % world()][index // world()] for index in range(len(items))]

@@ -10,7 +10,6 @@ from coa_core.losses.length_penalty import overlong_penalty
 from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.tags import Block, is_well_formed
 from coa_core.system.errors import Outage, UserError
-from coa_core.system.plugins import load_plugin
 from coa_core.types import Grade, Grader, Solution, Task
 
 Reward = Callable[[Solution], float | Awaitable[float]]
@@ -20,6 +19,12 @@ BUILT_IN: dict[str, Reward] = {
     "judge": lambda solution: solution.correct,
     "correct_format": lambda solution: solution.correct * solution.well_formed,
 }
+
+
+def _plugin(path: str) -> Reward:
+    from coa_core.system.plugins import load_plugin  # needs pydantic
+
+    return load_plugin(path, "rl.reward", {})
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class EpisodeRunner:
 
     def __init__(self, agent: Agent, grader: Grader, reward: str, penalise_length: bool) -> None:
         self._agent, self._grader, self._name = agent, grader, reward
-        self._reward = BUILT_IN.get(reward) or load_plugin(reward, "rl.reward", {})
+        self._reward = BUILT_IN.get(reward) or _plugin(reward)
         self._penalise_length = penalise_length
 
     async def __call__(self, task: Task, temperature: float, seed: int) -> Rewarded | Outage:

@@ -5,8 +5,10 @@ DAPO, GRPO, REINFORCE++ and PPO are settings of it.
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from coa_core.losses.dapo import ClippedLoss
 from coa_core.rollouts.outages import OutageWatch
@@ -16,9 +18,11 @@ from coa_core.training.curriculum import Curriculum
 from coa_core.training.estimators import Critic, Scored, against_batch, against_group
 from coa_core.training.ranks import distributed_map
 from coa_core.training.rewards import Rewarded
-from coa_core.training.settings import RlSettings
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Task, derive_seed
+
+if TYPE_CHECKING:
+    from coa_core.training.settings import RlSettings
 
 RunEpisode = Callable[[Task, float, int], Awaitable[Rewarded | Outage]]  # at a temperature and seed
 Group = list[Rewarded]
@@ -29,23 +33,36 @@ class RlLoop:
     trainee: Trainee
     run_episode: RunEpisode
     outages: OutageWatch
-    settings: RlSettings
+    settings: "RlSettings"
     critic: Critic | None = None
     on_group: Callable[[int, Group], None] = lambda step, group: None  # is shown one group a step
 
     async def train(self, curriculum: Curriculum, done: int = 0) -> AsyncIterator[dict[str, float]]:
-        """`done` counts the steps of an earlier run."""
+        """`done` counts the steps of an earlier run.
+
+        With `max_staleness`, the next batch is sampled during the update. It draws from a copy of
+        the curriculum, so that a run which resumes from this step draws the same tasks.
+        """
+        ahead: list[tuple[list[Group], list[Group], Curriculum]] = []
+
+        async def sample_ahead(fork: Curriculum) -> None:
+            ahead.append((*await self._fill_batch(fork), fork))
+
         for step in range(done, self.settings.steps):
-            batch, sampled = await self._fill_batch(curriculum)
+            if ahead:
+                batch, sampled, fork = ahead.pop()
+                curriculum.load_state_dict(fork.state_dict())
+            else:
+                batch, sampled = await self._fill_batch(curriculum)
             self.on_group(step + 1, (batch or sampled)[0])
-            groups = [[(e.rollout.episode, e.reward) for e in group] for group in batch]
-            metrics = await update(self.trainee, groups, self.settings, step, self.critic)
             episodes = [episode for group in sampled for episode in group]
-            metrics |= _summary(episodes) | curriculum.learn(
-                [(e.task, e.correct) for e in episodes]
-            )
+            seen = _summary(episodes) | curriculum.learn([(e.task, e.correct) for e in episodes])
             counts = {"groups": len(sampled), "informative_groups": sum(map(_differs, sampled))}
-            yield metrics | counts | self.outages.counts
+            groups = [[(e.rollout.episode, e.reward) for e in group] for group in batch]
+            work = partial(update, self.trainee, groups, self.settings, step, self.critic)
+            overlaps = self.settings.max_staleness and step + 1 < self.settings.steps
+            meanwhile = sample_ahead(curriculum.fork()) if overlaps else None
+            yield await self.trainee.improve(work, meanwhile) | seen | counts | self.outages.counts
 
     async def _fill_batch(self, curriculum: Curriculum) -> tuple[list[Group], list[Group]]:
         """Dynamic sampling: a group with equal outcomes teaches nothing, and is replaced."""
@@ -67,23 +84,22 @@ class RlLoop:
         )
 
 
-async def update(
+def update(
     trainee: Trainee,
     groups: Sequence[Sequence[Scored]],
-    settings: RlSettings,
+    settings: "RlSettings",
     step: int = 0,
     critic: Critic | None = None,
 ) -> dict[str, float]:
     """Mini-batches hold whole groups, whose episodes share the most tokens."""
     groups = [[each for each in group if each[0].written] for group in groups]
     if not (scored := [each for group in groups for each in group]):
-        return await trainee.stay()
+        return {"updates": 0}
     kl_in_loss = settings.kl_weight
     if critic:
-        await trainee.policy.backend.sleep()
         experiences, logged = critic.estimate(scored, settings.mini_batches)
     elif settings.advantage == "reinforce":
-        (experiences, logged), kl_in_loss = await against_batch(trainee, scored), 0.0
+        (experiences, logged), kl_in_loss = against_batch(trainee, scored), 0.0
     else:
         experiences, logged = against_group(groups)
     batches: list[list[Experience]] = [[] for _ in range(settings.mini_batches)]
@@ -97,7 +113,7 @@ async def update(
         kl_in_loss,
         settings.correction_cap,
     )
-    return logged | await trainee.improve(batches, loss, settings.mean_over, step)
+    return logged | trainee.learn(batches, loss, settings.mean_over, step)
 
 
 def _differs(group: Sequence[Rewarded]) -> bool:

@@ -28,7 +28,7 @@ class PolicySettings(Settings):
     kl_weight: NonNegativeFloat = 0.0
     """The weight of the KL divergence from the model that the stage started with."""
     correction_cap: PositiveFloat = 2.0
-    """The largest importance weight that corrects a token for vLLM's rounding."""
+    """The largest importance weight that corrects a token for vLLM's rounding or older weights."""
     skip_certain: Annotated[float, Field(ge=0.9, le=1)] | None = None
     """Tokens sampled with a probability above this are not trained, which saves time."""
 
@@ -75,6 +75,9 @@ class RlSettings(PolicySettings):
     size. With `null` it has no bound."""
     overlong_penalty: bool = True
     """Adds a penalty that falls from 0 to −1 over the last eighth of `agent.max_tokens`."""
+    max_staleness: Literal[0, 1] = 0
+    """With 1, the next batch is sampled while the learner updates, so its tokens come from weights
+    that are one step old. With 0, sampling and updates take turns."""
     critic: CriticSettings = CriticSettings()
 
     @model_validator(mode="after")

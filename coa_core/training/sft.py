@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from coa_core.losses.supervised import cross_entropy
@@ -12,20 +12,18 @@ from coa_core.training.learner.packing import TokenRow
 from coa_core.training.order import endless
 from coa_core.types import derive_seed
 
-Example = Sequence[Episode]
-Batch = Sequence[Episode]
+Example = Sequence[Callable[[], Episode]]  # Each episode is read only when it is trained on.
+Batch = Example
 _CLOSING_RATE = 1 / 3
 
 
 def sft_batches(
-    review_examples: Sequence[Example], epochs: int, batch_size: int, seed: int
-) -> list[list[Episode]]:
-    """The episodes of a lesson share most of their tokens, so they stay together."""
-    batches = []
+    examples: Sequence[Example], epochs: int, batch_size: int, seed: int
+) -> list[Batch]:
+    """The episodes of an example share most of their tokens, so they stay together."""
+    batches: list[Batch] = []
     for epoch in range(epochs):
-        order = random.Random(derive_seed(seed, "sft", epoch)).sample(
-            review_examples, len(review_examples)
-        )
+        order = random.Random(derive_seed(seed, "sft", epoch)).sample(examples, len(examples))
         batches += [
             [episode for example in order[at : at + batch_size] for episode in example]
             for at in range(0, len(order), batch_size)
@@ -35,8 +33,8 @@ def sft_batches(
 
 def balanced_batches(
     kinds: Iterable[Sequence[Example]], each: int, batch_size: int, seed: int
-) -> list[list[Episode]]:
-    """Equally many lessons of every kind. Those of a rare kind are repeated."""
+) -> list[Batch]:
+    """Equally many examples of every kind. Those of a rare kind are repeated."""
     drawn = (islice(endless(kind, derive_seed(seed, n)), each) for n, kind in enumerate(kinds))
     return sft_batches([example for kind in drawn for example, _ in kind], 1, batch_size, seed)
 
@@ -47,7 +45,8 @@ def train_sft(
     """The `closing` batches have a lower schedule of their own."""
     rates = [warm_up_and_decay(step, len(batches)) for step in range(len(batches))]
     rates += [_CLOSING_RATE * warm_up_and_decay(n, len(closing)) for n in range(len(closing))]
-    for batch, rate in islice(zip([*batches, *closing], rates, strict=True), done, None):
+    for readers, rate in islice(zip([*batches, *closing], rates, strict=True), done, None):
+        batch = [read() for read in readers]
         weight = 1 / sum(len(episode.written) for episode in batch)
         rows = [TokenRow(episode.tokens, episode.written, weight) for episode in batch]
         yield learner.update(rows, cross_entropy, rate=rate)

@@ -6,20 +6,25 @@ The number of steps fixes the schedule, and every seed derives from the position
 import json
 import logging
 import shutil
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
+import psutil
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
-from coa_core.system.processes import rank, world
+from coa_core.system.collectives import all_gather, barrier
+from coa_core.system.processes import local_world, rank, world
 from coa_core.system.sealed import is_whole, sealing
 from coa_core.training.learner.learner import Learner
-from coa_core.training.ranks import all_gather
 
 log = logging.getLogger(__name__)
 Curve = list[dict[str, float]]
+LARGE = 1 << 30  # bytes
 _CURVE = "curve.json"  # only to be shown again: no loop reads a metric from it
 _STATE = "state.json"  # written last, so a snapshot without it was never finished
 
@@ -37,32 +42,64 @@ def oldest_step(folder: Path) -> int:
     return min((int(step.name.removeprefix("step-")) for step in folder.glob("step-*")), default=0)
 
 
-@dataclass(frozen=True)
 class Snapshots:
-    folder: Path
-    learners: Sequence[Learner]
-    parts: Mapping[str, Stateful]
+    def __init__(
+        self, folder: Path, learners: Sequence[Learner], parts: Mapping[str, Stateful]
+    ) -> None:
+        self.folder, self.learners, self.parts = folder, learners, parts
+        self.seconds = 0.0  # that this process took to write its part of the latest
+        self._pending: tuple[Future[None], Path, dict[str, str]] | None = None
 
     def save(self, curve: Curve) -> None:
-        """The one before stays, in case this one is damaged later."""
+        """A large one is copied to the CPU, and written while training goes on."""
+        self.finish()
         target = self.folder / f"step-{len(curve):08}"
-        for number, learner in enumerate(self.learners):
-            if learner.shard == rank():
-                with sealing(_file(target, number, learner.shard)) as file:
-                    torch.save(learner.state(), file)
-        all_gather(None)
+        states = {
+            _file(target, number, learner.shard): learner.state()
+            for number, learner in enumerate(self.learners)
+            if learner.shard == rank()
+        }
+        size = sum(t.nbytes for own in states.values() for entry in own for t in entry.values())
+        spare = psutil.virtual_memory().available / 2 / local_world()
+        if in_background := all_gather(size >= LARGE)[0] and all(all_gather(size < spare)):
+            states = tree_map_only(Tensor, lambda tensor: tensor.to("cpu", copy=True), states)
+        state = {
+            "shards": [learner.shards for learner in self.learners],
+            "parts": {name: part.state_dict() for name, part in self.parts.items()},
+        }
+        texts = {_CURVE: json.dumps(curve), _STATE: json.dumps(state)}
+        writer = ThreadPoolExecutor(1, "snapshot")
+        self._pending = writer.submit(self._write, states), target, texts
+        writer.shutdown(wait=False)
+        if not in_background:
+            self.finish()
+
+    def _write(self, states: Mapping[Path, object]) -> None:
+        started = time.monotonic()
+        for path, state in states.items():
+            with sealing(path) as file:
+                torch.save(state, file)
+        self.seconds = time.monotonic() - started
+
+    def finish(self, wait: bool = True) -> bool:
+        """Whether no snapshot is under way. The one before stays, in case this one is damaged."""
+        if not self._pending:
+            return True
+        writing, target, texts = self._pending
+        if not (wait or all(all_gather(writing.done()))):
+            return False
+        self._pending = None
+        writing.result()
+        barrier()
         if rank() == 0:
-            state = {
-                "shards": [learner.shards for learner in self.learners],
-                "parts": {name: part.state_dict() for name, part in self.parts.items()},
-            }
-            for name, content in ((_CURVE, curve), (_STATE, state)):
+            for name, text in texts.items():
                 with sealing(target / name) as file:
-                    file.write(json.dumps(content).encode())
+                    file.write(text.encode())
             kept = [step for step in self._finished() if step <= target][:2]
             for step in set(self.folder.glob("step-*")) - set(kept):
                 shutil.rmtree(step)
-        all_gather(None)
+        barrier()
+        return True
 
     def restore(self) -> Curve:
         """From the newest snapshot that is whole, however many processes saved it.

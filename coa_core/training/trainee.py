@@ -1,20 +1,24 @@
 """A policy under reinforcement learning: a learner, and a sampler kept on its newest weights."""
 
+import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from coa_core.losses.dapo import ClippedLoss
 from coa_core.models.host import Host, LocalModel
 from coa_core.rollouts.episode import Episode
+from coa_core.system.collectives import barrier
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
-from coa_core.training.ranks import all_gather
-from coa_core.training.settings import MeanOver, PolicySettings
 
+if TYPE_CHECKING:
+    from coa_core.training.settings import MeanOver, PolicySettings
+
+Metrics = dict[str, float]
 _TOTALS = ("tokens", "computed_tokens")
 
 
@@ -39,9 +43,11 @@ class Experience:
 @dataclass(frozen=True)
 class Trainee:
     learner: Learner
+    host: Host
     policy: LocalModel
-    folder: Path  # always holds the newest weights
-    settings: PolicySettings
+    folder: Path  # where the weights end up
+    handover: Path  # where the sampler finds each new version of them
+    settings: "PolicySettings"
     reference: Learner | None  # the weights it started from, if a KL term needs them
 
     @classmethod
@@ -50,53 +56,73 @@ class Trainee:
         learner: Learner,
         host: Host,
         folder: Path,
-        settings: PolicySettings,
+        settings: "PolicySettings",
         reference: Learner | None = None,
     ) -> Self:
         """Give the `reference` of a trainee that started from the same weights, to share it."""
-        learner.save(folder)
+        learner.save(folder, for_sampler=True)
         reference = reference or (learner.fork() if settings.kl_weight else None)
-        return cls(learner, await host.open_trained(folder), folder, settings, reference)
+        policy = await host.open_trained(folder)
+        return cls(learner, host, policy, folder, host.handover(folder), settings, reference)
 
     async def improve(
+        self, work: Callable[[], Metrics], meanwhile: Awaitable[None] | None = None
+    ) -> Metrics:
+        """Runs the learner's `work`, and then gives the sampler the new weights.
+
+        Samplers that share the learner's GPUs sleep, unless there is sampling to do `meanwhile`.
+        """
+        if meanwhile is None:
+            await self.host.sleep()
+            logged = work()
+            await self.host.wake()
+        else:
+            sampling = asyncio.ensure_future(meanwhile)
+            try:
+                logged = await asyncio.to_thread(self.learner.on_its_device, work)
+                await sampling
+            finally:
+                sampling.cancel()
+        if logged["updates"]:
+            await self.publish()
+        else:  # that too empties the cache, which no checkpoint holds
+            self.policy.backend.forget()
+        return logged
+
+    def learn(
         self,
         batches: Sequence[Sequence[Experience]],
         loss: ClippedLoss,
-        mean_over: MeanOver,
+        mean_over: "MeanOver",
         step: int = 0,
-    ) -> dict[str, float]:
-        """One update a batch; then the sampler gets the new weights."""
-        if self.policy.backend.exact:
+    ) -> Metrics:
+        """One update a batch."""
+        versions = {v for batch in batches for each in batch for v in each.episode.versions}
+        staleness = self.policy.version - min(versions, default=self.policy.version)
+        if self.policy.backend.exact and not staleness:
             loss = replace(loss, correction_cap=None)
         updates = [rows for batch in batches if (rows := self._weighted(batch, mean_over, loss))]
         if not updates:
-            return await self.stay()
-        await self.policy.backend.sleep()
+            return {"updates": 0}
         if self.reference and loss.kl_weight:
             updates = [self._with("reference", self.reference, rows) for rows in updates]
         if loss.correction_cap:  # the first update's own pass is still on the old weights
             updates[1:] = [self._with("old", self.learner, rows) for rows in updates[1:]]
         heat, rate = self.settings.temperature, self.settings.rate(step)
         logs = [self.learner.update(rows, loss, heat, rate) for rows in updates]
-        await self.publish()
         merged = {k: (sum if k in _TOTALS else fmean)([log[k] for log in logs]) for k in logs[0]}
-        return merged | {"updates": len(logs), "sampler_gap": logs[0]["sampler_gap"]}
-
-    async def stay(self) -> dict[str, float]:
-        """A step without an update. It too empties the cache, which no checkpoint holds."""
-        self.policy.backend.forget()
-        return {"updates": 0}
+        first = {"sampler_gap": logs[0]["sampler_gap"], "staleness": staleness}
+        return merged | first | {"updates": len(logs)}
 
     async def publish(self) -> None:
-        self.learner.save(self.folder)
-        await self.policy.update(self.folder)
-        all_gather(None)  # no process samples from a shared replica that another is still updating
+        self.learner.save(self.handover, for_sampler=True)
+        await self.policy.update(self.handover)
+        barrier()  # no process is still reading when the next version is written
 
-    async def anchors(self, episodes: Sequence[Episode]) -> list[list[float]]:
+    def anchors(self, episodes: Sequence[Episode]) -> list[list[float]]:
         """The reference's log-probabilities of the written tokens; with none, the sampler's."""
         if not self.reference:
             return [episode.logprobs for episode in episodes]
-        await self.policy.backend.sleep()
         rows = [TokenRow(episode.tokens, episode.written) for episode in episodes]
         return self.reference.logprobs(rows, self.settings.temperature)
 
@@ -105,7 +131,7 @@ class Trainee:
         return [replace(row, columns={**row.columns, column: values}) for row, values in pairs]
 
     def _weighted(
-        self, batch: Sequence[Experience], mean_over: MeanOver, loss: ClippedLoss
+        self, batch: Sequence[Experience], mean_over: "MeanOver", loss: ClippedLoss
     ) -> list[TokenRow]:
         """Tokens that can have no gradient count in the mean, and are never computed."""
         batch = [experience for experience in batch if experience.advantages]

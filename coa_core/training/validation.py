@@ -8,9 +8,10 @@ from statistics import fmean
 from typing import Any
 
 from coa_core.rollouts.outages import OutageWatch
+from coa_core.system.collectives import barrier
 from coa_core.system.errors import Outage
 from coa_core.system.processes import rank
-from coa_core.training.ranks import all_gather, distributed_map
+from coa_core.training.ranks import distributed_map
 from coa_core.training.rewards import Rewarded
 from coa_core.training.rl import RunEpisode
 from coa_core.training.snapshots import oldest_step
@@ -55,8 +56,9 @@ class Validation:
         scores = self.scores
         step = _best(scores)
         if rank() == 0:
-            _copy(self.folder / str(step), self.trainee.folder)
-        all_gather(None)
+            shutil.rmtree(self.trainee.folder)
+            shutil.copytree(self.folder / str(step), self.trainee.folder)
+        barrier()
         return {"best_step": step, "dev_at_start": scores[0], "dev_accuracy": scores[step]}
 
     async def _check(self, step: int) -> float:
@@ -66,21 +68,16 @@ class Validation:
         outages, scores = OutageWatch(self.max_outage_share), self.scores
         results: list[Rewarded] = outages.survivors(await distributed_map(greedy, self.tasks))
         outages.check()
-        await self.trainee.stay()
+        self.trainee.policy.backend.forget()
         scores[step] = fmean([result.correct for result in results] or [0])
-        if rank() == 0 and scores[step] == max(scores.values()):
-            _copy(self.trainee.folder, self.folder / str(step))
+        if scores[step] == max(scores.values()):
+            self.trainee.learner.save(self.folder / str(step))
             oldest = oldest_step(self.saved)
             needed = _best({n: s for n, s in scores.items() if n < oldest or n == 0})
-            for earlier in range(needed):
+            for earlier in range(0 if rank() else needed):
                 shutil.rmtree(self.folder / str(earlier), ignore_errors=True)
         return scores[step]
 
 
 def _best(scores: Mapping[int, float]) -> int:
     return max(scores, key=lambda step: (scores[step], step))
-
-
-def _copy(source: Path, target: Path) -> None:
-    shutil.rmtree(target, ignore_errors=True)
-    shutil.copytree(source, target)

@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from coa_core.models.reference import ChatModel
 from coa_core.models.remote.endpoint import Endpoint, Price
 from coa_core.models.remote.model_list import Listed, read_model_list
-from coa_core.rollouts.agent import AgentSettings
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime.params import GradedParams
 from coa_core.system.settings import Settings
 from coa_core.types import derive_seed

@@ -12,8 +12,9 @@ from coa_core.comas.discussion import (
 )
 from coa_core.comas.review import read_score, review_examples
 from coa_core.comas.rewards import REVIEWERS, by_chance, by_majority, by_peers, reviewed
-from coa_core.rollouts.agent import Agent, AgentSettings, Rollout
+from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tags import Block, shown
 from coa_core.rollouts.toolbox import Toolbox
 from tests.tiny import FakeTool, ScriptedPolicy, renderer

@@ -14,7 +14,8 @@ from peft import PeftModel
 from transformers import AutoTokenizer
 
 from coa_core.models.engine import backend
-from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.serving.streaming import Streaming
 from coa_core.types import Sample
@@ -138,7 +139,7 @@ def test_the_doctor_names_each_fault_with_its_fix(coa, tiny, tmp_path, monkeypat
             changes | {"rl.reward": "plugins.rewards:nothing", "sampler.cache_tokens": 10**12},
         )
         report = coa("doctor", status=2).out
-    failed = re.findall(r"^FAIL (\w+)", report, re.M)
+    failed = list(dict.fromkeys(re.findall(r"^FAIL (\w+)", report, re.M)))
     assert failed == ["data", "rl", "endpoint", "template", "disk", "memory", "sampler"]
     assert all(
         fix in report

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coa_core.commands.doctor import services
-from coa_core.commands.doctor.needs import Caution
+from coa_core.commands.needs import Caution
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.graders.self_check import misgraded

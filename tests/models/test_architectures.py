@@ -22,7 +22,7 @@ STEM = random.Random(0).choices(range(2, 250), k=30)
 
 async def two_turns(model, number):
     """Prompts share a stem, differ in length, and come back at different times."""
-    context, turns = STEM[: 30 - 4 * (number // 2)] + [5 + number], []
+    context, turns = [*STEM[: 30 - 4 * (number // 2)], 5 + number], []
     for _ in range(2):
         sample = await model.sample(context, Sampling(3 + number, seed=number))
         turns.append((context, sample))

@@ -8,7 +8,7 @@ import torch
 
 from coa_core.models.engine.linear import Projection
 from coa_core.models.host import Host
-from coa_core.models.settings import Hardware, SamplerSettings, VllmSettings
+from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.system.concurrency import each, gather
 from coa_core.system.errors import UserError
 from coa_core.types import Sampling
@@ -131,15 +131,6 @@ def test_the_fast_product_is_the_float32_product(published_in):
 async def test_a_missing_model_is_a_clear_error(tmp_path):
     with pytest.raises(UserError, match="Cannot load the model"):
         await host().open(tmp_path)
-
-
-async def test_a_vllm_server_that_exits_is_reported_with_its_log(tiny, tmp_path):
-    python = tmp_path / "python"
-    python.write_text("#!/bin/sh\necho out of memory\nexit 1\n")
-    python.chmod(0o755)
-    settings = SamplerSettings(vllm=VllmSettings(python=str(python)))
-    with pytest.raises(UserError, match=r"(?s)server exited.*out of memory"):
-        await Host("vllm", FLOAT32, settings).open(tiny())
 
 
 async def test_a_tiny_temperature_is_greedy_and_fails_no_other_request(tiny):

@@ -91,6 +91,11 @@ async def test_t2_the_token_that_completes_a_stop_string_is_the_last(served):
     assert len(stopped.logprobs) == at + 1
 
 
+async def test_an_agent_may_have_any_number_of_tools(served):
+    stop = tuple(f"</tool{number}>" for number in range(40))
+    assert len((await served[2].sample(PROMPT, Sampling(3, stop=stop))).tokens) == 3
+
+
 async def test_an_end_token_ends_the_turn_and_is_kept(served, monkeypatch):
     model = served[2]
     free = await model.sample(PROMPT, Sampling(5, seed=4))
@@ -140,7 +145,7 @@ async def test_o6_full_weights_after_an_update(served, tmp_path):
 @pytest.mark.parametrize("served", ["vllm"], indirect=True)
 async def test_running_replicas_are_used_and_left_running(served):
     host, base, model = served
-    url = model.backend._server.url
+    url = model.backend.replicas.urls[0]
     replicas = VllmSettings(urls={base: (url, url.replace("127.0.0.1", "localhost") + "/v1")})
     async with Host("vllm", FLOAT32, replace(host._settings, vllm=replicas)) as guest:
         shared = await guest.open(base)

@@ -1,14 +1,19 @@
 """Which tokens are trained, in RL and in SFT."""
 
+import tracemalloc
+
 import polars as pl
 import pytest
 
-from coa_core.rollouts.agent import REPEATED, Agent, AgentSettings
+from coa_core.data.tables import write_table
+from coa_core.rollouts.agent import REPEATED, Agent
 from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.stages.sft import episodes_of
+from coa_core.stages.sft import Sft, stored_runs
 from coa_core.system.errors import UserError
+from coa_core.training.episode_store import EpisodeStore
 from tests.tiny import FakeTool, ScriptedPolicy, renderer, tokenizer
 
 CODEC = renderer()
@@ -65,7 +70,7 @@ async def test_t4_a_one_token_turn_has_one_label_right_after_the_prompt():
     assert (episode.written, trained(episode)) == ([episode.prompt_length], [CODEC.end])
 
 
-def test_t4_a_row_that_would_be_cut_is_dropped_and_counted():
+def test_t4_a_row_that_would_be_cut_is_dropped_and_counted(tmp_path):
     rows = [
         {
             "question": "q",
@@ -77,11 +82,24 @@ def test_t4_a_row_that_would_be_cut_is_dropped_and_counted():
         }
         for text in ("a", "long " * 50)
     ]
-    episodes, too_long = episodes_of(pl.DataFrame(rows), CODEC, 150)
-    assert [CODEC.decode(trained(e)) for _, e in episodes] == ["<answer>a</answer>"] * 2
-    assert too_long == 1
-    with pytest.raises(UserError, match=r"Raise sft\.max_tokens"):
-        episodes_of(pl.DataFrame(rows), CODEC, 10)
+    write_table(pl.DataFrame(rows), kept := tmp_path / "kept.parquet")
+    with EpisodeStore(tmp_path) as store:
+        runs, too_long = stored_runs(kept, store, CODEC, Sft(max_tokens=150))
+        assert [CODEC.decode(trained(read())) for _, (read,) in runs] == ["<answer>a</answer>"] * 2
+        assert too_long == 1
+        with pytest.raises(UserError, match=r"Raise sft\.max_tokens"):
+            stored_runs(kept, store, CODEC, Sft(max_tokens=10))
+
+
+def test_stored_episodes_come_back_exactly_and_take_no_memory(tmp_path):
+    episode = Episode([0, 151_935, *range(2, 20_000)], 1, [1, 2, 7, 19_999])
+    with EpisodeStore(tmp_path) as store:
+        tracemalloc.start()
+        stored = [store.add(episode) for _ in range(200)]
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert stored[0]() == stored[-1]() == episode
+    assert held < 200 * 1000 and not list(tmp_path.iterdir())
 
 
 def test_t6_the_end_token_keeps_its_label_when_it_is_also_the_pad_token():

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 
-from coa_core.models.vllm.backend import share_of
+from coa_core.models.vllm import replicas
 from tests.tiny import plain_logprobs, plain_model
 from tests.tiny_pipeline import run_here, weights
 from tests.training.two_processes import SHORT, STAGES, gradients
@@ -85,6 +85,13 @@ def test_params_alone_start_the_processes(trained, two, tmp_path):
     assert processes_in(folder) == []
 
 
-def test_replicas_are_split_among_processes():
-    assert [share_of("abc", rank, 2) for rank in (0, 1)] == ["ac", "b"]
-    assert [share_of("ab", rank, 3) for rank in (0, 1, 2)] == ["a", "b", "a"]
+@pytest.mark.parametrize(
+    ("urls", "used", "commanded"),
+    [("abc", ["ac", "b"], ["ac", "b"]), ("ab", ["a", "b", "a"], ["a", "b", ""])],
+)
+def test_every_process_has_a_replica_and_each_is_commanded_once(monkeypatch, urls, used, commanded):
+    monkeypatch.setattr(replicas, "world", lambda: len(used))
+    for rank, expected in enumerate(zip(used, commanded, strict=True)):
+        monkeypatch.setattr(replicas, "rank", lambda rank=rank: rank)
+        own = replicas.Replicas.running(urls)
+        assert ("".join(own.urls), "".join(own.commanded)) == expected

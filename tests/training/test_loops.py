@@ -1,22 +1,24 @@
 import copy
 from collections import Counter
+from functools import partial
 from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
 import torch
 
-from coa_core.comas.discussion import Discussion, DiscussionSettings
+from coa_core.comas.discussion import Discussion
 from coa_core.comas.loop import ComasLoop, collapse
 from coa_core.comas.rewards import by_peers
-from coa_core.comas.settings import ComasLoopSettings
+from coa_core.comas.settings import ComasLoopSettings, DiscussionSettings
 from coa_core.losses.dapo import ClippedLoss
 from coa_core.losses.supervised import cross_entropy
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, SamplerSettings
-from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.outages import OutageWatch
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.concurrency import gather
 from coa_core.system.errors import Outage
@@ -70,14 +72,14 @@ class Recorder:
     def __init__(self):
         self.learnt = []
 
-    async def improve(self, batches, loss, mean_over, step):
+    async def improve(self, work, meanwhile=None):
+        return work()
+
+    def learn(self, batches, loss, mean_over, step):
         self.learnt += [experience for batch in batches for experience in batch]
         return {}
 
-    async def stay(self):
-        return {}
-
-    async def anchors(self, episodes):
+    def anchors(self, episodes):
         return [episode.logprobs for episode in episodes]
 
 
@@ -99,7 +101,9 @@ async def test_reward_rises_and_sampler_and_learner_keep_agreeing(start, tiny, n
     for step in range(30):
         episodes = await sampled(trainee, 32, step, length=2)
         group = [(episode, float(episode.tokens[3] < 70)) for episode in episodes]
-        logged = await update(trainee, [group[:16], group[16:]], settings, step, critic)
+        logged = await trainee.improve(
+            partial(update, trainee, [group[:16], group[16:]], settings, step, critic)
+        )
         rewards.append(sum(reward for _, reward in group) / 32)
         assert logged.get("sampler_gap", 0) < 1e-4
     # Under LoRA the random head is frozen, and allows a reward of about 0.6 at most.
@@ -119,9 +123,7 @@ def test_the_critic_learns_the_value_of_the_state_before_each_token(tiny, archit
 async def test_tokens_that_were_all_but_certain_are_not_computed(start):
     trainee = await start(skip_certain=0.99)
     episode = Episode([2, 3, 4, 5, 6, 7], 2, [2, 3, 4, 5], [-1e-4, -2.0, -1e-3, -1e-5])
-    logged = await trainee.improve(
-        [[Experience(episode, [1.0] * 4)]], ClippedLoss(0.2, 0.2), "tokens"
-    )
+    logged = trainee.learn([[Experience(episode, [1.0] * 4)]], ClippedLoss(0.2, 0.2), "tokens")
     assert logged["computed_tokens"] == 3
 
 
@@ -142,15 +144,17 @@ async def test_updating_one_agent_leaves_the_others_bit_identical_over_one_base(
 async def test_o4_unchanged_weights_have_ratio_one_at_any_temperature(start):
     trainee = await start(temperature=0.6)
     batch = [Experience(e, [1.0] * len(e.written)) for e in await sampled(trainee, 4)]
-    logged = await trainee.improve([batch], ClippedLoss(0.2, 0.28), "tokens")
+    logged = trainee.learn([batch], ClippedLoss(0.2, 0.28), "tokens")
     assert logged["loss"] == pytest.approx(-1, abs=1e-4)
     assert logged["clip_share"] == 0
 
 
 def test_the_closing_pass_has_each_kind_equally_often_at_a_lower_rate_and_resumes():
-    common, rare = ([[Episode([1, n], 1, [1])] for n in part] for part in (range(9), (20, 21)))
+    common, rare = (
+        [[partial(Episode, [1, n], 1, [1])] for n in part] for part in (range(9), (20, 21))
+    )
     closing = balanced_batches([common, rare], 6, 2, 0)
-    seen = Counter(episode.tokens[1] for batch in closing for episode in batch)
+    seen = Counter(read().tokens[1] for batch in closing for read in batch)
     assert (seen[20], seen[21], len(seen), seen.total()) == (3, 3, 8, 12)
 
     rates = SimpleNamespace(update=lambda rows, loss, rate: rate)
@@ -161,7 +165,7 @@ def test_the_closing_pass_has_each_kind_equally_often_at_a_lower_rate_and_resume
 
 async def test_o5_rl_from_an_sft_adapter_starts_at_kl_zero(start, tiny, tmp_path):
     student = Learner.load(tiny(), LearnerSettings(0.02), FLOAT32, 0)
-    example = Episode([2, 3, 4, 9, 9, 9], 3, [3, 4, 5])
+    example = partial(Episode, [2, 3, 4, 9, 9, 9], 3, [3, 4, 5])
     losses = [step["loss"] for step in train_sft(student, sft_batches([[example]], 5, 1, 0))]
     assert losses[-1] < losses[0] - 1
     student.save(tmp_path / "sft")
@@ -169,8 +173,8 @@ async def test_o5_rl_from_an_sft_adapter_starts_at_kl_zero(start, tiny, tmp_path
     trainee = await start(str(tmp_path / "sft"), reference=True)
     batch = [Experience(e, [1.0] * len(e.written)) for e in await sampled(trainee, 4)]
     loss = ClippedLoss(0.2, 0.28, kl_weight=0.1)
-    assert (await trainee.improve([batch], loss, "tokens"))["kl"] == pytest.approx(0, abs=1e-7)
-    assert (await trainee.improve([batch], loss, "tokens"))["kl"] > 1e-3
+    assert (trainee.learn([batch], loss, "tokens"))["kl"] == pytest.approx(0, abs=1e-7)
+    assert (trainee.learn([batch], loss, "tokens"))["kl"] > 1e-3
 
 
 @pytest.mark.parametrize(("mean_over", "loss"), [("tokens", -2 / 8), ("sequences", -1 / 2)])
@@ -178,7 +182,7 @@ async def test_zero_advantages_count_in_the_mean_and_are_not_computed(start, mea
     trainee = await start()
     (short,), (long,) = await sampled(trainee, 1, length=2), await sampled(trainee, 1, 1, length=6)
     batch = [Experience(short, [1.0] * 2), Experience(long, [0.0] * 6)]
-    logged = await trainee.improve([batch], ClippedLoss(0.2, 0.2), mean_over)
+    logged = trainee.learn([batch], ClippedLoss(0.2, 0.2), mean_over)
     assert logged["loss"] == pytest.approx(loss, abs=1e-4)
     assert logged["computed_tokens"] == 4
 

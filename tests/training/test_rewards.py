@@ -1,7 +1,8 @@
 import pytest
 
 from coa_core.graders.grading import Graders
-from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tags import is_well_formed
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import UserError

@@ -8,6 +8,7 @@ import torch
 
 from coa_core.losses.supervised import cross_entropy
 from coa_core.models.settings import Hardware
+from coa_core.system.collectives import barrier
 from coa_core.system.processes import rank
 from coa_core.training import ranks
 from coa_core.training.learner.learner import Learner
@@ -55,17 +56,17 @@ if __name__ == "__main__":
         torch.save(found, root / strategy / f"rank{rank()}.pt")
         for stage in STAGES:
             run_here(root / strategy, stage)
-            ranks.all_gather(None)
+            barrier()
     if rank() == 0:  # leaves the snapshot before the last
         max((root / "fsdp2").glob(".coa/resume/sft/*/step-*/state.json")).unlink()
         (root / "fsdp2/artifacts/sft").rename(root / "fsdp2/artifacts/unbroken")
-    ranks.all_gather(None)
+    barrier()
     if rank() == 0:
         shutil.copytree(root / "fsdp2", root / "interrupted")
         max((root / "ddp").glob(".coa/resume/sft/*/step-*/state.json")).unlink()
         shutil.copytree(root / "ddp", root / "resharded")
         edit(root / "resharded", {"sft.learner.strategy": "fsdp2"})
-    ranks.all_gather(None)
+    barrier()
     for name in ("fsdp2", "resharded"):
         run_here(root / name, "sft")
     ranks.leave()

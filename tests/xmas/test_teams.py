@@ -1,7 +1,8 @@
 import pytest
 
 from coa_core.graders.keys import answer_key
-from coa_core.rollouts.agent import Agent, AgentSettings
+from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.rollouts.usage import Session
 from coa_core.xmas.functions import FUNCTIONS, Calls, read_verdict

@@ -7,12 +7,18 @@ from functools import cache
 import torch
 from transformers import GenerationConfig
 
-from coa_core.commands.doctor.machine import weights_of
-from coa_core.commands.doctor.needs import Caution, Needs
+from coa_core.commands.needs import Caution, Needs
 from coa_core.models.host import Host
-from coa_core.models.loading import base_of, dtype_of, load_tokenizer, rounds_products
+from coa_core.models.loading import (
+    adapter_config,
+    base_of,
+    dtype_of,
+    load_tokenizer,
+    rounds_products,
+)
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import BackendName
+from coa_core.models.shapes import shape_of
 from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.tags import Block
@@ -76,7 +82,7 @@ async def loss_mask(source: str) -> str:
 
 
 async def agreement(needs: Needs, source: str) -> str:
-    if source not in needs.trained and weights_of(source) > _SMALL:
+    if source not in needs.trained and shape_of(source).weights > _SMALL:
         return "not checked, since this large model is never trained"
     shared, rl = needs.params["rl"], needs.own("rl")
     backend: BackendName = rl.backend if source in needs.trained else "torch"
@@ -86,6 +92,8 @@ async def agreement(needs: Needs, source: str) -> str:
         policy = await host.open(source)
         episode = Episode.start(policy.tokens, _MESSAGES)
         await episode.generate(policy, Sampling(12, rl.temperature))
+    # Scoring needs no gradient, so an adapter's memory is enough to check full weights too.
+    settings = replace(settings, lora_rank=(adapter_config(source) or {"r": 1})["r"])
     learner = Learner.load(source, settings, shared.hardware, 0)
     (learnt,) = learner.logprobs([TokenRow(episode.tokens, episode.written)], rl.temperature)
     gap = max(abs(a - b) for a, b in zip(learnt, episode.logprobs, strict=True))

@@ -7,24 +7,28 @@ from functools import partial
 from typing import Any
 
 from coa_core.commands.check import refuse_changed_rank, refuse_leftover_overrides
-from coa_core.commands.doctor import machine, models, services, teacher
-from coa_core.commands.doctor.needs import Caution, Needs
+from coa_core.commands.doctor import devices, machine, models, services, teacher
+from coa_core.commands.needs import Caution, Needs
+from coa_core.models.vllm.placement import Gpus
 from coa_core.params import read_params
 from coa_core.system.errors import Outage, UserError
 
 Check = Callable[[], Awaitable[str]]  # says what it found, or raises with the fix
 
 
-def doctor() -> None:
+def doctor(gpus: str | None = None) -> None:
+    """With `gpus` that are only described, it checks just the plan for them."""
+    given = devices.described(gpus) if gpus else None
     refuse_leftover_overrides()
     params: dict[str, Any] = read_params()
     refuse_changed_rank(params)
     _say("ok", "params", "valid for every stage")
     needs = Needs(params)
-    failed = asyncio.run(_run(_checks(needs)))
-    if needs.teaches and failed:  # it could exhaust memory, or spend money to no purpose
+    failed = asyncio.run(_run(_plans(needs, given) if given else _checks(needs)))
+    teaches = needs.teaches and not given
+    if teaches and failed:  # it could exhaust memory, or spend money to no purpose
         _say("skip", "teacher", "it is run once the checks above pass")
-    elif needs.teaches:
+    elif teaches:
         failed = asyncio.run(_run([("teacher", partial(teacher.teacher_run, needs))]))
     if failed:
         raise UserError(f"{failed} of the checks failed. Mend them, and run `coa doctor` again.")
@@ -50,9 +54,14 @@ def _checks(needs: Needs) -> Iterator[tuple[str, Check]]:
         yield f"stop tokens of {source}", partial(models.stop_tokens, source)
         yield f"loss mask of {source}", partial(models.loss_mask, source)
     yield "disk", partial(machine.disk, needs)
-    yield "memory", partial(machine.memory, needs)
+    yield from _plans(needs, None)
     for source in needs.local:
         yield f"sampler and learner of {source}", partial(models.agreement, needs, source)
+
+
+def _plans(needs: Needs, gpus: Gpus | None) -> Iterator[tuple[str, Check]]:
+    for stage in devices.stages_with_models(needs):
+        yield f"memory of {stage}", partial(devices.stage_plan, needs, stage, gpus)
 
 
 async def _run(checks: Iterable[tuple[str, Check]]) -> int:

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from coa_core.commands.doctor.needs import Caution
+from coa_core.commands.needs import Caution
 from coa_core.data.files.corpus import read_passages
 from coa_core.data.files.record import excerpt
 from coa_core.data.files.sources import Source

@@ -4,7 +4,7 @@ import secrets
 import tempfile
 from pathlib import Path
 
-from coa_core.commands.doctor.needs import Caution, Needs
+from coa_core.commands.needs import Caution, Needs
 from coa_core.commands.terminal import one_line
 from coa_core.data.stored_tasks import StoredTasks
 from coa_core.distill.teacher.solver import Teacher

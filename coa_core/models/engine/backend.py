@@ -48,7 +48,7 @@ class TorchBackend:
     ) -> None:
         self._renderer, self._hardware, self._settings = renderer, hardware, settings
         self._rank = next(_ranks)
-        self._versions, self._picked = {"": 0}, 0
+        self.versions, self._picked = {"": 0}, 0
         self._arrived: list[Request] = []
         self._waiting: list[Request] = []
         self._running: list[Request] = []
@@ -80,7 +80,7 @@ class TorchBackend:
         else:
             del self._runner
             self._load(str(folder))
-        self._versions[adapter] = self._versions.get(adapter, -1) + 1
+        self.versions[adapter] = self.versions.get(adapter, -1) + 1
 
     def forget(self) -> None:
         if self._settings.deterministic:
@@ -90,6 +90,9 @@ class TorchBackend:
     async def sleep(self) -> None:
         """Nothing to hand back: the cache is as small as `cache_tokens` makes it."""
 
+    async def wake(self) -> None:
+        """It never sleeps."""
+
     async def close(self) -> None:
         if self._driver and not self._driver.done():
             await self._driver
@@ -98,7 +101,7 @@ class TorchBackend:
     async def sample(self, adapter: str, tokens: Sequence[int], settings: Sampling) -> Sample:
         limit = min(len(tokens) + settings.max_tokens, self._context)
         if limit <= len(tokens):
-            return Sample([], [], "length", self._versions[adapter])
+            return Sample([], [], "length", self.versions[adapter])
         lockstep = current_lockstep.get() if self._settings.deterministic else None
         done = asyncio.get_running_loop().create_future()
         chance = random.Random(settings.seed)
@@ -116,7 +119,7 @@ class TorchBackend:
                 lockstep.add(1)
         count_work(calls=1)
         finish = self._finish(request) or "length"
-        return Sample(request.sampled, request.logprobs, finish, self._versions[adapter])
+        return Sample(request.sampled, request.logprobs, finish, self.versions[adapter])
 
     def _step_in_lockstep(self) -> bool:
         if self._admit():

@@ -1,23 +1,28 @@
 """Token ids in and out of one or more vLLM replicas of a base model."""
 
 import asyncio
-import json
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import torch
-
-from coa_core.models.loading import context_of, load_config
+from coa_core.models.loading import (
+    context_of,
+    device_of,
+    dtype_of,
+    load_config,
+    return_freed_memory,
+)
 from coa_core.models.rendering import Renderer
-from coa_core.models.settings import Hardware, SamplerSettings
-from coa_core.models.vllm.server import Server, arguments
-from coa_core.net import http
+from coa_core.models.settings import INT8, Hardware, Placement, SamplerSettings
+from coa_core.models.shapes import shape_of
+from coa_core.models.vllm.placement import USABLE, Gpus, Served, place
+from coa_core.models.vllm.replicas import Replicas
+from coa_core.models.vllm.server import arguments
+from coa_core.system.collectives import all_gather, barrier
 from coa_core.system.errors import Outage, UserError
-from coa_core.system.processes import rank, world
 from coa_core.system.progress import count_work
 from coa_core.types import Sample, Sampling
 
@@ -25,16 +30,18 @@ _REQUESTS_A_REPLICA = 256  # what vLLM runs at once by default; more would only 
 
 
 class VllmBackend:
+    """Under torchrun, every process must make each call but `sample` at the same point."""
+
     exact = False
 
-    def __init__(self, urls: Sequence[str], renderer: Renderer, context: int, sleeps: bool) -> None:
-        self._load = Counter({url.rstrip("/").removesuffix("/v1"): 0 for url in urls})
-        self._renderer, self._context, self._sleeps = renderer, context, sleeps
-        self._server: Server | None = None
+    def __init__(
+        self, replicas: Replicas, placement: Placement, renderer: Renderer, context: int
+    ) -> None:
+        self.replicas, self.placement, self.versions = replicas, placement, {"": 0}
+        self._load = Counter(dict.fromkeys(replicas.urls, 0))
+        self._renderer, self._context = renderer, context
         self._names: dict[str, str] = {}  # adapter -> the name of its newest version on the server
-        self._versions = {"": 0}
-        self._room = asyncio.Semaphore(_REQUESTS_A_REPLICA * len(urls))
-        self._waking = asyncio.Lock()
+        self._room = asyncio.Semaphore(_REQUESTS_A_REPLICA * len(replicas.urls))
         self._asleep = False
 
     @classmethod
@@ -45,26 +52,31 @@ class VllmBackend:
         renderer: Renderer,
         hardware: Hardware,
         settings: SamplerSettings,
+        beside: Iterable[Placement],
     ) -> Self:
-        """Use the running replicas at `urls`, or with none start a server."""
-        context = context_of(load_config(base), settings.context_tokens)
-        server, urls = None, share_of(urls, rank(), world())
-        if not urls:
-            server = Server(settings.vllm.python, arguments(base, context, hardware, settings))
+        """Use the running replicas at `urls`, or with none start servers `beside` the others."""
+        context, vllm = context_of(load_config(base), settings.context_tokens), settings.vllm
+        placement = Placement(sleep=vllm.wish(base).sleep)
+        if urls:
+            replicas = Replicas.running(urls)
+        else:
+            if device_of(hardware).type == "cuda":
+                itemsize = dtype_of(hardware).itemsize
+                served = Served(base, shape_of(base), itemsize, context, vllm.wish(base))
+                placement = _completed(served, beside)
+            flags = arguments(base.removesuffix(INT8), context, hardware, vllm, placement)
+            replicas = await Replicas.start(base, flags, placement, vllm)
         try:
-            backend = cls([server.url] if server else urls, renderer, context, settings.vllm.sleep)
-            backend._server = server
-            if server:
-                await server.ready(settings.vllm.startup_s)
+            backend = cls(replicas, placement, renderer, context)
             await backend._meet()
         except BaseException:
-            if server:
-                server.stop()
+            replicas.stop()
             raise
         return backend
 
     async def _meet(self) -> None:
-        served = [(await _call(url, "/v1/models", method="GET"))["data"][0] for url in self._load]
+        call = self.replicas.call
+        served = [(await call(url, "/v1/models", method="GET"))["data"][0] for url in self._load]
         if len({model["id"] for model in served}) > 1:
             raise UserError(
                 "The replicas of one model in sampler.vllm.urls serve different models."
@@ -75,8 +87,7 @@ class VllmBackend:
     async def sample(self, adapter: str, tokens: Sequence[int], settings: Sampling) -> Sample:
         room = min(settings.max_tokens, self._context - len(tokens))
         if room <= 0:
-            return Sample([], [], "length", self._versions[adapter])
-        await self._wake()
+            return Sample([], [], "length", self.versions[adapter])
         body = {
             "model": self._names[adapter],
             "prompt": list(tokens),
@@ -97,9 +108,10 @@ class VllmBackend:
             url = min(self._load, key=self._load.__getitem__)
             self._load[url] += 1
             try:
-                choice = (await _call(url, "/v1/completions", body))["choices"][0]
+                reply = await self.replicas.call(url, "/v1/completions", body)
             finally:
                 self._load[url] -= 1
+        choice = reply["choices"][0]
         sampled = choice["token_ids"]
         # The engine can run a few tokens past a stop string before the server notices it.
         while self._renderer.stops(sampled[:-1], settings.stop):
@@ -107,67 +119,58 @@ class VllmBackend:
         count_work(calls=1, tokens=len(sampled))
         finish = self._renderer.finish(sampled, settings.stop)
         logprobs = choice["logprobs"]["token_logprobs"][: len(sampled)]
-        return Sample(sampled, logprobs, finish or "length", self._versions[adapter])
+        return Sample(sampled, logprobs, finish or "length", self.versions[adapter])
 
     async def load(self, adapter: str, folder: Path) -> None:
-        await self._wake()
-        path = str(folder.resolve())
+        path, command = str(folder.resolve()), self.replicas.command
         if adapter:  # under an old name the server could answer from its old cache
-            name = f"{adapter}-{uuid.uuid4().hex}"
-            await self._tell_all("/v1/load_lora_adapter", {"lora_name": name, "lora_path": path})
-            await self._unload(adapter)
+            name = f"{adapter}-{all_gather(uuid.uuid4().hex)[0]}"
+            await command("/v1/load_lora_adapter", {"lora_name": name, "lora_path": path})
+            if earlier := self._names.get(adapter):
+                await command("/v1/unload_lora_adapter", {"lora_name": earlier})
             self._names[adapter] = name
         else:
             reload = {"method": "reload_weights", "kwargs": {"weights_path": path}}
-            await self._tell_all("/collective_rpc", reload)
-            if not all(reply["success"] for reply in await self._tell_all("/reset_prefix_cache")):
+            await command("/collective_rpc", reload)
+            if not all(reply["success"] for reply in await command("/reset_prefix_cache")):
                 raise Outage("vLLM kept the cache of the old weights: another client is using it.")
-        self._versions[adapter] = self._versions.get(adapter, -1) + 1
+        self.versions[adapter] = self.versions.get(adapter, -1) + 1
 
     def forget(self) -> None:
         """vLLM's batches depend on timing anyway."""
 
     async def sleep(self) -> None:
-        if self._sleeps and not self._asleep:
-            await self._tell_all("/sleep?level=1")
+        if self.placement.sleep and not self._asleep:
             self._asleep = True
+            await self.replicas.command("/sleep?level=1")
+
+    async def wake(self) -> None:
+        if self._asleep:
+            return_freed_memory()
+            barrier()  # every learner has handed its memory back
+            await self.replicas.command("/wake_up")
+            self._asleep = False
 
     async def close(self) -> None:
-        if self._server:
-            self._server.stop()
-            return
-        with suppress(Outage):  # leave the user's replicas as they were, if they are still there
-            await self._wake()
-            for adapter in filter(None, list(self._names)):
-                await self._unload(adapter)
-
-    async def _wake(self) -> None:
-        async with self._waking:
-            if self._asleep:
-                torch.cuda.empty_cache()
-                await self._tell_all("/wake_up")
-                self._asleep = False
-
-    async def _unload(self, adapter: str) -> None:
-        if adapter in self._names:
-            await self._tell_all("/v1/unload_lora_adapter", {"lora_name": self._names.pop(adapter)})
-
-    async def _tell_all(self, route: str, body: object = None) -> list[Any]:
-        return await asyncio.gather(*(_call(url, route, body) for url in self._load))
+        """After a failure the other processes may be gone, so this waits for none of them."""
+        replicas = self.replicas
+        replicas.stop()
+        for url in () if replicas.servers else replicas.commanded:
+            with suppress(Outage):  # leave the user's replica as it was, if it is still there
+                if self._asleep:
+                    await replicas.call(url, "/wake_up")
+                for name in (name for adapter, name in self._names.items() if adapter):
+                    await replicas.call(url, "/v1/unload_lora_adapter", {"lora_name": name})
 
 
-def share_of(urls: Sequence[str], rank: int, world: int) -> Sequence[str]:
-    """One process's replicas. With fewer replicas than processes, some share one."""
-    return urls[rank % len(urls) :: world] if urls else ()
-
-
-async def _call(url: str, route: str, body: object = None, method: str = "POST") -> Any:
-    try:
-        reply = await http.request(
-            method, url + route, json=body, timeout_s=3600, retries=3, max_bytes=1 << 28
-        )
-    except http.HttpError as error:
-        if error.status in (400, 404, 405):
-            raise UserError(f"vLLM refused: {error}\nSee docs/vllm.md for its settings.") from error
-        raise
-    return json.loads(reply) if reply.startswith(b"{") else None
+def _completed(model: Served, others: Iterable[Placement]) -> Placement:
+    """A stage's plan fixes everything. Outside a stage, a model takes little more than it needs."""
+    wish = model.wish
+    if wish.gpus and wish.tensor_parallel and wish.gpu_memory:
+        return wish
+    gpus = Gpus.present()
+    room = dict.fromkeys(range(gpus.count), USABLE * gpus.size)
+    for other in others:
+        for gpu in other.gpus or ():
+            room[gpu] -= (other.gpu_memory or 0) * gpus.size
+    return place([model], room, gpus.size, spread=False)[model.name]

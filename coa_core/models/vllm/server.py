@@ -3,29 +3,44 @@
 import asyncio
 import importlib.util
 import os
+import re
 import sys
-import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
-from coa_core.models.loading import device_of, dtype_of
-from coa_core.models.settings import Hardware, SamplerSettings
+from coa_core.models.loading import dtype_of
+from coa_core.models.settings import Hardware, Placement, VllmSettings
 from coa_core.net import http
 from coa_core.system.errors import UserError
-from coa_core.system.processes import Child, free_port, under_torchrun
+from coa_core.system.processes import Child, free_port, node
 
+LOGS = Path(".coa/logs")
+_LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _TORCHRUN = ("RANK", "LOCAL_", "WORLD_SIZE", "MASTER_", "GROUP_", "ROLE_", "TORCHELASTIC_")
 _ENVIRONMENT = {
     "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True",
     "VLLM_SERVER_DEV_MODE": "1",  # the sleep and weight routes
+    "VLLM_MAX_STOP_STRINGS": "1024",  # an agent has one for each tool
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "VLLM_NO_USAGE_STATS": "1",
 }
 
 
-def arguments(base: str, context: int, hardware: Hardware, settings: SamplerSettings) -> list[str]:
-    vllm = settings.vllm
+def lora_rank_for(rank: int) -> int:
+    if rank > _LORA_RANKS[-1]:
+        raise UserError(
+            f"vLLM takes adapters up to rank {_LORA_RANKS[-1]}, and not {rank}. Lower lora_rank, "
+            "or set it to null for all weights."
+        )
+    return min(each for each in _LORA_RANKS if each >= rank)
+
+
+def arguments(
+    base: str, context: int, hardware: Hardware, vllm: VllmSettings, placement: Placement
+) -> list[str]:
     options = {
         "model": base,
         "host": "127.0.0.1",
@@ -33,17 +48,19 @@ def arguments(base: str, context: int, hardware: Hardware, settings: SamplerSett
         "max-model-len": context,
         "generation-config": "vllm",  # else the model's own top-k and top-p would apply
         "logprobs-mode": "processed_logprobs",  # else they would ignore the temperature
-        "max-lora-rank": vllm.max_lora_rank,
+        "max-lora-rank": lora_rank_for(vllm.max_lora_rank),
         "max-loras": vllm.max_loras,
+        "gpu-memory-utilization": placement.gpu_memory,
+        "tensor-parallel-size": placement.tensor_parallel,
     }
-    if device_of(hardware).type == "cuda":
-        options["gpu-memory-utilization"] = vllm.gpu_memory
-    flags = ["--enable-lora", *(["--enable-sleep-mode"] if vllm.sleep else [])]
-    return [*(f"--{name}={value}" for name, value in options.items()), *flags, *vllm.args]
+    flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    return [*flags, "--enable-lora", *["--enable-sleep-mode"] * bool(placement.sleep), *vllm.args]
 
 
 class Server:
-    def __init__(self, python: str | None, arguments: list[str]) -> None:
+    def __init__(
+        self, python: str | None, arguments: list[str], gpus: Sequence[int], name: str
+    ) -> None:
         if python is None and importlib.util.find_spec("vllm") is None:
             raise UserError(
                 "A stage has `backend: vllm`, but vLLM is not installed. Install the `vllm` extra, "
@@ -51,9 +68,12 @@ class Server:
             )
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
-        command = [python or sys.executable, "-m", "vllm.entrypoints.openai.api_server"]
-        self._child = Child([*command, f"--port={port}", *arguments], _environment(), self._log)
+        LOGS.mkdir(parents=True, exist_ok=True)
+        label = "-".join(["vllm", re.sub(r"\W+", "-", name)[-100:], *map(str, [node(), *gpus[:1]])])
+        self._log = LOGS / f"{label}.log"
+        command = [python or sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry"]
+        with self._log.open("w") as log:
+            self._child = Child([*command, f"--port={port}", *arguments], _environment(gpus), log)
         self._process = self._child.process
 
     async def ready(self, timeout_s: float) -> None:
@@ -67,18 +87,28 @@ class Server:
             await asyncio.sleep(1)
         late = self._process.poll() is None
         cause = f"did not start in {timeout_s:g} s (sampler.vllm.startup_s)" if late else "exited"
-        self._log.seek(0)
-        raise UserError(f"The vLLM server {cause}. Its log ends:\n{self._log.read()[-4000:]}")
+        raise UserError(f"The vLLM server {cause}. {self.trouble}")
+
+    @property
+    def trouble(self) -> str:
+        return f"Its log, {self._log}, says:\n{root_cause(self._log.read_text(errors='replace'))}"
 
     def stop(self) -> None:
         self._child.stop()
-        self._log.close()
 
 
-def _environment() -> dict[str, str]:
-    """Under torchrun each process has a server to itself, on its own GPU."""
+def root_cause(log: str) -> str:
+    """The engine's exception comes first. The API server's, which follow, only point back to it."""
+    lines = [line for line in log.splitlines() if " WARNING " not in line]
+    raised = re.findall(r"(?:^|[\])] )([\w.]*(?:Error|Exception): .*)", "\n".join(lines), re.M)
+    return "\n".join(list(dict.fromkeys(raised))[:3] or lines[-10:])[:4000]
+
+
+def _environment(gpus: Sequence[int]) -> dict[str, str]:
+    """`gpus` count among those that this process sees."""
     env = {k: v for k, v in os.environ.items() if not k.startswith(_TORCHRUN)} | _ENVIRONMENT
-    if under_torchrun():
-        local, visible = int(os.environ["LOCAL_RANK"]), env.get("CUDA_VISIBLE_DEVICES")
-        env["CUDA_VISIBLE_DEVICES"] = visible.split(",")[local] if visible else str(local)
+    if gpus:
+        visible = env.get("CUDA_VISIBLE_DEVICES")
+        ids = [visible.split(",")[gpu] if visible else str(gpu) for gpu in gpus]
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(ids)
     return env

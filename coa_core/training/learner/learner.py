@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import torch
 from accelerate import Accelerator
@@ -25,6 +25,7 @@ from coa_core.models.loading import (
     rounds_products,
 )
 from coa_core.models.settings import Hardware
+from coa_core.system.collectives import all_gather, barrier
 from coa_core.system.errors import UserError
 from coa_core.system.processes import rank, world
 from coa_core.training.learner import sharding, weights
@@ -32,9 +33,9 @@ from coa_core.training.learner.cpu_layers import speed_up
 from coa_core.training.learner.packing import Pack, TokenRow, pack_plainly, pack_trees
 from coa_core.training.learner.scoring import Scorer
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.ranks import all_gather
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 Loss = Callable[[Tensor, Mapping[str, Tensor]], tuple[Tensor, dict[str, Tensor]]]
 
 
@@ -51,6 +52,7 @@ class Learner:
     ) -> None:
         self.model, self.tokenizer = model, tokenizer
         self._settings, self._hardware = settings, hardware
+        self._device = device_of(hardware)
         self._reload: Callable[[], Self]
         self._accelerator = Accelerator(
             cpu=device_of(hardware).type == "cpu",
@@ -65,7 +67,7 @@ class Learner:
         if settings.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
         if self._sharded:
-            sharding.shard(self._scorer, world())
+            sharding.shard(self._scorer, world(), self._device, dtype_of(hardware))
         else:
             self._scorer = self._accelerator.prepare(self._scorer)
         self._trainable = [p for p in self._scorer.parameters() if p.requires_grad]
@@ -85,7 +87,9 @@ class Learner:
     ) -> Self:
         """A critic scores each trained token with a value, in place of its log-probability.
         An adapter shares its frozen weights with any learner `beside` it that has the same."""
-        model = weights.load_trainable(source, settings.lora_rank, hardware, seed)
+        model = weights.load_trainable(
+            source, settings.lora_rank, hardware, seed, _shards(settings)
+        )
         if not _shards(settings):
             speed_up(model, rounds_products(hardware))
             weights.share_frozen(model, [other.model for other in beside])
@@ -105,11 +109,20 @@ class Learner:
             return twin
         return type(self)(weights.fork(self.model), self.tokenizer, self._settings, self._hardware)
 
-    def save(self, folder: Path) -> None:
-        state = sharding.gathered(self.model, keep=rank() == 0) if self._sharded else None
+    def on_its_device(self, work: Callable[[], T]) -> T:
+        """For another thread, whose current GPU would be the first."""
+        with torch.cuda.device(self._device.index if self._device.type == "cuda" else -1):
+            return work()
+
+    def save(self, folder: Path, for_sampler: bool = False) -> None:
+        """A sampler gets full weights in the precision that it computes in."""
+        rounds = for_sampler and not self._settings.lora_rank
+        dtype, state = dtype_of(self._hardware) if rounds else torch.float32, None
+        if self._sharded or (dtype != torch.float32 and rank() == 0):
+            state = sharding.gathered(self.model, dtype, keep=rank() == 0)
         if rank() == 0:
             weights.save(self.model, self.tokenizer, folder, state)
-        all_gather(None)
+        barrier()
 
     def state(self) -> list[dict[str, Tensor]]:
         """This shard of each trainable weight, and of the optimiser's state for it."""

@@ -1,22 +1,32 @@
 """FSDP2, straight from torch: accelerate's silently does not shard on a CPU."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import torch
+from peft import PeftModel
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 
 
-def shard(scorer: Any, processes: int) -> None:
-    """A layer is gathered while it runs. Embeddings and head are for the whole pass."""
-    mesh = init_device_mesh(scorer.model.device.type, (processes,))
-    stacks = (module for module in scorer.modules() if isinstance(module, nn.ModuleList))
-    for layer in max(stacks, key=len):
-        fully_shard(layer, mesh=mesh)
-    fully_shard(scorer, mesh=mesh)
+def shard(scorer: Any, processes: int, device: torch.device, dtype: torch.dtype) -> None:
+    """A layer is gathered in `dtype` while it runs. Embeddings and head are for the whole pass.
+
+    Gathered in float32, each layer would leave autocast's copy of it behind until the pass ends.
+    The model comes from the CPU a layer at a time, so it is never whole on the device.
+    """
+    mesh = init_device_mesh(device.type, (processes,))
+    policy = MixedPrecisionPolicy(dtype, torch.float32, cast_forward_inputs=False)
+    inside = scorer.model.get_decoder().modules()
+    layers = max((each for each in inside if isinstance(each, nn.ModuleList)), key=len)
+    for module in (*layers, scorer):
+        for weight in module.parameters():
+            if weight.requires_grad and not isinstance(weight, DTensor):
+                weight.data = weight.data.to(device).float()
+        fully_shard(module, mesh=mesh, mp_policy=policy)
 
 
 def local(tensor: Tensor) -> Tensor:
@@ -45,7 +55,11 @@ def whole(tensor: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def gathered(model: Any, keep: bool) -> dict[str, Tensor]:
-    """The trainable weights by name, a tied one once, in the memory of the process that keeps."""
-    weights = ((n, whole(p)) for n, p in model.named_parameters() if p.requires_grad)
-    return {name: weight.cpu() for name, weight in weights if keep}
+def gathered(model: Any, dtype: torch.dtype, keep: bool) -> dict[str, Tensor]:
+    """An adapter, or else all that is stored, a tied weight once, in the process that keeps it."""
+    adapter = isinstance(model, PeftModel)
+    saved = ((n, p) for n, p in model.named_parameters() if p.requires_grad or not adapter)
+    weights = ((name, whole(weight.to(dtype))) for name, weight in saved)
+    stored = model.state_dict().keys()
+    buffers = ((name, buffer) for name, buffer in model.named_buffers() if name in stored)
+    return {name: tensor.cpu() for name, tensor in chain(weights, buffers) if keep}

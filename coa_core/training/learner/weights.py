@@ -15,8 +15,13 @@ from coa_core.models.settings import Hardware
 from coa_core.system.errors import UserError
 
 
-def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed: int) -> Any:
-    """An adapter goes on being trained, or is merged first if all weights are to be."""
+def load_trainable(
+    source: str, lora_rank: int | None, hardware: Hardware, seed: int, to_shard: bool = False
+) -> Any:
+    """An adapter goes on being trained, or is merged first if all weights are to be.
+
+    A model `to_shard` stays on the CPU as it was stored, where processes share its pages.
+    """
     adapter = adapter_config(source)
     if adapter and lora_rank not in (None, adapter["r"]):
         raise UserError(
@@ -25,9 +30,13 @@ def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed:
         )
     # Trained weights stay in float32: updates of 1e-6 would vanish in bfloat16.
     dtype = dtype_of(hardware) if lora_rank else torch.float32
-    model = load_model(base_of(source), device_of(hardware), dtype)
+    stored = to_shard and not (lora_rank or adapter)
+    device = torch.device("cpu") if to_shard else device_of(hardware)
+    model = load_model(base_of(source), device, "auto" if stored else dtype)
     if adapter:
-        model = PeftModel.from_pretrained(model, source, is_trainable=True)
+        model = PeftModel.from_pretrained(
+            model, source, is_trainable=True, torch_device=str(device)
+        )
         if lora_rank is None:
             model = model.merge_and_unload().requires_grad_(True)
     elif lora_rank:
@@ -39,6 +48,9 @@ def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed:
             target_modules=lora_targets(model),
         )
         model = get_peft_model(model, lora)
+    used = {*model.get_decoder().parameters(), *model.get_output_embeddings().parameters()}
+    for weight in set(model.parameters()) - used if _has_other_towers(model) else ():
+        weight.requires_grad_(False)  # DDP would wait for their gradients
     for module in model.modules():  # with dropout the learner would disagree with the sampler
         if isinstance(module, nn.Dropout):
             module.p = 0.0
@@ -46,6 +58,10 @@ def load_trainable(source: str, lora_rank: int | None, hardware: Hardware, seed:
             if "drop" in name and isinstance(value, float):
                 setattr(module, name, 0.0)
     return model
+
+
+def _has_other_towers(model: Any) -> bool:
+    return model.config.get_text_config() is not model.config
 
 
 def value_head(model: Any) -> nn.Linear:

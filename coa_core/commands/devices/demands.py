@@ -1,0 +1,154 @@
+"""The models that each stage holds at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from coa_core.commands.needs import Needs
+from coa_core.models.loading import adapter_config, base_of
+from coa_core.models.settings import BackendName
+from coa_core.runtime import paths
+from coa_core.runtime.checkpoints import OWN, read_checkpoints
+from coa_core.training.learner.settings import LearnerSettings
+
+
+class Base(NamedTuple):
+    """Full weights in a sampler. Adapters need none of their own."""
+
+    name: str  # as the stage will open it
+    origin: str  # a model of the same shape that exists already
+
+
+class Trained(NamedTuple):
+    origin: str
+    settings: LearnerSettings
+    has_reference: bool
+
+
+@dataclass(frozen=True)
+class Demand:
+    backend: BackendName = "torch"
+    phases: tuple[tuple[Base, ...], ...] = ()  # in each, the models that are sampled together
+    trained: tuple[Trained, ...] = ()
+    longest: int = 0  # the tokens of a row that is trained on
+    overlaps: bool = False  # whether it samples during updates
+
+
+@dataclass(frozen=True)
+class Demands:
+    needs: Needs
+    foreseen: bool  # whether earlier stages' models follow from params, and not from their records
+
+    def of(self, stage: str) -> Demand:
+        params = self.needs.params[stage]
+        section = {"comas_audit": "comas"}.get(stage, stage)
+        own = getattr(params, section, None)
+        switch = self.needs.own("xmas_bench") if stage == "xmas_design" else own
+        if not getattr(switch, "enabled", True) or not hasattr(self, f"_{stage}"):
+            return Demand()
+        if stage == "sft":
+            return Demand(trained=self._sft(), longest=own.max_tokens)
+        phases = (_local(*phase, *self._helpers(stage)) for phase in getattr(self, f"_{stage}")())
+        trained = self._trained(stage, own.kl_weight > 0) if stage in OWN else ()
+        overlaps = bool(getattr(own, "max_staleness", 0))
+        context = params.sampler.context_tokens
+        return Demand(own.backend, tuple(filter(None, phases)), trained, context, overlaps)
+
+    @property
+    def lora_rank(self) -> int:
+        """The largest of any adapter that a stage may sample."""
+        ranks = [each.lora_rank for own in self.needs.learners.values() for _, each in own]
+        ranks += [config["r"] for config in map(adapter_config, self.needs.local) if config]
+        return max(filter(None, ranks), default=1)
+
+    def _helpers(self, stage: str) -> list[Any]:
+        if stage == "filter":
+            return []
+        params = self.needs.params[stage]
+        grades = stage != "comas" or params.comas.reward == "gold"
+        return [grades and params.judge, params.tools.web and params.tools.summariser]
+
+    def _trained(self, stage: str, has_reference: bool) -> tuple[Trained, ...]:
+        """Like agents share a reference, and a critic has none."""
+        learners = self.needs.learners[stage]
+        return tuple(
+            Trained(*each, has_reference and each not in learners[:at])
+            for at, each in enumerate(learners)
+        )
+
+    def _sft(self) -> tuple[Trained, ...]:
+        return self._trained("sft", False)
+
+    def _generate(self) -> Iterable[Iterable[Any]]:
+        teacher = self.needs.params["generate"].teacher
+        return [[teacher.model, *teacher.roles.values()]]
+
+    def _filter(self) -> Iterable[Iterable[Any]]:
+        return [[self.needs.own("filter").instruction_checker]]
+
+    def _rl(self) -> Iterable[Iterable[Any]]:
+        bare = self.needs.own("rl").selection.without_tools
+        return [[self._made_by("rl")[0]], *([[bare.model or self._student]] if bare else [])]
+
+    def _comas(self) -> Iterable[Iterable[Any]]:
+        return [self._made_by("comas")]
+
+    def _comas_audit(self) -> Iterable[Iterable[Any]]:
+        return [self._handed_on("comas"), self._starts()]
+
+    def _evaluate(self) -> Iterable[Iterable[Any]]:
+        own, teacher = self.needs.own("evaluate"), self.needs.params["evaluate"].teacher
+        for name in own.models:
+            if name.startswith("teacher"):
+                yield [teacher.model, *(teacher.roles.values() if name == "teacher" else ())]
+                continue
+            selects = own.scaling and name in own.scaling.models
+            selector = selects and (own.scaling.selector or teacher.model)
+            bases = self._handed_on(name) if name in OWN else [self._student]
+            yield from ([base, selector] for base in bases)
+
+    def _xmas_bench(self) -> Iterable[Iterable[Any]]:
+        """Any of the members may be in memory together. One CoMAS agent is chosen, of any base."""
+        pool = self.needs.params["xmas_bench"].xmas
+        members = [self._handed_on(m) if m in OWN else [m] for m in pool.pool.values()]
+        if pool.resident == 1:
+            return [[base] for each in members for base in each]
+        agents = self._handed_on("comas") if "comas" in pool.pool.values() else [None]
+        return [[agent, *(each[0] for each in members if each != agents)] for agent in agents]
+
+    _xmas_design = _xmas_bench
+
+    @property
+    def _student(self) -> Base:
+        return _local(self.needs.params["sft"].student)[0]
+
+    def _starts(self) -> list[Base]:
+        peers = self.needs.own("comas").peers
+        return [self._handed_on("rl")[0] if p.model == "rl" else _local(p.model)[0] for p in peers]
+
+    def _made_by(self, stage: str) -> list[Base]:
+        """Full weights are sampled from the stage's own folder, and an adapter on its start."""
+        if stage == "comas" and self.needs.own(stage).enabled:
+            starts, folders = self._starts(), [f"agent{n}" for n in range(len(self._starts()))]
+        else:
+            earlier = dict(zip(OWN[1:], OWN, strict=False)).get(stage)
+            starts, folders = self._handed_on(earlier) if earlier else [self._student], ["model"]
+        if stage not in self.needs.learners:
+            return starts
+        return [
+            start if own.lora_rank else Base(str(paths.ARTIFACTS / stage / folder), start.origin)
+            for start, folder, (_, own) in zip(
+                starts, folders, self.needs.learners[stage], strict=False
+            )
+        ]
+
+    def _handed_on(self, stage: str) -> list[Base]:
+        if self.foreseen:
+            return self._made_by(stage)
+        return [_local(checkpoint.source)[0] for checkpoint in read_checkpoints(stage)]
+
+
+def _local(*models: Any) -> tuple[Base, ...]:
+    """Each base once. Endpoints, and what is switched off, are left out."""
+    bases = (Base(base_of(m), base_of(m)) if isinstance(m, str) else m for m in models)
+    return tuple({base.name: base for base in bases if isinstance(base, Base)}.values())

@@ -1,0 +1,49 @@
+"""Tokenised episodes in a file, so that SFT holds only the batch that it is training on."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from coa_core.rollouts.episode import Episode
+
+
+class EpisodeStore:
+    """The file has no name, so it goes with the process however that ends."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def add(self, episode: Episode) -> "Stored":
+        """A trained token is stored as its complement, which is negative."""
+        tokens = np.array(episode.tokens, dtype=np.int32)
+        tokens[episode.written] = ~tokens[episode.written]
+        stored = Stored(self, self._file.tell(), tokens.nbytes)
+        self._file.write(tokens.tobytes())
+        return stored
+
+    def read(self, start: int, size: int) -> Episode:
+        self._file.flush()
+        tokens = np.frombuffer(os.pread(self._file.fileno(), size, start), dtype=np.int32)
+        written = np.flatnonzero(tokens < 0).tolist()
+        return Episode(np.maximum(tokens, ~tokens).tolist(), written[0], written)
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    store: EpisodeStore
+    start: int
+    size: int
+
+    def __call__(self) -> Episode:
+        return self.store.read(self.start, self.size)
