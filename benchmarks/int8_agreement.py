@@ -20,8 +20,10 @@ MODEL, TOKENS = "HuggingFaceTB/SmolLM3-3B", 512
 
 def run() -> dict[str, Any]:
     texts = _texts(Renderer(load_tokenizer(MODEL)))
-    rounded = _logprobs(load_int8(MODEL), texts)
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    model = load_int8(MODEL)
+    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    rounded = _logprobs(model, texts)
+    del model
     return_freed_memory()
     exact = _logprobs(load_model(MODEL, torch.device("cpu"), torch.float32), texts)
     agreement = {name: _agreement(exact[name], rounded[name]) for name in texts}

@@ -3,7 +3,7 @@
 import difflib
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +63,20 @@ def parse_params(given: Mapping[str, Any], where: str = "params") -> dict[str, S
             faults += _explain(error, model)
     if faults:
         raise UserError(f"{where}:" + "".join(f"\n  {fault}" for fault in dict.fromkeys(faults)))
-    return params | {"run": params["run"].run}
+    return _taking_every_adapter(params) | {"run": params["run"].run}
+
+
+def _taking_every_adapter(params: dict[str, Any]) -> dict[str, Any]:
+    """A vLLM server must know at its start the largest rank that it will be given."""
+    trained = (getattr(params[stage], stage) for stage in ("sft", "rl", "comas"))
+    rank = max((own.learner.lora_rank or 1 for own in trained if own.enabled), default=1)
+    sampler = params["rl"].sampler
+    vllm = replace(sampler.vllm, max_lora_rank=max(rank, sampler.vllm.max_lora_rank))
+    change = {"sampler": replace(sampler, vllm=vllm)}
+    return {
+        stage: own.model_copy(update=change) if hasattr(own, "sampler") else own
+        for stage, own in params.items()
+    }
 
 
 def _is_too_deep(given: Mapping[str, Any]) -> bool:

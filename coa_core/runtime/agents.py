@@ -29,6 +29,7 @@ class PlainCheckpoint(Checkpoint):
     """Weights that are asked as the `plain` baseline, and not as an agent."""
 
     max_tokens: int
+    passages: int | None
 
 
 async def open_agent(runtime: "Runtime", checkpoint: Checkpoint, limits: AgentSettings) -> Agent:
@@ -39,13 +40,15 @@ async def open_agent(runtime: "Runtime", checkpoint: Checkpoint, limits: AgentSe
 async def open_plain(
     runtime: "Runtime",
     model: str | Endpoint,
-    max_tokens: int,
+    like: PlainCheckpoint,
     temperature: float,
     seed: int,
     cache: "AttemptCache | None",
 ) -> Solver:
-    plain = Plain(await runtime.chat(model), runtime.tools, max_tokens, temperature, seed)
-    settings = [max_tokens, temperature]
+    """The `model` is asked with the limits of `like`."""
+    search = runtime.passages(like.passages)
+    plain = Plain(await runtime.chat(model), search, like.max_tokens, temperature, seed)
+    settings = [like.max_tokens, like.passages, temperature]
     return cache.around(plain, model, "evaluation/plain.py", settings) if cache else plain
 
 
@@ -69,8 +72,9 @@ async def evaluate_checkpoints(
 
     async def solver(checkpoint: Checkpoint) -> Solver:
         if isinstance(checkpoint, PlainCheckpoint):
-            source, room = checkpoint.source, checkpoint.max_tokens
-            return await open_plain(runtime, source, room, temperature, seed, cache)
+            return await open_plain(
+                runtime, checkpoint.source, checkpoint, temperature, seed, cache
+            )
         agent = partial(solve, await open_agent(runtime, checkpoint, limits), temperature, seed)
         settings = [result_settings(limits), checkpoint.distilled, temperature]
         return cache.around(agent, checkpoint.source, "rollouts", settings) if cache else agent

@@ -35,11 +35,7 @@ class Runtime:
 
     async def open_tools(self) -> None:
         settings = self._settings
-        tools: list[Tool] = []
-        if settings.wiki and (url := settings.retrieve_url):
-            tools.append(RetrieveSearch(url, settings.top_k, settings.retrieve_timeout_s))
-        elif settings.wiki and (paths.INDEX / "meta.json").is_file():
-            tools.append(LocalSearch(paths.INDEX, settings.top_k))
+        tools = self._search(settings.top_k)
         if settings.web:
             from coa_core.tools.web.crawl import CrawlPage
             from coa_core.tools.web.search import WebSearch
@@ -51,6 +47,19 @@ class Runtime:
             tools.append(PythonTool(self.sandbox))
         tools += (CustomTool(tag, each) for tag, each in settings.custom.items())
         self.tools = Toolbox(tools, settings.max_observation_chars)
+
+    def passages(self, count: int | None) -> Toolbox:
+        """The corpus search alone, with as much room for each passage as an agent's has."""
+        settings = self._settings
+        room = settings.max_observation_chars * (count or settings.top_k) // settings.top_k
+        return Toolbox(self._search(count or settings.top_k), room)
+
+    def _search(self, top_k: int) -> list[Tool]:
+        settings = self._settings
+        if settings.wiki and (url := settings.retrieve_url):
+            return [RetrieveSearch(url, top_k, settings.retrieve_timeout_s)]
+        indexed = settings.wiki and (paths.INDEX / "meta.json").is_file()
+        return [LocalSearch(paths.INDEX, top_k)] if indexed else []
 
 
 @asynccontextmanager

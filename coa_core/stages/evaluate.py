@@ -55,6 +55,9 @@ class Evaluate(Sampled):
     plain_tokens: PositiveInt | None = None
     """`plain` and `teacher_plain` may write this many tokens. By default it is 512, or
     `agent.max_tokens` if that is more."""
+    plain_passages: PositiveInt | None = None
+    """`plain` and `teacher_plain` are shown this many passages, by default `tools.top_k`. They
+    search only once, so more make them fairer baselines."""
     scaling: Scaling | None = None
     """With these settings the stage also measures pass@k, majority vote and best-of-N."""
     ways: TeamSetups | None = None
@@ -76,7 +79,9 @@ class Params(GradedParams):
     @property
     def plain(self) -> PlainCheckpoint:
         room = self.evaluate.plain_tokens or max(_PLAIN_TOKENS, self.agent.max_tokens)
-        return PlainCheckpoint(self.student, distilled=False, max_tokens=room)
+        return PlainCheckpoint(
+            self.student, distilled=False, max_tokens=room, passages=self.evaluate.plain_passages
+        )
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
@@ -138,10 +143,10 @@ async def evaluate_teachers(
         if "teacher" in names:
             solvers["teacher"] = await CachedTeacher.open(params.teacher, params, backend, runtime)
         if "teacher_plain" in names:
-            room, heat = params.plain.max_tokens, params.evaluate.temperature
+            heat = params.evaluate.temperature
             cache = AttemptCache(params, backend)
             solvers["teacher_plain"] = await open_plain(
-                runtime, params.teacher.model, room, heat, params.seed, cache
+                runtime, params.teacher.model, params.plain, heat, params.seed, cache
             )
         return {
             name: (await runner.run(name, [EvalJob(solver, tasks)]))[0]

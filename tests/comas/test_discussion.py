@@ -4,7 +4,6 @@ import pytest
 
 from coa_core.comas.discussion import (
     Discussion,
-    DiscussionSettings,
     Evaluation,
     Review,
     Round,
@@ -12,6 +11,7 @@ from coa_core.comas.discussion import (
 )
 from coa_core.comas.review import read_score, review_examples
 from coa_core.comas.rewards import REVIEWERS, by_chance, by_majority, by_peers, reviewed
+from coa_core.comas.settings import DiscussionSettings
 from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.settings import AgentSettings

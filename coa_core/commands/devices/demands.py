@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from coa_core.commands.needs import Needs
-from coa_core.models.loading import adapter_config, base_of
+from coa_core.models.loading import base_of
 from coa_core.models.settings import BackendName
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import OWN, read_checkpoints
@@ -53,13 +53,6 @@ class Demands:
         overlaps = bool(getattr(own, "max_staleness", 0))
         context = params.sampler.context_tokens
         return Demand(own.backend, tuple(filter(None, phases)), trained, context, overlaps)
-
-    @property
-    def lora_rank(self) -> int:
-        """The largest of any adapter that a stage may sample."""
-        ranks = [each.lora_rank for own in self.needs.learners.values() for _, each in own]
-        ranks += [config["r"] for config in map(adapter_config, self.needs.local) if config]
-        return max(filter(None, ranks), default=1)
 
     def _helpers(self, stage: str) -> list[Any]:
         if stage == "filter":

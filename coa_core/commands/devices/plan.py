@@ -10,7 +10,6 @@ from coa_core.models.loading import device_of, dtype_of
 from coa_core.models.settings import INT8, Hardware, Placement, SamplerSettings
 from coa_core.models.shapes import GIB, shape_of
 from coa_core.models.vllm.placement import USABLE, Gpus, Served, place
-from coa_core.models.vllm.server import lora_rank_for
 from coa_core.system.errors import UserError
 from coa_core.training.learner.memory import memory_of
 
@@ -143,12 +142,10 @@ def _weights(phase: tuple[Base, ...]) -> int:
 
 def placed(stage: str, everything: Mapping[str, Any]) -> Any:
     """The stage's params, with its plan written into `sampler.vllm`."""
-    demands, params = Demands(Needs(everything), foreseen=False), everything[stage]
-    if (demand := demands.of(stage)).backend != "vllm":
+    params = everything[stage]
+    if device_of(params.hardware).type != "cuda":
         return params
-    vllm = params.sampler.vllm
-    vllm = replace(vllm, max_lora_rank=lora_rank_for(max(vllm.max_lora_rank, demands.lora_rank)))
-    if device_of(params.hardware).type == "cuda":
-        plan = Planner(demand, params.hardware, params.sampler, Gpus.present()).plan()
-        vllm = replace(vllm, models=vllm.models | plan.servers)
-    return params.model_copy(update={"sampler": replace(params.sampler, vllm=vllm)})
+    demand, vllm = Demands(Needs(everything), foreseen=False).of(stage), params.sampler.vllm
+    plan = Planner(demand, params.hardware, params.sampler, Gpus.present()).plan()
+    sampler = replace(params.sampler, vllm=replace(vllm, models=vllm.models | plan.servers))
+    return params.model_copy(update={"sampler": sampler})

@@ -39,7 +39,7 @@ async def stage_plan(needs: Needs, stage: str, given: Gpus | None) -> str:
     demand, gpus = demands.of(stage), given or present(needs)
     try:
         if demand.backend == "vllm":
-            lora_rank_for(demands.lora_rank)
+            lora_rank_for(shared.sampler.vllm.max_lora_rank)
         plan = Planner(demand, shared.hardware, shared.sampler, gpus).plan()
     except UserError as error:
         raise UserError(f"{stage}: {error}") from None
