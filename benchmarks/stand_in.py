@@ -52,7 +52,7 @@ def _reply(body: dict) -> str:
         return json.dumps({"verdict": wanted if wanted in options else options[-1]})
     if cue.startswith("Searcher"):
         return f"town {body['seed'] % 1000}"
-    if "Answerer:" in cue:
+    if cue.startswith("Answerer"):
         return ANSWER
     return f"{_NOTE}{ANSWER}." if "what does this tell" in cue else _NOTE
 

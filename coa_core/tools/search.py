@@ -35,6 +35,7 @@ _HEAP_BYTES = 256_000_000
 _QUERY_CHARS, _QUERY_WORDS, _NAME_WORDS = 2000, 64, 12
 _TITLE_WEIGHT = 0.5  # of each query word in a title, beside 1 in the text
 _NAME_WEIGHT = 1.0  # of a whole title in the query, times the rarity of its words
+_LEAD = "¶"  # after a name, marks the first passage of a page. No word has this character.
 _SPARE_HITS = 16  # fetched beyond `top_k`, so that most ties need no second search
 _TIE = 1e-5  # relative; float32 sums differ by about this with the order of their terms
 _STOP_WORDS = """a an and are as at be been but by did do does for from had has have he her his how
@@ -55,6 +56,7 @@ def build_index(passages: Iterable[Passage], folder: Path) -> int:
     index = Index(schema.build(), str(folder), reuse=False)
     index.register_tokenizer("stems", _stems())
     words, count, content = _words().build(), 0, hashlib.sha256()
+    earlier = None
     with index.writer(_HEAP_BYTES, num_threads=1) as writer:
         for passage in _distinct(passages):
             line, title = passage_line(passage), _normal(passage.title)
@@ -63,7 +65,9 @@ def build_index(passages: Iterable[Passage], folder: Path) -> int:
             document.add_text("title", title)
             # "Ed Wood (film)" also answers to "Ed Wood".
             for name in dict.fromkeys((title, title.partition(" (")[0])):
-                document.add_text("name", " ".join(words.analyze(name)))
+                for mark in ("", _LEAD) if title != earlier else ("",):
+                    document.add_text("name", " ".join(words.analyze(name)) + mark)
+            earlier = title
             document.add_bytes("line", line.encode(errors="replace"))
             document.add_unsigned("position", count)
             writer.add_document(document)
@@ -114,6 +118,8 @@ class LocalSearch:
                     # Every title is rare as a title: "Film" must count only as much as "film".
                     weight = _NAME_WEIGHT * sum(rarity[start:end])
                     terms["name", name] = weight / self._idf("name", name)
+        if whole := terms.get(("name", " ".join(words))):  # a bare name asks for the page's start
+            terms["name", " ".join(words) + _LEAD] = whole
         clauses = [
             Query.boost_query(Query.term_query(self._schema, field, term, "freq"), weight)
             for (field, term), weight in terms.items()

@@ -155,3 +155,11 @@ async def test_a_failing_retrieve_server_is_an_outage(server, status, reply):
     server.status, server.reply = status, reply
     with pytest.raises(Outage):
         await server.tool("Vesk")
+
+
+async def test_a_bare_title_finds_the_start_of_its_page_and_more_words_find_the_rest(tmp_path):
+    start = Passage("Ida Holm (dancer)", "Ida Marie Holm (1902 to 1980) was a dancer from Korby.")
+    later = Passage("Ida Holm (dancer)", "Holm retired. Ida Holm taught.")
+    build_index([Passage("Korby", "A town."), start, later], tmp_path)
+    search = LocalSearch(tmp_path, top_k=1)
+    assert "1902" in await search("Ida Holm") and "taught" in await search("Ida Holm retired")

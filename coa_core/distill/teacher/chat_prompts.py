@@ -37,7 +37,7 @@ CUES = {
     "verifier": "Score: 1 wrong, 2 unproven, 3 likely, 4 proven.",
     "comparer": "Score: 4 if that equals the team's answer, {answer}, and 1 if not.",
 }
-_REPEAT_THE_TASK = ("reflector", "answerer", "critic")
+_REPEAT_THE_TASK = ("reader", "reflector", "answerer", "critic")
 SHAPES: dict[Kind, str] = {
     "text": "as a name, a date, a few words, or yes or no",
     "math": "as a number or an expression, with no unit",
@@ -53,9 +53,9 @@ _BY_HAND = (
 
 def cue_text(cue: str, question: str, kind: Kind, **fields: str) -> str:
     """Late cues repeat a short question, of which a small model has lost sight by then."""
+    text = CUES[cue].format(shape=SHAPES[kind], **fields)
     short = kind == "text" and len(question) <= _LONGEST_REPEATED
-    again = f"The task was: {question}\n" if short and cue in _REPEAT_THE_TASK else ""
-    return again + CUES[cue].format(shape=SHAPES[kind], **fields)
+    return f"{text}\nThe task: {question}" if short and cue in _REPEAT_THE_TASK else text
 
 
 def opening(kind: Kind, workers: Mapping[str, Worker]) -> list[Message]:

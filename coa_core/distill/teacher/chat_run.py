@@ -21,7 +21,9 @@ class ChatTeacher:
         planner = "code_planner" if self._kind in ("math", "code") else "planner"
         for left in reversed(range(self._settings.max_plans)):
             cue = "replanner" if run.blocks else "planner"
-            run.log("plan", await self._team.say(planner, cue))
+            if not (plan := await self._team.say(planner, cue)) and run.truncated:
+                break  # The context is full.
+            run.log("plan", plan)
             if await self._work() == "reflect" and not await self._reflect() and left:
                 continue
             answer = await self._answer() or answer
