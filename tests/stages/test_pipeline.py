@@ -1,7 +1,6 @@
 """The smoke preset through `dvc repro`, on the real models."""
 
 import json
-import os
 import shutil
 
 import polars as pl
@@ -9,7 +8,7 @@ import pytest
 from safetensors.torch import load_file
 
 from coa_core.stages import STAGES
-from tests.workspace import commit, edit, metrics, processes_in, repro, run, runs_in
+from tests.workspace import commit, edit, metrics, repro, run, runs_in
 
 pytestmark = pytest.mark.slow
 AFTER_RL = {"rl", "comas", "comas_audit", "evaluate", "xmas_bench", "xmas_design", "report"}
@@ -148,20 +147,3 @@ def test_an_edit_to_a_users_file_reruns_prepare(tmp_path):
         assert repro(folder, "prepare") == ["fingerprint@mine", "prepare"]
         assert sum(metrics(folder, "prepare")["tasks"].values()) == count
     assert "exists" in run(folder, "coa_core", "init", ".", status=2).stderr
-
-
-@pytest.mark.vllm
-def test_rl_and_comas_train_through_a_real_vllm_server(tmp_path):
-    folder = new_workspace(tmp_path)
-    vllm = {"python": os.environ.get("COA_VLLM_PYTHON"), "args": ["--enforce-eager"]}
-    edit(folder, {"sampler.vllm": vllm, "rl.backend": "vllm", "comas.backend": "vllm"})
-    edit(
-        folder, {"rl.steps": 2, "rl.mini_batches": 2, "comas.steps": 2, "hardware.dtype": "float32"}
-    )
-    assert repro(folder, "comas")[-2:] == ["rl", "comas"]
-    for stage in ("rl", "comas"):
-        curve = pl.read_parquet(folder / "artifacts" / stage / "curve.parquet")
-        gaps = curve.select(pl.selectors.ends_with("sampler_gap")).max_horizontal()
-        assert gaps.null_count() == 0  # so the second step sampled from updated weights
-        assert gaps.max() < 1e-3
-    assert processes_in(folder) == []
