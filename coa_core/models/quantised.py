@@ -69,7 +69,7 @@ def _weight_files(source: str) -> dict[str, str]:
         source, "model.safetensors.index.json", _raise_exceptions_for_missing_entries=False
     )
     shards = json.loads(Path(index).read_bytes())["weight_map"].values() if index else ()
-    files = {}
+    files: dict[str, str] = {}
     for shard in set(shards) or ["model.safetensors"]:
         with safe_open(path := cached_file(source, shard), "pt") as file:
             files |= dict.fromkeys(file.keys(), path)

@@ -40,18 +40,29 @@ class Demands:
     foreseen: bool  # whether earlier stages' models follow from params, and not from their records
 
     def of(self, stage: str) -> Demand:
-        params = self.needs.params[stage]
-        section = {"comas_audit": "comas"}.get(stage, stage)
-        own = getattr(params, section, None)
-        switch = self.needs.own("xmas_bench") if stage == "xmas_design" else own
-        if not getattr(switch, "enabled", True) or not hasattr(self, f"_{stage}"):
+        sampled = {
+            "generate": self._generate,
+            "filter": self._filter,
+            "rl": self._rl,
+            "comas": self._comas,
+            "comas_audit": self._comas_audit,
+            "evaluate": self._evaluate,
+            "xmas_bench": self._xmas,
+            "xmas_design": self._xmas,
+        }
+        if stage == "sft" and "sft" in self.needs.learners:
+            return Demand(
+                trained=self._trained("sft", False), longest=self.needs.own("sft").max_tokens
+            )
+        if stage not in sampled:
             return Demand()
-        if stage == "sft":
-            return Demand(trained=self._sft(), longest=own.max_tokens)
-        phases = (_local(*phase, *self._helpers(stage)) for phase in getattr(self, f"_{stage}")())
+        params, own = self.needs.params[stage], self.needs.own(stage.removesuffix("_audit"))
+        switch = self.needs.own("xmas_bench") if stage == "xmas_design" else own
+        if not getattr(switch, "enabled", True):
+            return Demand()
+        phases = (_local(*phase, *self._helpers(stage)) for phase in sampled[stage]())
         trained = self._trained(stage, own.kl_weight > 0) if stage in OWN else ()
-        overlaps = bool(getattr(own, "max_staleness", 0))
-        context = params.sampler.context_tokens
+        overlaps, context = stage == "rl" and own.max_staleness > 0, params.sampler.context_tokens
         return Demand(own.backend, tuple(filter(None, phases)), trained, context, overlaps)
 
     def _helpers(self, stage: str) -> list[Any]:
@@ -68,9 +79,6 @@ class Demands:
             Trained(*each, has_reference and each not in learners[:at])
             for at, each in enumerate(learners)
         )
-
-    def _sft(self) -> tuple[Trained, ...]:
-        return self._trained("sft", False)
 
     def _generate(self) -> Iterable[Iterable[Any]]:
         teacher = self.needs.params["generate"].teacher
@@ -100,7 +108,7 @@ class Demands:
             bases = self._handed_on(name) if name in OWN else [self._student]
             yield from ([base, selector] for base in bases)
 
-    def _xmas_bench(self) -> Iterable[Iterable[Any]]:
+    def _xmas(self) -> Iterable[Iterable[Any]]:
         """Any of the members may be in memory together. One CoMAS agent is chosen, of any base."""
         pool = self.needs.params["xmas_bench"].xmas
         members = [self._handed_on(m) if m in OWN else [m] for m in pool.pool.values()]
@@ -108,8 +116,6 @@ class Demands:
             return [[base] for each in members for base in each]
         agents = self._handed_on("comas") if "comas" in pool.pool.values() else [None]
         return [[agent, *(each[0] for each in members if each != agents)] for agent in agents]
-
-    _xmas_design = _xmas_bench
 
     @property
     def _student(self) -> Base:

@@ -67,6 +67,7 @@ def attention(
     output, extra = flex_attention(
         query, key, value, capped, mask, return_aux=AuxRequest(lse=True), **options
     )
+    assert extra.lse is not None
     return output * (extra.lse - sinks[:, None]).sigmoid()[..., None].to(output.dtype)
 
 
