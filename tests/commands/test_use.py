@@ -142,8 +142,7 @@ def test_the_doctor_names_each_fault_with_its_fix(coa, tiny, tmp_path, monkeypat
     failed = list(dict.fromkeys(re.findall(r"^FAIL (\w+)", report, re.M)))
     assert failed == ["data", "rl", "endpoint", "template", "disk", "memory", "sampler"]
     assert all(
-        fix in report
-        for fix in ("api_key_env", "chat_template.jinja", "Lower sampler.cache_tokens")
+        fix in report for fix in ("api_key_env", "chat_template.jinja", "or sampler.cache_tokens")
     )
 
 

@@ -50,6 +50,7 @@ def test_attempts_and_the_funnel_by_domain(copy, monkeypatch, until_right, runs,
 
     monkeypatch.setattr(Teacher, "__call__", second_time_lucky)
     edit(copy, {"generate.attempts": 3, "generate.until_right": until_right})
+    edit(copy, {"filter.min_tool_calls": 0})
     run_here(copy, "generate")
     run_here(copy, "filter")
     made, funnel = metrics(copy, "generate"), metrics(copy, "filter")
@@ -70,7 +71,9 @@ def test_imports_are_checked_kept_off_test_questions_trained_on_and_exported(cop
         for q, a in [("When?", "9"), (leaked, "1"), ("In words?", "8")]
     ]
     (copy / "afm.json").write_text(json.dumps(rows))
-    with chat(lambda text: "Ignored." if "In words" in text else "Followed.") as server:
+    with chat(
+        lambda text: json.dumps({"verdict": "ignored" if "In words" in text else "followed"})
+    ) as server:
         source, checker = (
             {"path": "afm.json", "use": "trajectories"},
             {"url": server.url, "model": "m"},

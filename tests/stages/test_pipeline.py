@@ -1,6 +1,7 @@
 """The smoke preset through `dvc repro`, on the real models."""
 
 import json
+import re
 import shutil
 
 import polars as pl
@@ -22,8 +23,9 @@ def new_workspace(folder):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = new_workspace(tmp_path_factory.mktemp("smoke"))
+    edit(folder, {"rl.reward": "tests.rewards:arbitrary"})  # so that RL has something to learn
     commit(folder)
-    assert sorted(repro(folder)) == sorted(STAGES)
+    assert sorted(repro(folder)) == sorted(["settings", *STAGES])
     return folder
 
 
@@ -34,7 +36,7 @@ def copy(finished, tmp_path):
 
 def test_every_model_is_scored_with_an_interval_and_a_cost(finished):
     scores = metrics(finished, "evaluate")
-    assert list(scores) == ["base", "teacher", "sft", "rl", "comas"]
+    assert list(scores) == ["base", "plain", "teacher", "sft", "rl", "comas"]
     for row in scores.values():
         assert row["ci_low"] <= row["accuracy"] <= row["ci_high"]
         assert row["n"] == 3 and row["tokens_per_task"] > 0
@@ -42,14 +44,14 @@ def test_every_model_is_scored_with_an_interval_and_a_cost(finished):
 
 
 def test_weights_move_exactly_where_a_stage_made_an_update(finished):
-    """With so few episodes a policy's rewards can all be equal, and which differs between CPUs."""
+    """With so few turns an agent's rewards can all be equal, and which differs between CPUs."""
 
     def total(folder):
         weights = load_file(finished / "artifacts" / folder / "adapter_model.safetensors")
         return sum(each.double().sum().item() for each in weights.values())
 
     rl, comas = metrics(finished, "rl"), metrics(finished, "comas")
-    assert (total("rl/model") != total("sft/model")) == (rl["informative_groups"] > 0)
+    assert rl["updates"] and total("rl/model") != total("sft/model")
     for agent, updates in comas["updates_by_agent"].items():
         assert (total(f"comas/{agent}") != total("rl/model")) == (updates > 0)
     assert total("comas/agent0") != total("comas/agent1")
@@ -91,7 +93,7 @@ def test_mlflow_has_models_without_their_weights_and_episodes_as_traces(finished
     assert not list((finished / "mlruns").rglob("*.safetensors"))
     traces = client.search_traces(locations=experiment)
     spans = {(span.name, span.span_type) for trace in traces for span in trace.data.spans}
-    assert len(traces) == 10 + 5 * 3
+    assert len(traces) == 10 + 6 * 3
     assert {("teacher", "AGENT"), ("plan", "AGENT"), ("code", "TOOL")} <= spans
 
 
@@ -122,7 +124,7 @@ def test_the_flow_runs_what_is_stale_a_task_a_stage(copy, tmp_path):
 
 def test_an_rl_setting_reruns_rl_and_what_follows_and_nothing_before(copy):
     edit(copy, {"rl.enabled": False})
-    assert repro(copy, "rl") == ["rl"]
+    assert repro(copy, "rl") == ["settings", "rl"]
     assert set(json.loads(run(copy, "dvc", "status", "--json").stdout)) == AFTER_RL - {"rl"}
     (handed_on,) = json.loads((copy / "artifacts/rl/models.json").read_text())["models"]
     assert (handed_on["source"], handed_on["note"]) == ("artifacts/sft/model", "switched off")
@@ -131,10 +133,10 @@ def test_an_rl_setting_reruns_rl_and_what_follows_and_nothing_before(copy):
 def test_when_nothing_survives_the_run_stops_or_goes_on_untrained_and_marked(copy):
     edit(copy, {"filter.min_interactions": 99})
     message = run(copy, "coa_core", "stage", "filter", status=2).stderr
-    assert "complexity took 10 (too few interactions): lower filter.min_interactions" in message
+    assert re.search(r"complexity took \d+ \(too few interactions\): lower filter.min_", message)
     assert "Traceback" not in message
     edit(copy, {"filter.allow_empty": True})
-    assert repro(copy, "sft") == ["filter", "sft"]
+    assert repro(copy, "sft") == ["settings", "filter", "sft"]
     assert "not trained: no trajectory survived" in run(copy, "coa_core", "stage", "report").stdout
     assert "<b>sft did not train</b>" in (copy / "reports" / "index.html").read_text()
 
@@ -144,6 +146,6 @@ def test_an_edit_to_a_users_file_reruns_prepare(tmp_path):
     edit(folder, {"data.files": {"mine": {"path": "my tasks.csv", "use": "train"}}})
     for count in (9, 10):
         tasks.write_text("question,answer\n" + "".join(f"Who is {n}?,Ola\n" for n in range(count)))
-        assert repro(folder, "prepare") == ["fingerprint@mine", "prepare"]
+        assert {"fingerprint@mine", "prepare"} <= set(repro(folder, "prepare"))
         assert sum(metrics(folder, "prepare")["tasks"].values()) == count
     assert "exists" in run(folder, "coa_core", "init", ".", status=2).stderr

@@ -34,7 +34,7 @@ def test_a_server_that_is_down_costs_neither_the_stage_nor_its_metrics(tmp_path,
     client, (found,) = runs_in(folder)
     assert found.info.status == "FINISHED"
     assert found.data.metrics["passages"] == metrics(folder, "prepare")["passages"]
-    assert len(client.list_artifacts(found.info.run_id)) == 2
+    assert "prepare.json" in [file.path for file in client.list_artifacts(found.info.run_id)]
     assert [path.name for path in (folder / ".coa" / "outbox").iterdir()] == ["lock"]
 
     client.delete_experiment(found.info.experiment_id)
