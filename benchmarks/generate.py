@@ -19,7 +19,7 @@ from coa_core.commands.init import init
 from coa_core.net import http
 
 _CONCURRENCY = 64
-_BUSY_TASKS, _LATENCY_S = 5000, 0.1
+_BUSY_TASKS, _LATENCY_S = 5000, 0.4
 _PASSAGES = 1000
 
 
