@@ -12,10 +12,10 @@ from pydantic import PositiveInt
 
 from coa_core.data.stored_tasks import StoredTasks
 from coa_core.data.tables import TableWriter, read_parts
-from coa_core.data.trajectories import BLOCKS, SCHEMA, TAG, tool_tags
+from coa_core.data.trajectories import SCHEMA, tool_tags
 from coa_core.distill.teacher.solver import TeacherParams
 from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
-from coa_core.evaluation.double_check import double_check_auroc
+from coa_core.evaluation.double_check import double_check_auroc, last_scores
 from coa_core.evaluation.journal import finished_rows
 from coa_core.evaluation.summary import COST, LOST, summarise
 from coa_core.runtime import paths
@@ -23,11 +23,6 @@ from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
 
 log = logging.getLogger(__name__)
-# What the metrics need of each run. The rest goes to the table a part at a time.
-_MEASURED = (
-    *("id", "attempt", "outcome", *COST),
-    BLOCKS.list.filter(TAG == "double_check").list.tail(1),
-)
 
 
 class Generate(Sampled):
@@ -49,7 +44,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.runtime.graded import open_graded
 
     settings, path = params.generate, paths.table("generate", "trajectories")
-    measured, unreadable = [SCHEMA.to_frame().select(_MEASURED)], Counter[str]()
+    measured, unreadable = [_measured(SCHEMA.to_frame())], Counter[str]()
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         tools = pl.lit(runtime.tools.tags, dtype=pl.List(pl.String))
         with TableWriter(path, SCHEMA) as table:
@@ -63,7 +58,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                     if not table.rows:
                         tracker.trace("teacher", part)
                     table.add(part.with_columns(tools=tools))
-                    measured.append(part.select(_MEASURED).cast(measured[0].schema))
+                    measured.append(_measured(part).cast(measured[0].schema))
                     unreadable.update(part["fallbacks"].explode().drop_nulls())
             for part in _imported(tools):
                 table.add(part)
@@ -76,6 +71,11 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         "double_check_auroc": double_check_auroc(runs.filter(attempt=0)),
         "unreadable": dict(sorted(unreadable.items())),
     }
+
+
+def _measured(runs: pl.DataFrame) -> pl.DataFrame:
+    """What the metrics need. A slice of a run's blocks would keep all of their text in memory."""
+    return runs.select("id", "attempt", "outcome", *COST, last_scores(runs))
 
 
 def finished_runs() -> Iterator[pl.DataFrame]:

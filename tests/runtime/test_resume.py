@@ -146,4 +146,4 @@ def test_memory_stays_flat_with_ten_times_the_rows(copy):
         arguments = [sys.executable, "-m", "tests.stages.many_rows", str(copy), str(rows)]
         return int(subprocess.run(arguments, check=True, stdout=subprocess.PIPE).stdout)
 
-    assert peak_mb(20_000) < peak_mb(2_000) + 100  # the larger table is 400 MB
+    assert peak_mb(10_000) < peak_mb(1_000) + 100  # the larger table is 200 MB

@@ -18,7 +18,9 @@ from tests.tiny_pipeline import run_here
 
 async def teacher(problem, attempt):
     tags = ("plan", "code", "observation", "reflection", "suggested_answer", "answer")
-    return Attempt("a", blocks=[Block(tag, os.urandom(2000).hex()) for tag in tags])
+    blocks = [Block(tag, os.urandom(2000).hex()) for tag in tags]
+    blocks.insert(-1, Block("double_check", "Every link is in the results. Score: 4"))
+    return Attempt("a", blocks=blocks)
 
 
 async def open_teacher(*_):
@@ -41,7 +43,7 @@ if __name__ == "__main__":
     sys.modules["coa_core.distill.teacher_cache"] = cached
     sys.modules["coa_core.runtime.graded"] = SimpleNamespace(open_graded=open_graded)
     split = folder / "artifacts/prepare/sft.parquet"
-    write_tasks([Task(str(n), f"q{n}", ("a",), "text", "lookup") for n in range(rows)], split)
+    write_tasks([Task(f"{n:016}", f"q{n}", ("a",), "text", "lookup") for n in range(rows)], split)
     run_here(folder, "generate")
     run_here(folder, "filter")
     assert count_rows(folder / "artifacts/filter/kept.parquet") == rows
