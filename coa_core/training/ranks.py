@@ -28,7 +28,8 @@ def join(hardware: Hardware, meeting: Path) -> None:
             raise UserError(f"learner.processes is above the {count} GPUs of this node. Lower it.")
         torch.cuda.set_device(local_rank())
     patience = timedelta(hours=6)  # one process may wait for another's long rollouts
-    backend = "nccl" if on_gpu else "gloo"
+    # Waiting in NCCL would keep a GPU busy that a vLLM server may need.
+    backend = "cpu:gloo,cuda:nccl" if on_gpu else "gloo"
     distributed.init_process_group(backend, meeting.as_uri(), patience, world(), rank())
     _sampling = distributed.new_group(timeout=patience, backend="gloo")
 
