@@ -1,10 +1,10 @@
-"""One policy's append-only context, and with it the loss mask."""
+"""One policy's append-only context."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from typing import Protocol
 
+from coa_core.rollouts.loss_mask import append_trained, stretches
 from coa_core.rollouts.tags import Block, escape
 from coa_core.rollouts.usage import Usage, fixed_length
 from coa_core.types import Message, Reply, Sample, Sampler, Sampling, Tokens
@@ -21,7 +21,7 @@ class Episode:
 
     tokens: list[int]
     prompt_length: int
-    written: list[int] = field(default_factory=list)  # positions in `tokens`
+    written: list[int] = field(default_factory=list)  # the loss mask: positions in `tokens`
     logprobs: list[float] = field(default_factory=list)  # the sampler's, one a written position
     usage: Usage = field(default_factory=Usage)
     cached: int = 0  # the first tokens, which a prefix cache would hold
@@ -35,7 +35,7 @@ class Episode:
     async def generate(self, policy: Policy, settings: Sampling) -> Sample:
         sample = await policy.sample(self.tokens, settings)
         self.usage.add(Reply("", len(self.tokens), len(sample.tokens), False, self.cached))
-        self._write(sample.tokens)
+        append_trained(self.tokens, self.written, sample.tokens)
         self.cached = len(self.tokens)
         self.logprobs += sample.logprobs
         self.versions += [sample.version] * len(sample.tokens)
@@ -50,16 +50,12 @@ class Episode:
 
     def pieces(self, codec: Tokens) -> list[tuple[str, bool]]:
         """All after the prompt, as stretches of text and whether the policy wrote them."""
-        runs = groupby(range(self.prompt_length, len(self.tokens)), set(self.written).__contains__)
-        return [(codec.decode([self.tokens[at] for at in run]), own) for own, run in runs]
-
-    def _write(self, tokens: list[int]) -> None:
-        self.written += range(len(self.tokens), len(self.tokens) + len(tokens))
-        self.tokens += tokens
+        runs = stretches(self.tokens, self.written, self.prompt_length)
+        return [(codec.decode(run), own) for run, own in runs]
 
     def teach(self, codec: Tokens, text: str, ends_turn: bool = True) -> None:
         """Append text as if the policy had written it, for SFT."""
-        self._write(codec.encode(text) + [codec.end] * ends_turn)
+        append_trained(self.tokens, self.written, codec.encode(text) + [codec.end] * ends_turn)
 
     def unmasked(self) -> "Episode":
         """With the observations trained too: the ablation."""

@@ -7,6 +7,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 
 from coa_core.losses.supervised import cross_entropy
 from coa_core.models.architectures import lora_targets, why_no_tree
+from coa_core.models.engine import batches
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.system.concurrency import gather
@@ -64,6 +65,15 @@ async def test_requests_of_any_length_share_each_forward_pass(tiny, architecture
         inner.register_forward_hook(lambda *_: passes.append(1))
         await gather(model.sample(STEM[n:], Sampling(5, allowed=(7, 8))) for n in range(8))
     assert len(passes) == 5
+
+
+@pytest.mark.parametrize("known", [True, False])
+async def test_a_cache_that_would_give_wrong_tokens_is_not_used(tiny, monkeypatch, caplog, known):
+    if not known:
+        monkeypatch.setattr(batches, "_MAMBAS", ())
+    async with Host("torch", FLOAT32, SamplerSettings()) as host:
+        assert_plain(plain_model(tiny("mamba")), await two_turns(await host.open(tiny("mamba")), 0))
+    assert ("cache changes its output" in caplog.text) != known
 
 
 @pytest.mark.parametrize("architecture", ["gemma3", "gemma4"])

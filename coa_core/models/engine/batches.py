@@ -15,6 +15,7 @@ from coa_core.models.engine.request import Request
 
 log = logging.getLogger(__name__)
 _CACHE_ARGUMENTS = ("past_key_values", "cache_params", "cache")
+_MAMBAS = ("mamba", "mamba2", "falcon_mamba")
 
 
 @dataclass
@@ -31,7 +32,8 @@ class BatchRunner:
         self._model, self._adapters, self._capacity = model, Adapters(model), cache_tokens
         self._arguments = inspect.signature(model.forward).parameters
         self._batches: list[_Batch] = []
-        self._pads = self._ignores_padding()
+        self._pads = self._caches = True
+        self._probe()
 
     def load_adapter(self, name: str, folder: Path) -> None:
         self._adapters.load(name, folder)
@@ -75,20 +77,29 @@ class BatchRunner:
         positions = (torch.arange(batch.width) - batch.width + lengths).to(device)
         new = [row[-1:] if done else [0] * (batch.width - len(row)) + row for row in rows]
         offered = {"position_ids": positions[:, done:].clamp(min=0), "logits_to_keep": 1}
-        if "cache_params" not in self._arguments or not done:  # Mamba masks only the prompt
+        if not (done and self._model.config.model_type in _MAMBAS):  # they mask only the prompt
             offered["attention_mask"] = (positions >= 0).long()
         offered |= dict.fromkeys(_CACHE_ARGUMENTS, batch.cache)
         inputs = {name: value for name, value in offered.items() if name in self._arguments}
         output = self._model(input_ids=torch.tensor(new, device=device), use_cache=True, **inputs)
-        batch.cache = next((each for each in output.values() if isinstance(each, Cache)), None)
+        caches = (each for each in output.values() if isinstance(each, Cache) and self._caches)
+        batch.cache = next(caches, None)
         return output.logits[:, -1]
 
     @torch.inference_mode()
-    def _ignores_padding(self) -> bool:
-        """Some recurrent layers take padding into their state, whatever the mask says."""
-        alone = self._logits(_Batch([]), [[1, 2]])[0].float()
-        padded = self._logits(_Batch([]), [[1, 2], [3] * 9])[0].float()
-        rounding = 0.05 if self._model.dtype.itemsize == 2 else 1e-4
-        if not (ignores := bool((alone - padded).norm() <= rounding * alone.norm())):
+    def _probe(self) -> None:
+        """Some models take padding into their state, or want their cache given in another way."""
+
+        def agrees(logits: Tensor) -> bool:
+            rounding = 0.05 if self._model.dtype.itemsize == 2 else 1e-4
+            return bool((logits[0].float() - alone).norm() <= rounding * alone.norm())
+
+        alone = self._logits(_Batch([]), [[1, 2, 3]])[0].float()
+        self._pads = agrees(self._logits(_Batch([]), [[1, 2, 3], [4] * 9]))
+        if not self._pads:
             log.warning("Padding changes this model's output, so only equal lengths are batched.")
-        return ignores
+        rows = [[1, 2], [4] * (8 if self._pads else 2)]
+        self._logits(batch := _Batch([]), rows)
+        self._caches = agrees(self._logits(batch, [[*row, 3] for row in rows]))
+        if not self._caches:
+            log.warning("This model's cache changes its output, so every step reads all tokens.")
