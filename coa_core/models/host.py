@@ -4,6 +4,7 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -55,13 +56,21 @@ class LocalModel:
     backend: Backend
     adapter: str
     tokens: Renderer
+    continues_replies = True
 
     async def sample(self, tokens: Sequence[int], settings: Sampling) -> Sample:
         return await self.backend.sample(self.adapter, tokens, settings)
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        prompt = self.tokens.prompt(messages)
-        fixed = fixed_length(self.tokens, messages, prompt)
+        """Assistant messages at the end are the start of the reply, which the model continues."""
+        asked = 1 + max(at for at, each in enumerate(messages) if each["role"] != "assistant")
+        prompt = self.tokens.prompt(messages[:asked])
+        begun = [self.tokens.encode(each["content"]) for each in messages[asked:]]
+        if begun[1:]:
+            fixed = len(prompt) + sum(map(len, begun[:-1]))
+        else:
+            fixed = fixed_length(self.tokens, messages[:asked], prompt)
+        prompt += chain(*begun)
         if settings.choices:
             choice, drawn = await choose(self, prompt, settings)
             return Reply(choice, len(prompt), drawn, False, fixed)

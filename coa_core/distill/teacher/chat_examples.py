@@ -1,104 +1,168 @@
 """Worked examples of the `chat` teacher's conversation. Their names and facts are invented.
 
-There are two of each sort, since a model copies the facts of a single one into its own task. In
-the second of each, the verifier finds a mistake and a new plan mends it.
+There are several of each sort, since a model copies the facts of a single one into its own task. In
+the first of each, the verifier finds a mistake and a new plan mends it.
 """
 
-# Its task, then turns of (tool result before the cue, cue, reply).
-Example = tuple[str, tuple[tuple[str, str, str], ...]]
+Turn = tuple[str, str, str]  # the tool result before the cue, the cue and the reply
+Example = tuple[str, tuple[Turn, ...]]
 
-_COMPARISON: Example = (
+
+def _search(query: str, result: str, thought: str) -> tuple[Turn, ...]:
+    return ("", "orchestrator", "search"), ("", "searcher", query), (result, "reader", thought)
+
+
+def _ending(reflection: str, answer: str, check: str, score: str = "4") -> tuple[Turn, ...]:
+    return (
+        ("", "orchestrator", "reflect"),
+        ("", "reflector", reflection),
+        ("", "verdict", "done"),
+        ("", "answerer", answer),
+        ("", "critic", check),
+        ("", "verifier", score),
+    )
+
+
+def _start(*steps: str) -> tuple[Turn, ...]:
+    plan = "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
+    return ("", "planner", plan), ("", "thinker", "Step 1 needs a search.")
+
+
+_MENDED_CHAIN: Example = (
+    "When did Anna Of Velden's father die?",
+    (
+        *_start("Who is the father of Anna Of Velden?", "On what date did he die?"),
+        *_search(
+            "Anna Of Velden",
+            "Anna of Velden (1610–1671) was a daughter of Count Otto II and Sibylle of Aach.",
+            "Step 1: her father is Otto II. Step 2: on what date did Otto II die?",
+        ),
+        *_search(
+            "Otto II",
+            "Otto II, Bishop of Tarn (died 5 May 1204), founded an abbey.",
+            "Step 2: he died on 5 May 1204. That was the last step.",
+        ),
+        *_ending(
+            "It asks when her father died. Otto II died on 5 May 1204.",
+            "5 May 1204",
+            "It asks for a date, but the last result is about a bishop, who is someone else.",
+            "1",
+        ),
+        ("", "replanner", "1. Search for her father with a fuller name."),
+        ("", "rethinker", "Step 1 needs a search."),
+        *_search(
+            "Count Otto II of Velden",
+            "Otto II of Velden (3 March 1570, Lindau – 9 July 1632, Trier) was a German count.",
+            "Step 1: he died on 9 July 1632. That was the last step.",
+        ),
+        *_ending(
+            "It asks when her father died. Otto II of Velden died on 9 July 1632.",
+            "9 July 1632",
+            "It asks for a date, and the result on Otto II of Velden gives 9 July 1632.",
+        ),
+    ),
+)
+_BRIDGED_COMPARISON: Example = (
     "Which novel has the author who is older, The Salt Road or Winter Quay?",
     (
-        (
-            "",
-            "planner",
-            "1. Find the author of The Salt Road, and the author's birth date.\n"
-            "2. Do the same for Winter Quay.\n3. Compare the dates.",
+        *_start(
+            "Who wrote The Salt Road?",
+            "When was that author born?",
+            "Who wrote Winter Quay?",
+            "When was that author born?",
         ),
-        ("", "thinker", "I need the author of The Salt Road."),
-        ("", "orchestrator", "search"),
-        ("", "searcher", "The Salt Road"),
-        (
-            "The Salt Road is a 1961 novel by Ines Varga.\nSalt Roads is an album by Tom Reed.",
-            "reader",
-            "The Salt Road is by Ines Varga. I need the birth date of Ines Varga.",
+        *_search(
+            "The Salt Road",
+            "The Salt Road is a 1961 novel by Ines Varga.",
+            "Step 1: it is by Ines Varga. Step 2: when was Ines Varga born?",
         ),
-        ("", "orchestrator", "search"),
-        ("", "searcher", "Ines Varga"),
-        (
+        *_search(
+            "Ines Varga",
             "Ines Varga (4 May 1922 – 2 June 1990) was a Hungarian writer.",
-            "reader",
-            "Ines Varga was born in 1922. I need the author of Winter Quay.",
+            "Step 2: she was born in 1922. Step 3: who wrote Winter Quay?",
         ),
-        ("", "orchestrator", "search"),
-        ("", "searcher", "Winter Quay"),
-        (
+        *_search(
+            "Winter Quay",
             "Winter Quay (1948) is the last novel of Paul Aubry.",
-            "reader",
-            "Winter Quay is by Paul Aubry. I need the birth date of Paul Aubry.",
+            "Step 3: it is by Paul Aubry. Step 4: when was Paul Aubry born?",
         ),
-        ("", "orchestrator", "search"),
-        ("", "searcher", "Paul Aubry"),
-        (
+        *_search(
+            "Paul Aubry",
             "Paul Aubry (1887–1950) was a French novelist.",
-            "reader",
-            "Paul Aubry was born in 1887. I have both dates, so nothing more is needed.",
+            "Step 4: he was born in 1887. That was the last step.",
         ),
-        ("", "orchestrator", "reflect"),
-        (
-            "",
-            "reflector",
-            "The Salt Road: Ines Varga, born 1922. Winter Quay: Paul Aubry, born 1887. Older means "
-            "the smaller year. The smaller year is 1887, which belongs to Winter Quay.",
+        *_ending(
+            "The Salt Road: 1922. Winter Quay: 1887. It asks who is older, so I need the earlier "
+            "year. The earlier year is 1887, which is Winter Quay.",
+            "Winter Quay",
+            "It asks for a novel, and 1887 is before 1922.",
         ),
-        ("", "verdict", "done"),
-        ("", "answerer", "Winter Quay"),
-        ("", "critic", "It asks for a novel. 1887 is before 1922, so Winter Quay fits."),
-        ("", "verifier", "4"),
+    ),
+)
+_RELATIVE: Example = (
+    "Who is the paternal grandmother of Piet Van Loon?",
+    (
+        *_start("Who is the father of Piet Van Loon?", "Who is that man's mother?"),
+        *_search(
+            "Piet Van Loon",
+            "Piet van Loon (born 1951) is a Dutch rower, the son of Els Kuyper and Jan van Loon.",
+            "Step 1: his father is Jan van Loon. Step 2: who is the mother of Jan van Loon?",
+        ),
+        *_search(
+            "Jan van Loon",
+            "Jan van Loon was a painter. He was born in Goes to Dirk van Loon and Maria Stam.",
+            "Step 2: his mother is Maria Stam. That was the last step.",
+        ),
+        *_ending(
+            "It asks for the father's mother. The father is Jan van Loon, whose mother is Maria "
+            "Stam.",
+            "Maria Stam",
+            "It asks for a woman, and the result on Jan van Loon gives Maria Stam.",
+        ),
+    ),
+)
+_COMPARISON: Example = (
+    "Which album came out later, Low Tide or Glass Hours?",
+    (
+        *_start("When did Low Tide come out?", "When did Glass Hours come out?"),
+        *_search(
+            "Low Tide",
+            "Low Tide is a 2004 album by Tom Reed.",
+            "Step 1: it came out in 2004. Step 2: when did Glass Hours come out?",
+        ),
+        *_search(
+            "Glass Hours",
+            "Glass Hours is the first album of Mira Sol, released in March 1998.",
+            "Step 2: it came out in 1998. That was the last step.",
+        ),
+        *_ending(
+            "Low Tide: 2004. Glass Hours: 1998. It asks which came later, so I need the later "
+            "year. The later year is 2004, which is Low Tide.",
+            "Low Tide",
+            "It asks for an album, and 2004 is after 1998.",
+        ),
     ),
 )
 _CHAIN: Example = (
-    "Where did Anna Of Velden's father die?",
+    "What is the place of birth of the composer of the opera Night Ferry?",
     (
-        ("", "planner", "1. Find the father of Anna Of Velden.\n2. Find where he died."),
-        ("", "thinker", "I need the father of Anna Of Velden."),
-        ("", "orchestrator", "search"),
-        ("", "searcher", "Anna Of Velden"),
-        (
-            "Anna of Velden (1610, Ostrau – 1671, Marburg) was a daughter of Count Otto II of "
-            "Velden and Sibylle of Aach.",
-            "reader",
-            "Anna of Velden was a daughter of Otto II of Velden. I need where Otto II died.",
+        *_start("Who composed Night Ferry?", "Where was that composer born?"),
+        *_search(
+            "Night Ferry",
+            "Night Ferry is a 1974 opera by Ralph Oakes, to a text by Ann Doyle.",
+            "Step 1: it is by Ralph Oakes. Step 2: where was Ralph Oakes born?",
         ),
-        ("", "orchestrator", "search"),
-        ("", "searcher", "Otto II of Velden"),
-        (
-            "Otto II of Velden (3 March 1570, Lindau – 9 July 1632, Trier) was a German count.",
-            "reader",
-            "Otto II of Velden died in Lindau. Nothing more is needed.",
+        *_search(
+            "Ralph Oakes",
+            "Ralph Oakes (born 2 May 1931) is a British composer. Born in Hexham, England, he "
+            "studied in Leeds.",
+            "Step 2: the place where he was born is Hexham. That was the last step.",
         ),
-        ("", "orchestrator", "answer"),
-        ("", "answerer", "Lindau"),
-        (
-            "",
-            "critic",
-            'It asks where the father died. The result says "1570, Lindau – 9 July 1632, Trier", '
-            "so Lindau is where he was born, and does not fit.",
+        *_ending(
+            "It asks where the composer was born. Ralph Oakes was born in Hexham.",
+            "Hexham",
+            "It asks for a place, and the result on Ralph Oakes gives Hexham.",
         ),
-        ("", "verifier", "1"),
-        ("", "replanner", "1. Take the place beside the date of his death."),
-        ("", "rethinker", "The results have it: he died in Trier. Nothing more is needed."),
-        ("", "orchestrator", "reflect"),
-        ("", "reflector", "Anna of Velden's father is Otto II of Velden, who died in Trier."),
-        ("", "verdict", "done"),
-        ("", "answerer", "Trier"),
-        (
-            "",
-            "critic",
-            'It asks where the father died. The result says "9 July 1632, Trier", so Trier fits.',
-        ),
-        ("", "verifier", "4"),
     ),
 )
 
@@ -119,7 +183,7 @@ _SUM: Example = (
     _ROLLS,
     (
         ("", "planner", "1. Count the rolls.\n2. Take away those kept.\n3. Price the rest."),
-        ("", "thinker", "The task gives the numbers, so a program can compute it."),
+        ("", "thinker", "A program can compute it."),
         ("", "orchestrator", "code"),
         (
             "",
@@ -128,7 +192,7 @@ _SUM: Example = (
             "kept = rolls / 4\n# she sells the rest\nsold = rolls - kept\n"
             "# $2 for 3 rolls\nearned = sold / 3 * 2\nprint(earned)\n```",
         ),
-        ("54.0", "reader", "The program printed 54. Nothing more is needed."),
+        ("54.0", "reader", "The program printed 54."),
         ("", "orchestrator", "reflect"),
         ("", "reflector", "It asks what she earns, and that is 54."),
         ("", "verdict", "done"),
@@ -141,14 +205,14 @@ _MENDED_SUM: Example = (
     _GOATS,
     (
         ("", "planner", "1. Count the animals.\n2. Take away those sold."),
-        ("", "thinker", "The task gives the numbers, so a program can compute it."),
+        ("", "thinker", "A program can compute it."),
         ("", "orchestrator", "code"),
         (
             "",
             "calculator",
             "```py\n# each of 8 goats has 2 kids\nkids = 8 * 2\nprint(kids - 5)\n```",
         ),
-        ("11", "reader", "The program printed 11. Nothing more is needed."),
+        ("11", "reader", "The program printed 11."),
         ("", "orchestrator", "reflect"),
         ("", "reflector", "It asks how many he has now, and that is 11."),
         ("", "verdict", "done"),
@@ -158,10 +222,10 @@ _MENDED_SUM: Example = (
         (
             "",
             "replanner",
-            "The program left out the 8 goats, which he still has.\n1. Add the goats and their "
-            "kids.\n2. Take away those sold.",
+            "By hand he has 8 + 16 = 24 animals, and the program lacks that step.\n1. Add the "
+            "goats and their kids.\n2. Take away those sold.",
         ),
-        ("", "rethinker", "A new program must count the goats too."),
+        ("", "rethinker", "A new program must follow these steps."),
         ("", "orchestrator", "code"),
         (
             "",
@@ -169,15 +233,16 @@ _MENDED_SUM: Example = (
             "```py\n# 8 goats, each with 2 kids\nanimals = 8 + 8 * 2\n# he sells 5\n"
             "left = animals - 5\nprint(left)\n```",
         ),
-        ("19", "reader", "The program printed 19. Nothing more is needed."),
+        ("19", "reader", "The program printed 19."),
         ("", "orchestrator", "reflect"),
         ("", "reflector", "It asks how many he has now, and that is 19."),
         ("", "verdict", "done"),
         ("", "answerer", "19"),
-        ("", "recalculator", _GOATS_BY_HAND),
+        ("", "recalculator", "By hand: 19"),
         ("", "comparer", "4"),
     ),
 )
 
-LOOKUPS, SUMS = (_CHAIN, _COMPARISON), (_MENDED_SUM, _SUM)
+LOOKUPS = (_MENDED_CHAIN, _BRIDGED_COMPARISON, _RELATIVE, _COMPARISON, _CHAIN)
+SUMS = (_MENDED_SUM, _SUM)
 BY_HAND = ((_GOATS, _GOATS_BY_HAND), (_ROLLS, _ROLLS_BY_HAND))

@@ -14,6 +14,7 @@ class ChatTeacher:
         self._kind, self._settings = run.problem.kind, run.settings
         self._code: Code | None = None  # The last program that ran.
         self._errors = 0  # How many of the latest programs failed in a row.
+        self._by_hand = ""  # The verifier's own solution of a sum.
 
     async def solve(self) -> str | None:
         """A failed reflection or a low double check leads to a new plan, while plans are left."""
@@ -80,8 +81,15 @@ class ChatTeacher:
 
     async def _verify(self, answer: str) -> bool:
         """An answer that rests on a program which failed cannot pass."""
-        cues = ("recalculator", "comparer") if self._kind == "math" else ("critic", "verifier")
-        reason, scores = await self._team.say("verifier", cues[0]), "12" if self._errors else "1234"
-        score = await self._team.choose("verifier", tuple(scores), cues[1], answer=answer)
+        if self._kind != "math":
+            reason, cue = await self._team.say("verifier", "critic"), "verifier"
+        elif self._by_hand:  # It would come out the same again, so only its result is repeated.
+            reason, cue = self._by_hand.splitlines()[-1], "comparer"
+            self._team.recall("recalculator", reason)
+        else:
+            reason, cue = await self._team.say("verifier", "recalculator"), "comparer"
+            self._by_hand = reason
+        scores = tuple("12" if self._errors else "1234")
+        score = await self._team.choose("verifier", scores, cue, answer=answer)
         self._run.log("double_check", f"{reason} Score: {score}" if score else "unreadable")
         return score in ("3", "4")

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from coa_core.distill.teacher.chat_prompts import by_hand, cue_text, opening, result_line, task_line
+from coa_core.distill.teacher.chat_prompts import NEXT_LABEL, Turn, by_hand, conversation
 from coa_core.distill.teacher.plans import workers_of
 from coa_core.distill.teacher.run import Run
+from coa_core.distill.teacher.settings import PROMPTS
 from coa_core.types import Message, Sampling
 
 
@@ -14,19 +15,24 @@ class Conversation:
 
     def __init__(self, run: Run) -> None:
         self._run, self.workers = run, workers_of(run.tools)
-        self._messages = opening(run.problem.kind, self.workers)
-        self._unread = task_line(run.problem.question)
+        self._turns: list[Turn] = []
+        self._unread: list[str] = []
 
     def show(self, observation: str) -> None:
-        self._unread += result_line(observation)
+        self._unread.append(observation)
+
+    def recall(self, cue: str, reply: str) -> None:
+        self._turns.append(Turn(cue, reply=reply))
 
     async def say(self, prompt: str, cue: str = "", **fields: str) -> str:
         """`prompt` names the role, and `cue` what it is asked for where that differs."""
-        run = self._run
-        sampling = Sampling(run.settings.max_tokens, run.temperature)
-        reply = await run.ask(prompt, self._request(prompt, cue or prompt, fields), sampling)
+        run, request = self._run, self._request(prompt, cue or prompt, fields)
+        stop = NEXT_LABEL if request[-1]["role"] == "assistant" else ()
+        reply = await run.ask(
+            prompt, request, Sampling(run.settings.max_tokens, run.temperature, stop)
+        )
         run.truncated |= reply.truncated
-        self._messages.append(Message(role="assistant", content=reply.text or "(no reply)"))
+        self._turns[-1].reply = reply.text
         if run.settings.keep_reasoning and reply.reasoning.strip():
             run.log("think", reply.reasoning.strip())
         return reply.text
@@ -35,20 +41,20 @@ class Conversation:
         self, prompt: str, options: Sequence[str], cue: str = "", **fields: str
     ) -> str:
         request = self._request(prompt, cue or prompt, fields | {"options": ", ".join(options)})
-        choice = await self._run.choose(prompt, request, options)
-        self._messages.append(Message(role="assistant", content=choice or "(no reply)"))
+        self._turns[-1].reply = choice = await self._run.choose(prompt, request, options)
         return choice
 
     def _request(self, prompt: str, cue: str, fields: dict[str, str]) -> list[Message]:
         settings, problem = self._run.settings, self._run.problem
-        asked = cue_text(cue, problem.question, problem.kind, **fields)
-        self._messages.append(Message(role="user", content=self._unread + asked))
-        self._unread = ""
+        self._turns.append(Turn(cue, self._unread, fields))
+        self._unread = []
         if cue == "recalculator":
             return by_hand(problem.question)
         if prompt in settings.prompts and cue not in ("verdict", "critic"):
             return settings.templates[prompt].messages(**self._fields() | fields)
-        return list(self._messages)
+        continues = getattr(self._run.models[PROMPTS[prompt][0]], "continues_replies", False)
+        labelled = continues and not settings.keep_reasoning  # A trace only ever opens a reply.
+        return conversation(problem.question, problem.kind, self.workers, self._turns, labelled)
 
     def _fields(self) -> dict[str, str]:
         """All that a prompt's form may name, from the blocks so far."""
