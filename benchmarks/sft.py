@@ -30,7 +30,8 @@ def episodes(setup: Setup) -> list[Episode]:
             for row, length in enumerate(range(120, 280, 2), 1)
             if (written := list(range(64, length, 2)))
         ]
-    from coa_core.runtime import paths
+    from coa_core.rollouts.settings import AgentPrompt
+from coa_core.runtime import paths
     from coa_core.stages.sft import Sft, stored_runs
     from coa_core.training.episode_store import EpisodeStore
 
@@ -39,7 +40,8 @@ def episodes(setup: Setup) -> list[Episode]:
         for stage in ("prepare", "generate", "filter"):
             subprocess.run([*command, stage], check=True, stdout=sys.stderr)
     with EpisodeStore(setup.scratch) as store:
-        runs, _ = stored_runs(kept, store, Renderer(load_tokenizer(setup.model)), Sft())
+        codec = Renderer(load_tokenizer(setup.model))
+        runs, _ = stored_runs(kept, store, codec, Sft(), AgentPrompt())
         return [read() for _, example in runs for read in example]
 
 

@@ -1,16 +1,24 @@
 """Records and protocols that the packages exchange."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypedDict
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
-Kind = Literal["text", "math", "choice", "code", "judged"]
+Kind = Literal["text", "math", "choice", "code", "judged", "state"]
 
 
 def derive_seed(*parts: object) -> int:
     """A 31-bit seed from (run seed, step, task, sample, ...), so arrival order never matters."""
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=4).digest()) >> 1
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a task gives its environment. No model ever sees it."""
+
+    columns: str  # the task's row, as a JSON object
+    rewarded: bool  # whether the final state may be graded
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,12 @@ class Problem:
     question: str
     kind: Kind
     domain: str
+    setup: Setup | None = None
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """As tables of results hold it."""
+        return {"id": self.id, "question": self.question, "kind": self.kind, "domain": self.domain}
 
 
 @dataclass(frozen=True)
@@ -48,10 +62,17 @@ class Task:
     tolerance: float = 0.0  # relative, for `math`
     tests: CodeTests | None = None
     decimal_mark: str = "."  # "," where responses write 1.234,5
+    setup: Setup | None = None
+
+    @property
+    def labelled(self) -> bool:
+        """Whether there is anything to grade it by."""
+        by_state = self.kind == "state" and self.setup is not None and self.setup.rewarded
+        return by_state or self.tests is not None or any(self.answers)
 
     @property
     def problem(self) -> Problem:
-        return Problem(self.id, self.question, self.kind, self.domain)
+        return Problem(self.id, self.question, self.kind, self.domain, self.setup)
 
 
 @dataclass(frozen=True)
@@ -81,6 +102,7 @@ class Solution:
     well_formed: bool
     generated_tokens: int
     tool_calls: int
+    state_reward: float | None = None  # what the environment gave its final state
 
 
 class Grader(Protocol):
@@ -148,6 +170,31 @@ class Sampler(Protocol):
     async def sample(self, tokens: Sequence[int], settings: Sampling) -> Sample: ...
 
 
+class ToolCall(NamedTuple):
+    name: str
+    arguments: dict[str, Any]
+
+
+class AssistantTurn(NamedTuple):
+    reasoning: str
+    text: str
+    calls: Sequence[ToolCall | None]  # None is one that cannot be read
+
+
+class ToolTemplate(Protocol):
+    """A chat template as it spells tools. Messages and tools are those of OpenAI's protocol."""
+
+    def prompt(
+        self, messages: Sequence[Mapping[str, Any]], tools: Sequence[Mapping[str, Any]]
+    ) -> list[int]: ...
+
+    def continuation(self, results: Sequence[str], user: str) -> list[int]: ...
+
+    def spell(self, turn: AssistantTurn) -> list[int]: ...
+
+    def read(self, tokens: Sequence[int]) -> AssistantTurn: ...
+
+
 class Tokens(Protocol):
     """A model's tokenizer and chat template."""
 
@@ -161,6 +208,8 @@ class Tokens(Protocol):
         """Plain text: never a control token, whatever the text holds."""
 
     def decode(self, tokens: Sequence[int]) -> str: ...
+
+    def with_tools(self, thinking: bool) -> ToolTemplate: ...
 
 
 class Message(TypedDict):

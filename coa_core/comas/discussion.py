@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from coa_core.comas import review
 from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.tags import as_pieces, shown
 from coa_core.system.concurrency import gather
-from coa_core.types import Sampling, derive_seed
+from coa_core.types import Sampling, Setup, derive_seed
 
 if TYPE_CHECKING:
     from coa_core.comas.settings import DiscussionSettings
@@ -57,6 +58,7 @@ class Discussion:
     settings: "DiscussionSettings"
     temperature: float
     reviewers: Sequence[str] = ("evaluator", "scorer")  # ablations and baselines have fewer
+    setup: Setup | None = None  # of the question, for its environment
 
     async def run(self, question: str, seed: int) -> list[Round]:
         protocol = self._in_waves if self.settings.protocol == "waves" else self._in_rounds
@@ -96,12 +98,14 @@ class Discussion:
     ) -> Round:
         solver = self._draw(seed, "solver") if solver is None else solver
         history = "".join(map(_recall, past))
-        solution = await self.agents[solver].run(history + question, self.temperature, seed)
-        shown, count = review.shown(solution.pieces), self.settings.evaluations
+        solution = await self.agents[solver].run(
+            history + question, self.temperature, seed, self.setup
+        )
+        steps, count = shown(as_pieces(solution.blocks)), self.settings.evaluations
         history = history if self.settings.evaluator_history else ""
         seeds = [derive_seed(seed, index) for index in range(count if self.reviewers else 0)]
         reviews = await gather(
-            self._review(question, shown, history, self._chosen(own, place, index), own)
+            self._review(question, steps, history, self._chosen(own, place, index), own)
             for index, own in enumerate(seeds)
         )
         return Round(solver, solution, reviews)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from coa_core.rollouts.episode import Episode, Policy
 from coa_core.rollouts.prompting import Prompt
-from coa_core.rollouts.tags import Block, escape, shown
+from coa_core.rollouts.tags import Block, as_pieces, shown
 from coa_core.types import Message, Sampling, Tokens, derive_seed
 
 _REVIEWER = Prompt(
@@ -67,7 +67,7 @@ def review_examples(
 ) -> list[Episode]:
     """Both roles on one graded run. A `misled` scorer is given the wrong critique: evaluators
     are paid for low scores, so a scorer that believed them would soon reject everything."""
-    solution = shown([(str(Block(t, escape(x))), t != "observation") for t, x in blocks])
+    solution = shown(as_pieces(blocks))
     critiques = {True: "No fault.", False: _fault(blocks)}
     evaluation = Episode.start(codec, _evaluator(question, solution))
     evaluation.teach(codec, critiques[right])

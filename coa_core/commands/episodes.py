@@ -82,4 +82,6 @@ def _has_tools() -> bool:
     params: Any = read_params()["generate"]
     tools, indexed = params.tools, (paths.INDEX / "meta.json").is_file()
     searches = tools.wiki and (tools.retrieve_url or indexed)
-    return bool(searches or tools.python or tools.web or tools.custom)
+    return bool(
+        searches or tools.python or tools.web or tools.custom or tools.mcp or tools.environment
+    )

@@ -37,7 +37,7 @@ def evaluate_file(source: Mapping[str, Any], model: str | None, out: Path | None
     """Prints a table, and then the scores as one line of JSON."""
     everything: dict[str, Any] = read_params()
     params, name = everything["evaluate"], model or last_trained()
-    tasks = _tasks(source, has_judge=params.judge is not None)
+    tasks = _tasks(source, params.judge is not None, params.tools.environment is not None)
     if out:
         _refuse_unwritable(out, source["path"])
     if params.tools.wiki and not params.tools.retrieve_url and not paths.INDEX.exists():
@@ -63,16 +63,16 @@ def evaluate_file(source: Mapping[str, Any], model: str | None, out: Path | None
     print(json.dumps({"model": name} | scores))
 
 
-def _tasks(source: Mapping[str, Any], has_judge: bool) -> list[Task]:
+def _tasks(source: Mapping[str, Any], has_judge: bool, for_environment: bool) -> list[Task]:
     """A task that could never be graded is refused before any model loads."""
     try:
-        tasks = read_tasks(FileSource(use="test", **source))
+        tasks = read_tasks(FileSource(use="test", **source), for_environment=for_environment)
     except ValidationError as error:
         fault = error.errors()[0]
         raise UserError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
     for task in tasks:
         where = f"{source['path']}: task {one_line(task.id, 80)}"
-        if task.kind != "code" and not any(task.answers):
+        if not task.labelled:
             raise UserError(
                 f"{where} has no answer to grade by. Name its field with --column answer=NAME, "
                 "or get answers without grades from `coa ask --file`."

@@ -7,15 +7,17 @@ from typing import Any
 
 import torch
 from peft import PeftModel
+from transformers import GenerationConfig
 
-from coa_core import __version__
-from coa_core.data.tables import read_table
+from coa_core.commands.model_card import TOOLS_FILE, model_card, use_in_tags, use_natively
+from coa_core.data.tables import read_parts
 from coa_core.models.loading import adapter_config, base_of, dtype_of, load_model, load_tokenizer
+from coa_core.models.rendering import Renderer
+from coa_core.models.template_preludes import defaults
 from coa_core.params import read_params
-from coa_core.rollouts.agent_prompts import agent_messages
+from coa_core.rollouts.tool_specs import ToolSpec, specs_of
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named
-from coa_core.runtime.model_names import AGENT_FILE, find_checkpoint
+from coa_core.runtime.model_names import AGENT_FILE, as_trained, find_checkpoint
 from coa_core.system.errors import UserError
 
 
@@ -33,10 +35,18 @@ def export(folder: Path, model: str | None) -> None:
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as scratch:
             draft = Path(scratch, "model")
             merged.to(dtype_of(params.hardware)).save_pretrained(draft)
-            load_tokenizer(base).save_pretrained(draft)
-            facts = {"format": 1, "distilled": checkpoint.distilled}
+            tokenizer, agent, use = load_tokenizer(base), as_trained(checkpoint, params.agent), ""
+            if agent.format == "native":
+                use = _save_natively(tokenizer, draft, agent.system)
+            elif checkpoint.distilled and (specs := _trained_tools()):
+                use = use_in_tags(specs, agent.system)
+            tokenizer.save_pretrained(draft)
+            facts: dict[str, Any] = {"format": 1, "distilled": checkpoint.distilled}
+            facts |= {"agent_format": agent.format, "system": agent.system}
             (draft / AGENT_FILE).write_text(json.dumps(facts) + "\n")
-            (draft / "README.md").write_text(_card(checkpoint, params), encoding="utf-8")
+            (draft / "README.md").write_text(
+                model_card(checkpoint, params.student, use), encoding="utf-8"
+            )
             draft.rename(folder)
     except OSError as error:
         raise UserError(
@@ -45,45 +55,20 @@ def export(folder: Path, model: str | None) -> None:
     print(f"Exported {checkpoint.source} to {folder}.")
 
 
-def _card(checkpoint: Checkpoint, params: Any) -> str:
-    own = Path(checkpoint.source).parent in (paths.ARTIFACTS / "sft", paths.ARTIFACTS / "rl")
-    base = base_of(checkpoint.source)
-    base = params.student if own and base == checkpoint.source else base  # full weights name none
-    header = {"library_name": "transformers", "pipeline_tag": "text-generation"}
-    header |= {} if Path(base).exists() else {"base_model": base}
-    lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---", ""]
-    lines += ["# Chain-of-agents model", ""]
-    lines += [f"Trained with coa-core {__version__}. The base model's licence applies to it.", ""]
+def _trained_tools() -> list[ToolSpec]:
     kept = paths.table("filter", "kept")
-    if checkpoint.distilled and kept.is_file() and len(tools := read_table(kept, "tools")):
-        tags = tools["tools"][0].to_list()
-        stops = ", ".join(f"`</{tag}>`" for tag in (*tags, "answer"))
-        lines += [
-            "## Use",
-            "",
-            f"The system prompt is `{agent_messages('', tags, None)[0]['content']}`",
-            "",
-            f"Stop at {stops}. After a tool's closing tag, run the tool, append its output as "
-            "`<observation>…</observation>`, and go on in the same turn. "
-            '`coa ask --model FOLDER "question"` and `coa serve` do this.',
-            "",
-        ]
-    return "\n".join(lines + _results(checkpoint))
+    first = next(read_parts(kept)).head(1).to_dicts() if kept.is_file() else []
+    return specs_of(first[0]) if first else []
 
 
-def _results(checkpoint: Checkpoint) -> list[str]:
-    """Only if `evaluate` ran after these very weights were made."""
-    file = paths.METRICS / "evaluate.json"
-    for stage, row in json.loads(file.read_text()).items() if file.is_file() else ():
-        record = paths.ARTIFACTS / stage / "models.json"
-        fresh = stage in OWN and record.is_file() and record.stat().st_mtime <= file.stat().st_mtime
-        if fresh and checkpoint_named(stage).source == checkpoint.source:
-            return [
-                "## Results",
-                "",
-                f"{row['accuracy']:.1%} right (95% interval {row['ci_low']:.1%} to "
-                f"{row['ci_high']:.1%}) on {row['n']} tasks of the workspace's "
-                f"{row.get('split', 'test')} split, with its tools, before merging.",
-                "",
-            ]
-    return []
+def _save_natively(tokenizer: Any, folder: Path, system: str) -> str:
+    """With all that training added to the chat template. Returns how to serve it."""
+    codec = Renderer(tokenizer)
+    template = codec.with_tools(thinking=True)
+    tokenizer.chat_template = defaults(system) + template.prelude + tokenizer.get_chat_template()
+    generation = GenerationConfig.from_pretrained(folder)
+    generation.eos_token_id = sorted(codec.ends)
+    generation.save_pretrained(folder)
+    functions = [spec.function for spec in _trained_tools()]
+    (folder / TOOLS_FILE).write_text(json.dumps(functions, indent=2) + "\n")
+    return use_natively(template.parser)

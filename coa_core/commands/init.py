@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 from coa_core import __version__
-from coa_core.presets import params_text
+from coa_core.presets import PRESETS, params_text
 from coa_core.runtime.paths import VERSION_FILE
 from coa_core.system.errors import UserError
 
 _PACKAGE = Path(__file__).parents[1]
-_PLUGINS = ("tools.py", "rewards.py", "teams.py", "model_lists/.gitignore")
+_PLUGINS = ("tools.py", "rewards.py", "teams.py", "model_lists/.gitignore", "tool_files/.gitignore")
 _IGNORED = {
     ".gitignore": (
         "/.coa/\n/artifacts/\n/reports/\n/mlflow.db*\n/mlruns/\n/dvc_plots/\n__pycache__/\n"
@@ -24,12 +24,19 @@ _IGNORED = {
 
 def init(folder: Path, preset: str) -> None:
     params = params_text(preset, _template("params.yaml").read_text())
-    for name in ("params.yaml", "dvc.yaml", ".dvc"):
+    example = PRESETS[preset].with_suffix("")
+    for name in (
+        "params.yaml",
+        "dvc.yaml",
+        ".dvc",
+        *("data", "plugins", "make_data.py") * example.is_dir(),
+    ):
         if (folder / name).exists():
             raise UserError(f"{folder / name} exists, and is left as it is. Name a new folder.")
     try:
         (folder / "inputs").mkdir(parents=True, exist_ok=True)
         (folder / "params.yaml").write_text(params)
+        _copy_example(example, folder)
         write_graph(folder)
         for path, text in _IGNORED.items():
             with (folder / path).open("a") as file:
@@ -40,6 +47,16 @@ def init(folder: Path, preset: str) -> None:
         ) from error
     _init_dvc(folder)
     print(f"Made {folder} with the {preset} preset. Run `dvc repro` in it.")
+
+
+def _copy_example(example: Path, folder: Path) -> None:
+    """A preset's folder has its plug-ins, and a script that makes its data."""
+    files = [path.relative_to(example) for path in example.rglob("*.py")]
+    for name in files:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(example / name, folder / name)
+    if files:
+        _output(folder, sys.executable, "make_data.py")
 
 
 def write_graph(folder: Path) -> None:

@@ -69,9 +69,8 @@ class Needs:
     @property
     def plugins(self) -> dict[str, tuple[str, Mapping[str, Any]]]:
         """Each import path, with its options."""
-        tools, teams = self.params["rl"].tools.custom, self.own("xmas_design").custom
-        found = {f"tools.custom.{name}": (e.path, e.options) for name, e in tools.items()}
-        found |= {f"xmas_design.custom.{name}": (e.path, e.options) for name, e in teams.items()}
+        teams = self.own("xmas_design").custom
+        found = {f"xmas_design.custom.{name}": (e.path, e.options) for name, e in teams.items()}
         reward = self.own("rl").reward
         return found | ({"rl.reward": (reward, {})} if ":" in reward else {})
 
@@ -85,6 +84,8 @@ class Needs:
             yield "student", shared.student
         yield "judge", shared.judge
         yield "tools.summariser", shared.tools.summariser
+        yield "tools.user.model", shared.tools.user and shared.tools.user.model
+        yield "generate.unlabelled.judge", self.own("generate").unlabelled.judge
         yield "filter.instruction_checker", self.own("filter").instruction_checker
         yield "evaluate.scaling.selector", evaluate.scaling and evaluate.scaling.selector
         bare = self.own("rl").selection.without_tools

@@ -20,8 +20,10 @@ from coa_core.data.tables import read_table
 from coa_core.data.trajectories import SCHEMA
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.evaluation.attempts import outcome_of
+from coa_core.graders.state import graded
 from coa_core.params import read_params
 from coa_core.rollouts.tags import Block
+from coa_core.rollouts.tool_specs import stored_specs
 from coa_core.runtime import paths
 from coa_core.system.concurrency import each
 from coa_core.system.errors import Outage, UserError
@@ -75,7 +77,7 @@ async def _run(params: dict[str, Any], tasks: list[Task]) -> pl.DataFrame:
 
     own, out = params["generate"], InOrder(len(tasks))
     async with open_graded(own, own.generate.backend, paths.RESUME / "try") as (runtime, runner):
-        teacher = await Teacher.open(own.teacher, runtime, own.seed)
+        teacher = await Teacher.open(own.teacher, runtime, own.seed, own.agent.system)
 
         async def one(number: int) -> pl.DataFrame:
             def say(block: Block, last: bool = False) -> None:
@@ -88,7 +90,10 @@ async def _run(params: dict[str, Any], tasks: list[Task]) -> pl.DataFrame:
             out.print(number, partial(print, title))
             say(Block("question", task.question))
             row = await _graded(teacher, runner.grader, task, say)
-            run = pl.DataFrame([row | {"tools": runtime.tools.tags}], schema=SCHEMA)
+            run = pl.DataFrame(
+                [row | {"tools": runtime.tools.tags, "specs": stored_specs(runtime.tools.specs)}],
+                schema=SCHEMA,
+            )
             run = with_verdicts(run, params["filter"].filter, own.seed)
             say(Block("=> filter", _verdict(run["reason"][0], run["weight"][0])), last=True)
             return run.with_columns(started=started, ended=time.monotonic())
@@ -103,19 +108,19 @@ async def _graded(
         attempt = await teacher(task.problem, on_block=say)
     except Outage as outage:
         say(Block("=> outage", str(outage)))
-        return asdict(task.problem) | {"outcome": "outage", "blocks": []}
+        return task.problem.row | {"outcome": "outage", "blocks": []}
     if attempt.fallbacks:
         say(Block("=> unreadable", f"replies of {', '.join(attempt.fallbacks)}"))
     outcome, note = outcome_of(attempt, False), ""
     if attempt.response is not None:
-        grade = await grader(task, attempt.response)
+        grade = await graded(grader, task, attempt.response, attempt.state_reward)
         outcome = "ungraded" if grade.correct is None else outcome_of(attempt, grade.correct)
         note = f" ({grade.reason})" * bool(grade.reason)
     if outcome != "right" and any(task.answers):
         note += f"; the gold answer is {one_line(' or '.join(task.answers), 200)}"
     say(Block("=> grade", outcome + note))
     blocks = [block._asdict() for block in attempt.blocks]
-    return asdict(task.problem) | asdict(attempt.usage) | {"outcome": outcome, "blocks": blocks}
+    return task.problem.row | asdict(attempt.usage) | {"outcome": outcome, "blocks": blocks}
 
 
 def _verdict(reason: str, weight: int) -> str:

@@ -22,7 +22,7 @@ _CONNECTIVES = re.compile(
 
 def shuffle_options(task: Task, seed: int) -> Task:
     """Options that point at others ("all of the above", "both A and B") keep their meaning."""
-    if task.kind != "choice":
+    if task.kind != "choice" or not task.options:
         return task
     order = list(range(len(task.options)))
     generator = random.Random(derive_seed(seed, task.id, task.question))

@@ -92,13 +92,33 @@ def fingerprint(task: Task) -> str:
     return hashlib.blake2b("\0".join(content).encode(errors="replace"), digest_size=8).hexdigest()
 
 
+def _content(task: Task) -> str:
+    """The same request is another task where the environment starts from another state."""
+    return wording(task) + (task.setup.columns if task.kind == "state" and task.setup else "")
+
+
+def deal_unlabelled(
+    questions: Sequence[Task], labelled: Sequence[Task], seed: int
+) -> tuple[list[Task], list[Duplicate]]:
+    """In a seeded order, and without any question that has an answer elsewhere."""
+    fresh, duplicates = _without_duplicates(questions, labelled)
+    marked = {
+        (mark, n): t for mark, same in _by_fingerprint(fresh).items() for n, t in enumerate(same)
+    }
+    taken: set[str] = set()
+    keys = _mixed(marked, seed, "unlabelled")
+    return [
+        replace(marked[key], id=_new_id(marked[key], key[0], taken)) for key in keys
+    ], duplicates
+
+
 def _without_duplicates(
     train: Sequence[Task], test: Sequence[Task]
 ) -> tuple[list[Task], list[Duplicate]]:
-    seen = {wording(task): task.id for task in test}
+    seen = {_content(task): task.id for task in test}
     fresh, duplicates = [], []
     for task in train:
-        first = seen.setdefault(wording(task), task.id)
+        first = seen.setdefault(_content(task), task.id)
         if first == task.id:
             fresh.append(task)
         else:

@@ -1,7 +1,7 @@
 """Splits on disk."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -22,11 +22,16 @@ _GOLD = {
 }
 
 
+def _setup(tasks: Sequence[Task]) -> dict[str, pl.Struct]:
+    column = pl.Struct({"columns": _TEXT, "rewarded": pl.Boolean})
+    return {"setup": column} if any(task.setup for task in tasks) else {}
+
+
 def write_tasks(tasks: Sequence[Task], path: Path) -> None:
     rows = TypeAdapter(Sequence[Task]).dump_python(tasks, mode="json")
     # A column that holds only the default is left out, so such a split keeps its checksum.
     mark = {"decimal_mark": _TEXT} if any(task.decimal_mark != "." for task in tasks) else {}
-    write_table(pl.DataFrame(rows, schema=_PROBLEM | _GOLD | mark), path)
+    write_table(pl.DataFrame(rows, schema=_PROBLEM | _GOLD | mark | _setup(tasks)), path)
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,14 @@ class StoredTasks:
             rows = [row for row in part.to_dicts() if row["id"] not in self.left_out]
             yield from TypeAdapter(list[Task]).validate_python(rows)
 
+    def by_label(self) -> tuple["StoredTasks", "StoredTasks"]:
+        """Those that can be graded, and the others."""
+        ids: dict[bool, set[str]] = {True: set(), False: set()}
+        for task in self:
+            ids[task.labelled].add(task.id)
+        labelled, bare = (replace(self, left_out=frozenset(ids[each])) for each in (False, True))
+        return labelled, bare
+
 
 def load_tasks(path: Path) -> list[Task]:
     return list(StoredTasks(path))
@@ -52,8 +65,14 @@ def load_tasks(path: Path) -> list[Task]:
 def write_problems(tasks: Sequence[Task], path: Path, answers_digest: str = "") -> None:
     """Questions alone. The digest makes the file change when their answers do."""
     with TableWriter(path, notes={"answers_sha256": answers_digest}) as table:
-        table.add(pl.DataFrame([asdict(task.problem) for task in tasks], schema=_PROBLEM))
+        rows = [asdict(without_answers(task).problem) for task in tasks]
+        table.add(pl.DataFrame(rows, schema=_PROBLEM | _setup(tasks)))
+
+
+def without_answers(task: Task) -> Task:
+    setup = task.setup and replace(task.setup, rewarded=False)
+    return replace(task, answers=(), tests=None, setup=setup)
 
 
 def load_problems(path: Path) -> list[Problem]:
-    return [Problem(**row) for row in read_table(path).to_dicts()]
+    return TypeAdapter(list[Problem]).validate_python(read_table(path).to_dicts())

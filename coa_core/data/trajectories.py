@@ -1,15 +1,17 @@
 """The table of trajectories: a row for each run of the teacher, and for each imported one."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import polars as pl
 
-from coa_core.rollouts.tags import ROLE_TAGS, Block
+from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, Block
+from coa_core.rollouts.tool_specs import ToolSpec, stored_specs
 from coa_core.types import Problem
 
 IMPORTED = "imported"  # the outcome of a trajectory made elsewhere, which has no gold answer
+# The outcomes of a run on an unlabelled question.
+MODEL_LABELLED, UNCONFIRMED = "model_labelled", "unconfirmed"
 COUNTS = ("attempt", "prompt_tokens", "uncached_tokens", "generated_tokens", "calls", "tool_calls")
 SCHEMA = pl.Schema(
     {
@@ -18,20 +20,24 @@ SCHEMA = pl.Schema(
         "blocks": pl.List(pl.Struct({"tag": pl.String, "text": pl.String})),
         "tools": pl.List(pl.String),
         **dict.fromkeys(COUNTS, pl.Int64()),
+        "specs": pl.String(),  # JSON. Version 0.2.0 wrote neither this column nor the next.
+        "system": pl.String(),  # an imported log's own prompt
     }
 )
 
 BLOCKS = pl.col("blocks")
 TAG, TEXT = pl.element().struct["tag"], pl.element().struct["text"]
-CALLS = BLOCKS.list.filter(~TAG.is_in([*ROLE_TAGS, "observation"]))
+CALLS = BLOCKS.list.filter(~TAG.is_in([*ROLE_TAGS, *SUPPLIED]))
 
 
-def imported_row(problem: Problem, blocks: Sequence[Block]) -> dict[str, Any]:
-    row = {"difficulty": "", "outcome": IMPORTED, "response": str(blocks[-1]), "tools": []}
-    return (
-        asdict(problem) | row | dict.fromkeys(COUNTS, 0) | {"blocks": [b._asdict() for b in blocks]}
-    )
-
-
-def tool_tags() -> pl.Expr:
-    return CALLS.list.eval(TAG).list.unique(maintain_order=True)
+def imported_row(
+    problem: Problem, blocks: Sequence[Block], system: str, specs: Sequence[ToolSpec]
+) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        "difficulty": "",
+        "outcome": IMPORTED,
+        "response": str(blocks[-1]),
+        "tools": [],
+    }
+    row |= {"blocks": [b._asdict() for b in blocks], "specs": stored_specs(specs), "system": system}
+    return problem.row | row | dict.fromkeys(COUNTS, 0)

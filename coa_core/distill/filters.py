@@ -6,8 +6,16 @@ from typing import Annotated
 import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from coa_core.data.trajectories import BLOCKS, CALLS, IMPORTED, TAG, TEXT
-from coa_core.rollouts.tags import ERROR, SCORE
+from coa_core.data.trajectories import (
+    BLOCKS,
+    CALLS,
+    IMPORTED,
+    MODEL_LABELLED,
+    TAG,
+    TEXT,
+    UNCONFIRMED,
+)
+from coa_core.rollouts.tags import ERROR, SCORE, SUPPLIED, USER
 from coa_core.system.settings import Settings
 from coa_core.types import derive_seed
 
@@ -38,9 +46,17 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
 
     imported = pl.col("outcome") == IMPORTED
     strict = ~imported | settings.strict_imports  # other systems need not plan or reflect
-    tags = BLOCKS.list.filter(TAG != "think").list.eval(TAG)
-    interactions = BLOCKS.list.filter(TAG != "observation").list.len()
-    observations = BLOCKS.list.len() - interactions
+    tags = BLOCKS.list.filter(~TAG.is_in(["think", USER])).list.eval(TAG)
+    interactions = BLOCKS.list.filter(~TAG.is_in(SUPPLIED)).list.len()
+    observations = BLOCKS.list.filter(TAG == "observation").list.len()
+    specs = pl.col("specs").fill_null("") if "specs" in runs else pl.lit("")
+    by_state = pl.col("kind") == "state"  # A tool's refusal may be the very thing to report.
+    # Where tools have state, a call is repeated only if its result is too.
+    results = BLOCKS.list.eval(
+        pl.struct(call=pl.element(), result=TEXT.shift(-1)).filter(TAG.shift(-1) == "observation")
+    )
+    stateful = specs.str.contains('"stateful": true', literal=True)
+    distinct = pl.when(stateful).then(results.list.n_unique()).otherwise(CALLS.list.n_unique())
     unreflective = strict & ~having(TAG == "reflection")
     exact = pl.col("kind").is_in(["math", "code"])
     draws = pl.Series([derive_seed(seed, "filter", id_) for id_ in runs["id"]], dtype=pl.Int64)
@@ -58,14 +74,19 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
         ("complexity", "too few interactions", strict & (interactions < settings.min_interactions)),
         ("quality", "wrong answer", pl.col("outcome") == "wrong"),
         ("quality", "cut off", pl.col("outcome") == "truncated"),
-        ("quality", "no graded answer", ~imported & (pl.col("outcome") != "right")),
-        ("quality", "repeated tool input", CALLS.list.n_unique() < CALLS.list.len()),
+        ("quality", "answer not confirmed", pl.col("outcome") == UNCONFIRMED),
+        (
+            "quality",
+            "no graded answer",
+            ~pl.col("outcome").is_in(["right", IMPORTED, MODEL_LABELLED]),
+        ),
+        ("quality", "repeated tool input", distinct < CALLS.list.len()),
         ("quality", "call without a result", CALLS.list.len() != observations),
         ("quality", "no plan first", strict & (tags.list.first() != "plan")),
         ("quality", "no answer last", BLOCKS.list.last().struct["tag"].ne_missing("answer")),
         ("quality", "empty block", having((TAG != "observation") & (TEXT == ""))),
         ("quality", "unreadable double check", strict & having(checked & score.is_null())),
-        ("quality", "check passes an error", strict & having(checked & ~low & failed)),
+        ("quality", "check passes an error", strict & ~by_state & having(checked & ~low & failed)),
         ("reflection", "no reflection", unreflective & exact),
         ("reflection", "thinned out", unreflective & (draws / 2**31 >= settings.keep_unreflective)),
     ]

@@ -1,47 +1,66 @@
-"""Trajectories made elsewhere: AFM's instruction rows, and OpenAI-style message logs."""
+"""Trajectories made elsewhere: AFM's instruction rows, and logs of messages."""
 
-import json
 import logging
-from collections.abc import Iterator, Mapping
-from itertools import islice, pairwise, takewhile
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import dropwhile, groupby, islice, pairwise, takewhile
+from typing import Any, NamedTuple
 
 from coa_core.data.files.domains import usual_domain
-from coa_core.data.files.record import BrokenRecord, Record, plain_name, unpack
+from coa_core.data.files.record import BrokenRecord, Record, plain_name, typed, unpack
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import Source
 from coa_core.data.files.verl import bare_question
-from coa_core.rollouts.tags import ROLE_TAGS, Block, read_blocks
+from coa_core.distill.log_layouts import Event, events_of, messages_of
+from coa_core.rollouts.native_format import labelled_steps
+from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, TOOL_TAGS, USER, Block, read_blocks
+from coa_core.rollouts.tool_specs import ToolSpec, as_json
 from coa_core.system.errors import UserError
 from coa_core.types import Problem
 
 _log = logging.getLogger(__name__)
-_NOT_TOOLS = (*ROLE_TAGS, "observation")
+_NOT_TOOLS = (*ROLE_TAGS, *SUPPLIED)
+_OUR_PROMPT = re.compile(r"(^|\n\n)Work in tagged steps\. Tools: .*", re.S)
+
+
+class Imported(NamedTuple):
+    problem: Problem
+    blocks: list[Block]
+    system: str
+    specs: list[ToolSpec]  # of the tools that it calls, as the log has them
 
 
 def read_trajectories(source: Source) -> Iterator[tuple[Problem, list[Block]]]:
+    return ((each.problem, each.blocks) for each in read_logs(source))
+
+
+def read_logs(source: Source) -> Iterator[Imported]:
     """In file order. An id is the row's place in the file, from 0."""
     found = False
     for position, row in enumerate(islice(read_rows(source), source.limit)):
         try:
-            question, blocks = _read(row, source.tools)
+            yield _read(row, str(position), source)
+            found = True
         except BrokenRecord as error:
             if not source.skip_broken:
                 raise
             _log.warning("Skipped %s", error)
-            continue
-        tools = {block.tag for block in blocks}.difference(_NOT_TOOLS)
-        kind = source.kind or ("math" if tools == {"code"} else "text")
-        domain = source.domain or row.label("domain") or usual_domain(kind)
-        found = True
-        yield Problem(str(position), question, kind, domain), blocks
     if not found:
         raise UserError(f"{source} holds no trajectories. Check that it is the right file.")
 
 
-def _read(row: Record, names: Mapping[str, str]) -> tuple[str, list[Block]]:
-    if (messages := unpack(row.get("messages"))) not in (None, ""):
-        question, blocks = _from_messages(row, messages)
+def _read(row: Record, id_: str, source: Source) -> Imported:
+    tags = {plain_name(name): tag for name, tag in source.tools.items()}
+    system, specs = row.label("system"), dict[str, ToolSpec]()
+    if (messages := messages_of(row)) is not None:
+        events = list(events_of(row, messages))
+        told = "\n\n".join(event.text for event in events if event.kind == "system")
+        system = _OUR_PROMPT.sub("", told or system or row.label("instructions"))
+        specs = _specs(row, [event for event in events if event.kind == "call"], tags)
+        question, blocks = conversation_of(row, events, specs)
+        if blocks and blocks[-1].tag == USER:  # Words that got no reply teach nothing.
+            blocks.pop()
     elif row.has("output") or row.is_mapped("answer"):
         question = row.text("input") or bare_question(row.text("instruction"))
         blocks = read_blocks(row.text("answer" if row.is_mapped("answer") else "output"))
@@ -55,42 +74,90 @@ def _read(row: Record, names: Mapping[str, str]) -> tuple[str, list[Block]]:
         raise row.error("there is no question. Give a user message, `input` or `instruction`.")
     if not blocks:
         raise row.error("there is no reply, or it has no tagged block such as <answer>…</answer>.")
-    tags = {plain_name(name): tag for name, tag in names.items()}
     blocks = [_as_ours(tags.get(block.tag, block.tag), block.text) for block in blocks]
     for before, block in pairwise([Block("plan", ""), *blocks]):
         if block.tag == "observation" and before.tag in _NOT_TOOLS:
             raise row.error(f"an observation follows <{before.tag}>, which is no tool call.")
-    return question, blocks
+    tools = {block.tag for block in blocks}.difference(_NOT_TOOLS)
+    kind = source.kind or ("math" if tools == {"code"} else "text")
+    domain = source.domain or row.label("domain") or usual_domain(kind)
+    renamed = [replace(spec, name=tags.get(spec.name, spec.name)) for spec in specs.values()]
+    return Imported(Problem(id_, question, kind, domain), blocks, system, renamed)
 
 
 def _as_ours(tag: str, text: str) -> Block:
     return Block(tag, f"```py\n{text}\n```" if tag == "code" and "```" not in text else text)
 
 
-def _from_messages(row: Record, messages: Any) -> tuple[str, list[Block]]:
-    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
-        raise row.error("`messages` must be a list of objects with a `role`.")
-    asked = [message for message in messages if message.get("role") == "user"]
-    if len(asked) > 1:
-        raise row.error(f"the user speaks {len(asked)} times. Keep logs of one question each.")
-    blocks: list[Block] = []
-    for place, message in enumerate(messages):
-        if message.get("role") != "assistant":
-            continue
-        text, calls = _content(row, message), message.get("tool_calls") or []
-        if not calls and message.get("function_call"):
-            calls = [{"function": message["function_call"]}]
-        if trace := row.as_text(message.get("reasoning_content"), "reasoning_content"):
-            blocks.append(Block("think", trace))
-        blocks += _spoken(text, is_last=not calls and message is messages[-1])
-        results = list(takewhile(_is_result, messages[place + 1 :])) if calls else []
-        for number, call in enumerate(calls if isinstance(calls, list) else [calls]):
-            blocks += _exchange(row, call, results[number:] + results[:number])
-    return _content(row, asked[0]) if asked else "", blocks
+def _specs(row: Record, calls: Sequence[Event], tags: Mapping[str, str]) -> dict[str, ToolSpec]:
+    """By a function's name. One whose calls all have the same one text argument is a text tool."""
+    listed = typed(unpack(row.get("tools")))
+    declared = (
+        [each.get("function") or each for each in listed if isinstance(each, dict)]
+        if isinstance(listed, list)
+        else []
+    )
+    specs = {}
+    for name in dict.fromkeys(call.text for call in calls):
+        tag = plain_name(name)
+        tag += "_tool" * (tag in _NOT_TOOLS and tag != "think")
+        if not re.fullmatch("[a-z][a-z0-9_]*", tags.get(tag, tag)):
+            raise row.error(f"the function {name!r:.60} needs a tag. Give it one in `tools`.")
+        given = [call.arguments for call in calls if call.text == name]
+        named = [each for each in given if isinstance(each, dict)]
+        keys = list(dict.fromkeys(key for each in named for key in each))
+        texts = all(isinstance(value, str) for each in named for value in each.values())
+        own = next((each for each in declared if each.get("name") == name), {"name": name})
+        spec = ToolSpec.of_function(
+            {"parameters": {"type": "object", "properties": {key: {} for key in keys}}} | own
+        )
+        built_in = tags.get(tag, tag) in (*TOOL_TAGS, "think")
+        if not named or (len(keys) == 1 and (texts or built_in)):
+            spec = replace(spec, parameters=None, text_argument=next(iter(keys), "input"))
+        specs[name] = replace(spec, name=tag)
+    return specs
 
 
-def _is_result(message: dict[str, Any]) -> bool:
-    return message.get("role") in ("tool", "function")
+def conversation_of(
+    row: Record, events: Sequence[Event], specs: Mapping[str, ToolSpec]
+) -> tuple[str, list[Block]]:
+    """The question, and all after it."""
+    question, blocks = "", list[Block]()
+    spoken = (event for event in events if event.kind != "system")
+    for by_user, part in groupby(spoken, lambda event: event.kind == "user"):
+        if not by_user:
+            blocks += _agent_turn(row, list(part), specs, replies=bool(question))
+        elif question:
+            blocks.append(Block(USER, "\n\n".join(event.text for event in part)))
+        else:
+            question = "\n\n".join(event.text for event in part)
+    return question, blocks
+
+
+def _agent_turn(
+    row: Record, events: Sequence[Event], specs: Mapping[str, ToolSpec], replies: bool
+) -> Iterator[Block]:
+    """Each call is followed by its result, found by id, or in order where the log has no ids."""
+    free = {at: event for at, event in enumerate(events) if event.kind == "result"}
+    for at, event in enumerate(events):
+        if event.kind == "think" and event.text:
+            yield from labelled_steps(event.text)
+        elif event.kind == "assistant":
+            yield from _spoken(event.text, is_last=replies and event is events[-1])
+        elif event.kind == "call":
+            spec = specs[event.text]
+            later = dropwhile(lambda n: events[n].kind != "result", range(at, len(events)))
+            results = (n for n in takewhile(lambda n: events[n].kind == "result", later) if n in free)
+            fits = (n for n in results if event.id is None or events[n].id in (None, event.id))
+            if (found := next(fits, None)) is None:
+                raise row.error(
+                    f"the call of {spec.name} has no result. Keep the `tool` messages in the log."
+                )
+            yield Block(spec.name, _input(row, spec, event.arguments))
+            result = free.pop(found).text
+            yield from [Block("observation", result)] * (spec.name != "think")
+    if free:
+        raise row.error("a tool result follows no call. Keep the calls in the log.")
 
 
 def _spoken(text: str, is_last: bool) -> list[Block]:
@@ -99,40 +166,14 @@ def _spoken(text: str, is_last: bool) -> list[Block]:
     if any(block.tag in ROLE_TAGS and block.tag != "think" for block in tagged):
         return tagged
     thought, _, said = text.rpartition("</think>")
-    blocks = [Block("think", thought.replace("<think>", "").strip())]
+    blocks = list(labelled_steps(thought.replace("<think>", "")))
     blocks.append(Block("answer" if is_last else "think", said.strip()))
     return [block for block in blocks if block.text]
 
 
-def _exchange(row: Record, call: Any, results: list[dict[str, Any]]) -> list[Block]:
-    """A call and its result, found by id, or in order where the log has no ids."""
-    function = call.get("function", call) if isinstance(call, dict) else None
-    if not isinstance(function, dict) or not (name := plain_name(str(function.get("name") or ""))):
-        raise row.error("a tool call has no `function.name`.")
-    if name in _NOT_TOOLS and name != "think":
-        name = f"{name}_tool"
-    result = next((r for r in results if r.get("tool_call_id") in (None, call.get("id"))), None)
-    if result is None:
-        raise row.error(f"the call of {name} has no result. Keep the `tool` messages in the log.")
-    arguments = unpack(function.get("arguments"))
-    if isinstance(arguments, dict):  # Parquet gives every call the fields of all the others
-        arguments = {key: value for key, value in arguments.items() if value is not None}
-        if len(arguments) == 1:
-            (arguments,) = arguments.values()
-    if isinstance(arguments, list) and all(isinstance(each, str) for each in arguments):
-        arguments = "|".join(arguments)
-    if isinstance(arguments, dict | list):
-        arguments = json.dumps(arguments, ensure_ascii=False, default=str)
-    call_block = Block(name, row.as_text(arguments, "arguments"))
-    return [call_block] + [Block("observation", _content(row, result))] * (name != "think")
-
-
-def _content(row: Record, message: dict[str, Any]) -> str:
-    content = message.get("content")
-    if isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content):
-        if other := next((part["type"] for part in content if part["type"] != "text"), None):
-            raise row.error(f"a message has a part of type {other!r:.40}, and only text is read.")
-        content = "\n".join(row.as_text(part.get("text"), "text") for part in content)
-    elif isinstance(content, dict | list):
-        content = json.dumps(content, ensure_ascii=False, default=str)
-    return row.as_text(content, "content")
+def _input(row: Record, spec: ToolSpec, given: Any) -> str:
+    if isinstance(given, dict) and spec.parameters is None:
+        given = next(iter(given.values()), "")
+    if isinstance(given, list) and all(isinstance(each, str) for each in given):
+        given = "|".join(given)
+    return row.as_text(as_json(given) if isinstance(given, dict | list) else given, "arguments")

@@ -33,10 +33,15 @@ class CachedTeacher:
 
     @classmethod
     async def open(
-        cls, settings: TeacherParams, params: RuntimeParams, backend: BackendName, runtime: Runtime
+        cls,
+        settings: TeacherParams,
+        params: RuntimeParams,
+        backend: BackendName,
+        runtime: Runtime,
+        system: str = "",
     ) -> Self:
-        teacher = await Teacher.open(settings, runtime, params.seed)
-        name = digest(_identity(settings, params, backend)).hex()[:20]
+        teacher = await Teacher.open(settings, runtime, params.seed, system)
+        name = digest([*_identity(settings, params, backend), system]).hex()[:20]
         local = any(isinstance(model, str) for model in (settings.model, *settings.roles.values()))
 
         def keeps(run: Attempt) -> bool:
@@ -46,7 +51,7 @@ class CachedTeacher:
         return cls(teacher, Cache(paths.CACHE / "teacher_runs" / name, Attempt, keeps=keeps))
 
     async def __call__(self, problem: Problem, attempt: int = 0) -> Attempt:
-        made = False
+        made, setup = False, problem.setup and vars(problem.setup)
 
         async def make() -> Attempt:
             nonlocal made
@@ -54,7 +59,7 @@ class CachedTeacher:
             return await self.teacher(problem, attempt)
 
         # The teacher reads nothing else of a problem: its id and its domain are labels.
-        run = await self.cache.get([problem.question, problem.kind, attempt], make)
+        run = await self.cache.get([problem.question, problem.kind, attempt, setup], make)
         if not made:
             count_reused()
         return run

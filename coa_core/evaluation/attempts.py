@@ -1,7 +1,7 @@
 """Running a solver on tasks. Every attempt ends in exactly one counted outcome."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
@@ -10,6 +10,7 @@ import polars as pl
 from coa_core.evaluation.journal import Journal, Row, as_frames
 from coa_core.evaluation.scheduler import Item, Scheduler
 from coa_core.evaluation.summary import Outcome
+from coa_core.graders.state import graded
 from coa_core.net.cache import digest
 from coa_core.rollouts.agent import Rollout
 from coa_core.rollouts.tags import Block
@@ -25,10 +26,11 @@ class Attempt:
     truncated: bool = False
     usage: Usage = field(default_factory=Usage)
     transcript: str = ""
-    blocks: Sequence[Block] = ()  # of a teacher's run
+    blocks: Sequence[Block] = ()
     pieces: Sequence[tuple[str, bool]] = ()  # of an agent's: text, and whether it is trained on
     fallbacks: Sequence[str] = ()  # the role or function of each reply that could not be read
     reward: float | None = None  # from its peers
+    state_reward: float | None = None  # from its environment
 
 
 def tagged(answer: str | None) -> str | None:
@@ -37,7 +39,8 @@ def tagged(answer: str | None) -> str | None:
 
 def attempt_of(rollout: Rollout) -> Attempt:
     answer, usage = tagged(rollout.answer), rollout.episode.usage
-    return Attempt(answer, rollout.truncated, usage, rollout.transcript, pieces=rollout.pieces)
+    attempt = Attempt(answer, rollout.truncated, usage, rollout.transcript, rollout.blocks)
+    return replace(attempt, pieces=rollout.pieces, state_reward=rollout.state_reward)
 
 
 def outcome_of(attempt: Attempt, correct: bool) -> Outcome:
@@ -110,7 +113,7 @@ class EvalRunner:
         except Outage as outage:
             attempt, outcome, cause = Attempt(None), "outage", str(outage)
             transient = outage.transient
-        return vars(task.problem) | {
+        return task.problem.row | {
             "difficulty": task.difficulty,
             "outcome": outcome,
             "response": attempt.response or "",
@@ -123,12 +126,15 @@ class EvalRunner:
             "_cause": cause,
             "_transient": transient,
             "_truncated": attempt.truncated,
+            "_state_reward": attempt.state_reward,
         }
 
     async def _graded(self, job: EvalJob, task: Task, row: Row) -> Row:
         if row["outcome"] != "ungraded":
             return row
-        grade = await (job.grader or self.grader)(task, row["response"])
+        grade = await graded(
+            job.grader or self.grader, task, row["response"], row.get("_state_reward")
+        )
         transcript = "" if row["transcript"] == row["_cause"] else row["transcript"]
         if grade.correct is None:
             return row | {"transcript": transcript or grade.reason, "_cause": grade.reason}

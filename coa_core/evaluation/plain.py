@@ -3,10 +3,11 @@
 It needs no tags, so unlike `base` it cannot lose a right answer to our format.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from coa_core.evaluation.attempts import Attempt
-from coa_core.rollouts.tags import Block, escape
+from coa_core.rollouts.formats import with_opening
+from coa_core.rollouts.tags import USER, Block, escape
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.rollouts.usage import Session
 from coa_core.tools.passages import NOTHING_FOUND, TAG
@@ -20,6 +21,7 @@ _REQUESTS: dict[Kind, str] = {
     "choice": '{}\n\nThink step by step, and end with "The answer is" and one option letter.',
     "code": "{}\n\nReply with the complete Python code in one code block.",
     "judged": "{}",
+    "state": "{}",
 }
 _WITHOUT_PASSAGES = {"math", "code"}  # as a kind or as a domain
 
@@ -31,6 +33,8 @@ class Plain:
     max_tokens: int
     temperature: float
     seed: int
+    system: str = ""
+    environment: Toolbox = field(default_factory=lambda: Toolbox([]))  # for its user and reward
 
     async def __call__(self, problem: Problem) -> Attempt:
         session = Session(derive_seed(self.seed, "plain", problem.question))
@@ -42,9 +46,20 @@ class Plain:
             if passages != NOTHING_FOUND:
                 request = f"These passages may help:\n{passages}\n\n{request}"
                 pieces.append((str(Block("observation", escape(passages))), False))
-        messages = [Message(role="user", content=request)]
-        reply = await session.ask(self.model, messages, 0, self.max_tokens, self.temperature)
-        pieces.append((reply.text, True))
+        messages = [Message(role="system", content=self.system)] if self.system else []
+        async with self.environment.episode(problem.question, problem.setup, session.seed) as world:
+            said: str | None = with_opening(request, world.opening)
+            while said is not None:
+                messages.append(Message(role="user", content=said))
+                limits = (self.max_tokens, self.temperature)
+                reply = await session.ask(self.model, [*messages], session.usage.calls, *limits)
+                messages.append(Message(role="assistant", content=reply.text))
+                pieces.append((reply.text, True))
+                if said := await world.user_turn(reply.text):
+                    pieces.append((str(Block(USER, escape(said))), False))
+            reward = await world.reward()
         transcript = "".join(text for text, _ in pieces)
-        response = reply.text if reply.text.strip() else None
-        return Attempt(response, reply.truncated, session.usage, transcript, pieces=pieces)
+        response, usage = reply.text if reply.text.strip() else None, session.usage
+        return Attempt(
+            response, reply.truncated, usage, transcript, pieces=pieces, state_reward=reward
+        )

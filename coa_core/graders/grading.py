@@ -24,6 +24,8 @@ class Graders:
         self._workers = MathWorkers()
 
     async def __call__(self, task: Task, response: str) -> Grade:
+        if task.kind == "state":
+            return Grade(None, "the task is graded on its final state, and no reward was given")
         if task.kind != "code" and not any(gold.strip() for gold in task.answers):
             return Grade(None, "the task has no gold answer")
         answer = final_answer(response)

@@ -1,13 +1,24 @@
 """When two responses give the same answer, without knowing the right one: for votes."""
 
+from collections.abc import Sequence
+
 from coa_core.graders.answers import final_answer
 from coa_core.graders.choice import letter_of
 from coa_core.graders.expressions import offered_expression
 from coa_core.graders.marked import boxed, statements, unstyled
 from coa_core.graders.numbers import plain_number
 from coa_core.graders.text import normalise
+from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, Block
 from coa_core.sandbox.fences import fences
 from coa_core.types import Kind
+
+
+def episode_key(kind: Kind, response: str | None, blocks: Sequence[Block]) -> str | None:
+    """Where the final state counts, episodes agree if they made the same calls."""
+    if response is None or kind != "state":
+        return response and answer_key(kind, response)
+    calls = {"".join(str(b).split()) for b in blocks if b.tag not in (*ROLE_TAGS, *SUPPLIED)}
+    return repr(sorted(calls))
 
 
 def answer_key(kind: Kind, response: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from jinja2 import TemplateError
 from transformers import GenerationConfig
 
+from coa_core.models.tool_template import NativeTemplate
 from coa_core.system.errors import UserError
 from coa_core.types import Message, Sampling
 
@@ -37,7 +38,9 @@ class Renderer:
                 "or add a chat_template.jinja to its folder."
             )
         self._tokenizer = tokenizer
-        self._template = _FIXED_DATE + tokenizer.get_chat_template()
+        self.name: str = tokenizer.name_or_path
+        self._template: str = tokenizer.get_chat_template()
+        self._with_tools: dict[bool, NativeTemplate] = {}
         added = tokenizer.added_tokens_decoder
         self._controls = {token.content: id_ for id_, token in added.items() if token.special}
         longest_first = "|".join(map(re.escape, sorted(self._controls, key=len, reverse=True)))
@@ -55,12 +58,46 @@ class Renderer:
 
         A `<think>` left open is taken away.
         """
-        turns = [(m["role"], self._marker.sub(_veil, m["content"])) for m in messages]
+        turns = [(m["role"], self.veiled(m["content"])) for m in messages]
         if turns[0][0] == "system" and not self._has_system:
             turns[:2] = [("user", f"{turns[0][1]}\n\n{turns[1][1]}")]
         text = self._opened(turns) + self._header
         if not any(self._control.search(message["content"]) for message in messages):
             return self._tokenizer.encode(text.replace(_VEIL, ""), add_special_tokens=False)
+        return self.tokens_of(text)
+
+    def with_tools(self, thinking: bool) -> NativeTemplate:
+        if thinking not in self._with_tools:
+            self._with_tools[thinking] = NativeTemplate(self, thinking)
+        return self._with_tools[thinking]
+
+    def veiled(self, value: Any) -> Any:
+        """JSON whose texts can no longer pass for a template's markers."""
+        if isinstance(value, dict):
+            return {self.veiled(key): self.veiled(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(self.veiled, value))
+        return self._marker.sub(_veil, value) if isinstance(value, str) else value
+
+    def render(
+        self,
+        messages: list[Any],
+        opened: bool = False,
+        thinking: bool = False,
+        tools: list[Any] | None = None,
+        prelude: str = "",
+    ) -> str:
+        return self._tokenizer.apply_chat_template(
+            messages,
+            tools=tools,
+            tokenize=False,
+            add_generation_prompt=opened,
+            enable_thinking=thinking,
+            chat_template=_FIXED_DATE + prelude + self._template,
+        )
+
+    def tokens_of(self, text: str) -> list[int]:
+        """Of a template's text, in which all that came from outside is veiled."""
         tokens: list[int] = []
         for piece in self._control.split(text):
             control = self._controls.get(piece)
@@ -74,6 +111,12 @@ class Renderer:
         return self._tokenizer.decode(
             list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
+
+    def decode_keeping(self, tokens: Sequence[int], markers: Sequence[str]) -> str:
+        """With these markers, also where they are control tokens."""
+        hidden = {id_ for text, id_ in self._controls.items() if text not in markers}
+        shown = [token for token in tokens if token not in hidden]
+        return self._tokenizer.decode(shown, clean_up_tokenization_spaces=False)
 
     def finish(self, sampled: Sequence[int], stops: Sequence[str]) -> Literal["stop", "end"] | None:
         """Whether the last token ended the turn or completed a stop string."""
@@ -92,13 +135,8 @@ class Renderer:
         return Sampling(0, stop=tuple(stops)).stop_index(self.decode(sampled)) is not None
 
     def _render(self, turns: Sequence[tuple[str, str]], add_generation_prompt: bool = False) -> str:
-        return self._tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in turns],
-            tokenize=False,
-            add_generation_prompt=add_generation_prompt,
-            enable_thinking=False,
-            chat_template=self._template,
-        )
+        messages = [{"role": role, "content": content} for role, content in turns]
+        return self.render(messages, add_generation_prompt)
 
     def _opened(self, turns: Sequence[tuple[str, str]]) -> str:
         return _OPEN_THINK.sub("", self._render(turns, add_generation_prompt=True))

@@ -8,12 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from coa_core.rollouts.tags import SUPPLIED
 from coa_core.types import derive_seed
 
 BUDGET = 6_000_000  # bytes of the page
 _PER_STAGE = 300
 _BLOCK_CHARS, _BLOCKS = 1500, 60
-_PART = re.compile(r"<([a-z][a-z0-9_]{0,40})>(.*?)(?:</\1>|\Z)", re.S)
+_PART = re.compile(r"<([A-Za-z][A-Za-z0-9_.-]{0,63})>(.*?)(?:</\1>|\Z)", re.S)
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ def _episode(stage: str, row: Mapping[str, Any]) -> dict[str, Any]:
 
 def blocks_of(row: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:
     """Whether a block is trained comes from the loss mask, never from its tag."""
-    for block in row.get("blocks") or ():
-        yield block["tag"], block["text"], block["tag"] != "observation"
+    for block in () if row.get("pieces") else row.get("blocks") or ():
+        yield block["tag"], block["text"], block["tag"] not in SUPPLIED
     untagged = row.get("transcript") or row.get("response")  # of a team, or an outage's cause
     if untagged and not row.get("blocks") and not row.get("pieces"):
         yield "", untagged, False

@@ -1,19 +1,33 @@
-"""Chain-of-Agents: one model plays every agent in one turn, and the runtime runs its tool calls."""
+"""Chain-of-Agents: one model plays every agent, and the runtime runs its tool calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import TYPE_CHECKING
 
-from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.episode import Episode, Policy
-from coa_core.rollouts.tags import Block, last_block
+from coa_core.rollouts.formats import BAD_CALL, Format, with_opening
+from coa_core.rollouts.native_format import NativeFormat
+from coa_core.rollouts.tag_format import TagFormat
+from coa_core.rollouts.tags import USER, Block
+from coa_core.rollouts.tool_specs import ToolSpec
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.types import Message, Reply, Sampling, derive_seed
+from coa_core.types import Message, Reply, Sampling, Setup, Tokens, derive_seed
 
 if TYPE_CHECKING:
-    from coa_core.rollouts.settings import AgentSettings
+    from coa_core.rollouts.settings import AgentPrompt, AgentSettings
 
 REPEATED = "You have made this call before. Use its result, or try something else."
+
+
+def format_of(
+    codec: Tokens, specs: Sequence[ToolSpec], settings: "AgentPrompt", distilled: bool = True
+) -> Format:
+    if (
+        settings.format == "native"
+    ):  # Only a distilled model has learnt to keep its reasoning short.
+        return NativeFormat(codec.with_tools(thinking=distilled), specs, settings.system)
+    return TagFormat(codec, specs, settings.system, distilled)
 
 
 @dataclass(frozen=True)
@@ -22,10 +36,19 @@ class Rollout:
     pieces: list[tuple[str, bool]]  # text, and whether the model wrote it
     answer: str | None  # from the model's own last turn, so never from an observation
     truncated: bool
+    blocks: list[Block] = field(default_factory=list)  # the same in every format
+    tidy: bool = True  # whether the model wrote nothing but blocks that could be used
+    state_reward: float | None = None
 
     @property
     def transcript(self) -> str:
         return "".join(text for text, _ in self.pieces)
+
+    @property
+    def well_formed(self) -> bool:
+        """Blocks and nothing else, with a plan first and an answer last."""
+        tags = [block.tag for block in self.blocks if block.tag not in ("think", USER)]
+        return self.tidy and tags[:1] == ["plan"] and self.answer is not None
 
 
 @dataclass(frozen=True)
@@ -33,27 +56,36 @@ class Agent:
     policy: Policy
     tools: Toolbox
     settings: "AgentSettings"
-    distilled: bool  # a model that has not been through SFT is shown worked examples
+    distilled: bool  # whether it has been through SFT
 
-    async def run(self, question: str, temperature: float, seed: int) -> Rollout:
-        codec, tags = self.policy.tokens, [*self.tools.tags, "answer"]
-        shown = None if self.distilled else self.tools
-        episode = Episode.start(codec, agent_messages(question, self.tools.tags, shown))
-        stop = tuple(f"</{tag}>" for tag in tags)
-        calls: list[Block] = []
-        while True:
-            left = self.settings.max_tokens - len(episode.written)
-            sampling = Sampling(left, temperature, stop, derive_seed(seed, len(calls)))
-            sample = await episode.generate(self.policy, sampling)
-            block = last_block(codec.decode(sample.tokens), tags)
-            if not block or block.tag == "answer" or len(calls) == self.settings.max_tool_calls:
-                break
-            episode.observe(codec, REPEATED if block in calls else await self.tools.call(block))
-            episode.usage.tool_calls += block not in calls
-            calls.append(block)
-        answer = block.text if block and block.tag == "answer" else None
-        truncated = answer is None and (block is not None or sample.finish == "length")
-        return Rollout(episode, episode.pieces(codec), answer, truncated)
+    async def run(
+        self, question: str, temperature: float, seed: int, setup: Setup | None = None
+    ) -> Rollout:
+        codec, limits = self.policy.tokens, self.settings
+        spelling = format_of(codec, self.tools.specs, limits, self.distilled)
+        async with self.tools.episode(question, setup, seed) as world:
+            episode = spelling.start(with_opening(question, world.opening))
+            blocks = [Block(USER, world.opening)] if world.opening else []
+            calls: list[Block] = []
+            tidy = True
+            for number in count():
+                left = limits.max_tokens - len(episode.written)
+                sampling = Sampling(left, temperature, spelling.stop, derive_seed(seed, number))
+                turn = spelling.read(sample := await episode.generate(self.policy, sampling))
+                tidy &= turn.tidy and all(call.tag != BAD_CALL for call in turn.calls)
+                if turn.calls and len(calls) + len(turn.calls) <= limits.max_tool_calls:
+                    blocks += turn.steps
+                    supplied = [await _result(world, call, calls, episode) for call in turn.calls]
+                    blocks += (b for pair in zip(turn.calls, supplied, strict=True) for b in pair)
+                else:
+                    blocks += turn.blocks
+                    if turn.answer is None or (said := await world.user_turn(turn.answer)) is None:
+                        break
+                    blocks += (supplied := [Block(USER, said)])
+                spelling.supply(episode, supplied)
+            reward = await world.reward()
+        truncated = turn.answer is None and (bool(turn.calls) or sample.finish == "length")
+        return Rollout(episode, episode.pieces(codec), turn.answer, truncated, blocks, tidy, reward)
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         """The agent as a member of a team. Asked for an answer, it works with its tools; asked
@@ -66,3 +98,15 @@ class Agent:
         rollout = await self.run(messages[-1]["content"], settings.temperature, settings.seed)
         text = "" if rollout.answer is None else str(Block("answer", rollout.answer))
         return rollout.episode.usage.as_reply(text, rollout.truncated)
+
+
+async def _result(world: Toolbox, call: Block, earlier: list[Block], episode: Episode) -> Block:
+    if call.tag == BAD_CALL:
+        output = f"Error: {call.text}"
+    elif world.is_repeat(call, earlier):
+        output = REPEATED
+    else:
+        output = await world.call(call)
+        episode.usage.tool_calls += 1
+    earlier.append(call)
+    return Block("observation", output)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from coa_core.rollouts.prompting import Prompt
-from coa_core.rollouts.toolbox import Toolbox
+from coa_core.rollouts.tool_specs import ToolSpec
 from coa_core.types import Message
 
 _FORMAT = (
@@ -42,14 +42,19 @@ _SEARCH_EXAMPLES = (
 )
 
 
-def agent_messages(question: str, tags: Sequence[str], shown: Toolbox | None) -> list[Message]:
-    if shown is None:
-        return Prompt(f"Work in tagged steps. Tools: {', '.join(tags)}.").messages(question)
+def agent_messages(
+    question: str, specs: Sequence[ToolSpec], distilled: bool = True, system: str = ""
+) -> list[Message]:
+    tags, own = [spec.name for spec in specs], f"{system}\n\n" if system else ""
+    told = (spec for spec in specs if spec.parameters is not None or not distilled)
+    tools = "".join(f"\n<{spec.name}>: {spec.usage}" for spec in told)
+    if distilled:
+        brief = f"{own}Work in tagged steps. Tools: {', '.join(tags)}.{tools}"
+        return Prompt(brief).messages(question)
     examples = list(_CODE_EXAMPLES if "code" in tags else ())
     if search := next((tag for tag in tags if tag.endswith("_search")), None):
         examples += [(asked, worked.format(search)) for asked, worked in _SEARCH_EXAMPLES]
     # `><` is often one token, which an episode never has next to an observation. Examples that
     # had it there would teach a small model to end its turn after the first tool call.
     examples = [(asked, worked.replace("><", ">\n<")) for asked, worked in examples]
-    tools = "".join(f"\n<{tool.tag}>: {tool.description}" for tool in shown)
-    return Prompt(_FORMAT + tools, tuple(examples)).messages(question)
+    return Prompt(own + _FORMAT + tools, tuple(examples)).messages(question)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from coa_core.rollouts.loss_mask import append_trained, stretches
-from coa_core.rollouts.tags import Block, escape
 from coa_core.rollouts.usage import Usage, fixed_length
 from coa_core.types import Message, Reply, Sample, Sampler, Sampling, Tokens
 
@@ -45,9 +44,6 @@ class Episode:
         """Append text that the runtime supplies."""
         self.tokens += codec.encode(text)
 
-    def observe(self, codec: Tokens, output: str) -> None:
-        self.read(codec, str(Block("observation", escape(output))))
-
     def pieces(self, codec: Tokens) -> list[tuple[str, bool]]:
         """All after the prompt, as stretches of text and whether the policy wrote them."""
         runs = stretches(self.tokens, self.written, self.prompt_length)
@@ -55,25 +51,11 @@ class Episode:
 
     def teach(self, codec: Tokens, text: str, ends_turn: bool = True) -> None:
         """Append text as if the policy had written it, for SFT."""
-        append_trained(self.tokens, self.written, codec.encode(text) + [codec.end] * ends_turn)
+        self.teach_tokens(codec.encode(text) + [codec.end] * ends_turn)
+
+    def teach_tokens(self, tokens: Sequence[int]) -> None:
+        append_trained(self.tokens, self.written, tokens)
 
     def unmasked(self) -> "Episode":
         """With the observations trained too: the ablation."""
         return replace(self, written=list(range(self.prompt_length, len(self.tokens))))
-
-    @classmethod
-    def replay(
-        cls, codec: Tokens, messages: Sequence[Message], blocks: Sequence[Block]
-    ) -> "Episode":
-        """A trajectory as the policy would have written it, turn by turn, for SFT."""
-        episode = cls.start(codec, messages)
-        turn = ""
-        for block in blocks:
-            if block.tag == "observation":
-                episode.teach(codec, turn, ends_turn=False)
-                episode.observe(codec, block.text)
-                turn = ""
-            else:
-                turn += str(Block(block.tag, escape(block.text)))
-        episode.teach(codec, turn)
-        return episode

@@ -22,6 +22,13 @@ class Prompt:
         return [*messages, Message(role="user", content=self.form.format(*values))]
 
 
+def instructed(messages: Sequence[Message], system: str) -> list[Message]:
+    """With the user's own instructions before a role's."""
+    own = [each["content"] for each in messages[:1] if each["role"] == "system"]
+    joined = Message(role="system", content="\n\n".join(filter(None, [system, *own])))
+    return [joined, *messages[len(own) :]] if system else list(messages)
+
+
 ANSWERING = Prompt("Be brief. Put your final answer in <answer></answer> tags.")
 
 

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 ROLE_TAGS = ("think", "plan", "reflection", "suggested_answer", "double_check", "answer")
 TOOL_TAGS = ("wiki_search", "web_search", "crawl_page", "code")
-TAGS = (*ROLE_TAGS, *TOOL_TAGS, "observation")
+USER = "user-turn"  # the user's later words. No function's name has a hyphen.
+SUPPLIED = ("observation", USER)  # by the runtime, and so never trained
+TAGS = (*ROLE_TAGS, *TOOL_TAGS, *SUPPLIED)
+TAG_NAME = r"[A-Za-z][A-Za-z0-9_.-]*"
 # The score that ends a double check, as in "3", "Score: 3." or "3/4".
 SCORE = r"(?:^|\D)([1-4])(?:/4)?\D*$"
 # The last line of an observation from a program that failed.
 ERROR = r"(?:^|\n)[\w.]*(?:Error|Exception)\b.*$"
-_OPENING = re.compile(r"<([a-z][a-z0-9_]*)>")
+_OPENING = re.compile(rf"<({TAG_NAME})>")
 _SELF_REVIEW = re.compile(r"<(reflection|suggested_answer|double_check)>.*?</\1>", re.S)
 _TOOL = "Tool:"
 
@@ -26,7 +29,8 @@ class Block(NamedTuple):
 
 def escape(text: str, tags: Collection[str] = TAGS) -> str:
     """Make outside text unable to open or close a block."""
-    return re.sub(rf"<(?=/?(?:{'|'.join(tags)})>)", "&lt;", text) if tags else text
+    names = "|".join(map(re.escape, tags))
+    return re.sub(rf"<(?=/?(?:{names})>)", "&lt;", text) if tags else text
 
 
 def read_blocks(text: str) -> list[Block]:
@@ -43,19 +47,6 @@ def read_blocks(text: str) -> list[Block]:
     return blocks
 
 
-def is_well_formed(written: str, tools: Collection[str]) -> bool:
-    """Of a model's own text: known blocks and nothing else, a plan first and one answer last."""
-    blocks = read_blocks(written)
-    tags = [block.tag for block in blocks if block.tag != "think"]
-    return (
-        "".join(written.split()) == "".join("".join(map(str, blocks)).split())
-        and set(tags) <= {*ROLE_TAGS, *tools}
-        and tags[:1] == ["plan"]
-        and tags.count("answer") == 1
-        and blocks[-1].tag == "answer"
-    )
-
-
 def last_block(text: str, tags: Collection[str]) -> Block | None:
     """The block that closes last, among those with one of these tags."""
     if not tags:
@@ -70,6 +61,11 @@ def score_of(double_check: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def as_pieces(blocks: Sequence[Block]) -> list[tuple[str, bool]]:
+    """Each in its tags, and whether the policy wrote it."""
+    return [(str(Block(tag, escape(text))), tag not in SUPPLIED) for tag, text in blocks]
+
+
 def shown(pieces: Sequence[tuple[str, bool]]) -> str:
     """A solution's steps, without its praise of itself. No model can write a tool's line."""
     lines = []
@@ -79,5 +75,6 @@ def shown(pieces: Sequence[tuple[str, bool]]) -> str:
             text = re.sub(r"<(\w+)>", lambda tag: f"{tag[1].capitalize()}: ", text)
             lines.append(text.replace(_TOOL, "Tool -").strip())
         else:
-            lines.append(f"{_TOOL} {re.sub('</?observation>', '', text)}")
+            speaker = "User:" if text.startswith(f"<{USER}>") else _TOOL
+            lines.append(f"{speaker} {re.sub(f'</?(observation|{USER})>', '', text)}")
     return "\n".join(lines)

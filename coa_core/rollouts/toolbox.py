@@ -1,12 +1,16 @@
-"""The tools of a run, by tag."""
+"""The tools of a run, by tag. It is also the environment that has no state and no user."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
 
 from coa_core.rollouts.tags import TAGS, Block, escape
-from coa_core.types import Tool
+from coa_core.rollouts.tool_specs import ToolSpec
+from coa_core.types import Setup, Tool
 
 
 class Toolbox:
+    opening = ""  # what the environment adds to the question
+
     def __init__(self, tools: Iterable[Tool], max_chars: int = 8000) -> None:
         self._tools = {tool.tag: tool for tool in tools}
         self._max_chars = max_chars
@@ -15,13 +19,36 @@ class Toolbox:
     def tags(self) -> list[str]:
         return list(self._tools)
 
+    @property
+    def specs(self) -> list[ToolSpec]:
+        return [ToolSpec.of(tool) for tool in self]
+
     def __contains__(self, tag: str) -> bool:
         return tag in self._tools
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools.values())
 
+    def is_repeat(self, call: Block, earlier: Iterable[Block]) -> bool:
+        """Whether this call could only give what it gave before."""
+        return call in earlier and not ToolSpec.of(self._tools[call.tag]).stateful
+
     async def call(self, call: Block) -> str:
         output = await self._tools[call.tag](call.text)
-        output = escape(output, self._tools.keys() - TAGS)  # an episode escapes the built-in ones
+        output = escape(output, self._tools.keys() - TAGS)  # a format escapes the built-in ones
         return output if len(output) <= self._max_chars else f"{output[: self._max_chars]} […]"
+
+    @asynccontextmanager
+    async def episode(
+        self, question: str, setup: Setup | None, seed: int
+    ) -> AsyncIterator["Toolbox"]:
+        """The tools, state and user of one episode."""
+        yield self
+
+    async def user_turn(self, reply: str) -> str | None:
+        """What the user says to the agent's reply. None ends the episode."""
+        return None
+
+    async def reward(self) -> float | None:
+        """Of the final state. None leaves the grade to the answer alone."""
+        return None

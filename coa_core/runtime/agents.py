@@ -16,6 +16,7 @@ from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint
+from coa_core.runtime.model_names import as_trained
 from coa_core.system.settings import result_settings
 from coa_core.types import Problem, Task, derive_seed
 
@@ -30,11 +31,12 @@ class PlainCheckpoint(Checkpoint):
 
     max_tokens: int
     passages: int | None
+    system: str = ""
 
 
 async def open_agent(runtime: "Runtime", checkpoint: Checkpoint, limits: AgentSettings) -> Agent:
     policy = await runtime.host.open(checkpoint.source)
-    return Agent(policy, runtime.tools, limits, checkpoint.distilled)
+    return Agent(policy, runtime.tools, as_trained(checkpoint, limits), checkpoint.distilled)
 
 
 async def open_plain(
@@ -47,14 +49,22 @@ async def open_plain(
 ) -> Solver:
     """The `model` is asked with the limits of `like`."""
     search = runtime.passages(like.passages)
-    plain = Plain(await runtime.chat(model), search, like.max_tokens, temperature, seed)
-    settings = [like.max_tokens, like.passages, temperature]
+    plain = Plain(
+        await runtime.chat(model),
+        search,
+        like.max_tokens,
+        temperature,
+        seed,
+        like.system,
+        runtime.tools,
+    )
+    settings = [like.max_tokens, like.passages, temperature, like.system]
     return cache.around(plain, model, "evaluation/plain.py", settings) if cache else plain
 
 
 async def solve(agent: Agent, temperature: float, seed: int, problem: Problem) -> Attempt:
     own = derive_seed(seed, "evaluate", problem.question)
-    return attempt_of(await agent.run(problem.question, temperature, own))
+    return attempt_of(await agent.run(problem.question, temperature, own, problem.setup))
 
 
 async def evaluate_checkpoints(

@@ -41,14 +41,14 @@ class AttemptCache:
         cache = Cache(paths.CACHE / "attempts" / digest([identity, code]).hex()[:20], Attempt)
 
         async def cached(problem: Problem) -> Attempt:
-            made = False
+            made, setup = False, problem.setup and vars(problem.setup)
 
             async def make() -> Attempt:
                 nonlocal made
                 made = True
                 return await solver(problem)
 
-            attempt = await cache.get([problem.question, problem.kind, problem.domain], make)
+            attempt = await cache.get([problem.question, problem.kind, problem.domain, setup], make)
             if not made:
                 count_reused()
             return attempt

@@ -12,10 +12,13 @@ from coa_core.tools.settings import ToolSettings
 
 
 def tool_digests(settings: ToolSettings) -> list[str]:
-    """Of the passages in the index, and of the module of each custom tool."""
-    modules = (each.path.partition(":")[0] for each in settings.custom.values())
-    specs = filter(None, map(importlib.util.find_spec, modules))
-    return [index_digest(paths.INDEX), *(digest_of(Path(spec.origin or "-")) for spec in specs)]
+    """Of the passages in the index, of each tool's module, and of the files that tools use."""
+    own = [each.path for each in settings.custom.values()]
+    own += [settings.environment.path] if settings.environment else []
+    specs = filter(None, (importlib.util.find_spec(each.partition(":")[0]) for each in own))
+    files = [Path(spec.origin or "-") for spec in specs]
+    files += [paths.TOOL_FILES] * any(paths.TOOL_FILES.glob("[!.]*"))
+    return [index_digest(paths.INDEX), *map(digest_of, files)]
 
 
 def program_digest(code: Path) -> str:

@@ -4,11 +4,23 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named, read_checkpoints
 from coa_core.system.errors import UserError
 
 AGENT_FILE = "coa_agent.json"  # in an exported folder
+
+
+def as_trained(checkpoint: Checkpoint, settings: AgentSettings) -> AgentSettings:
+    """An export keeps its format, and its instructions where the workspace has none."""
+    with suppress(OSError, ValueError):
+        if checkpoint.distilled:
+            facts = json.loads(Path(checkpoint.source, AGENT_FILE).read_bytes())
+            system = settings.system or facts.get("system", "")
+            own = {"format": facts.get("agent_format", "tags"), "system": system}
+            return settings.model_copy(update=own)
+    return settings
 
 
 def last_trained() -> str:

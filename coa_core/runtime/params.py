@@ -1,8 +1,8 @@
 """Params that several stages read."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from coa_core.models.reference import ChatModel
 from coa_core.models.settings import BackendName, Hardware, SamplerSettings
@@ -18,9 +18,28 @@ class Sampled(Settings):
     """Local models are sampled in this process (`torch`) or by a vLLM server."""
 
 
+class UserSettings(Settings):
+    model: ChatModel
+    """This model plays the user, in place of the environment's own `user_turn`."""
+    column: str = "user"
+    """This column of a task says who the user is, what they know and what they want."""
+    max_tokens: PositiveInt = 128
+    """A message of the user's has at most this many tokens."""
+    temperature: NonNegativeFloat = 0.0
+    """The temperature of the user's messages."""
+
+
 class Tools(ToolSettings):
     summariser: ChatModel | None = None
     """This model summarises each crawled page for the agent."""
+    user: UserSettings | None = None
+    """With these settings a model plays the user of `tools.environment`."""
+
+    @model_validator(mode="after")
+    def _user_has_an_environment(self) -> Self:
+        if self.user and not self.environment:
+            raise ValueError("`user` needs an `environment`, whose tasks give it its brief")
+        return self
 
 
 class RuntimeParams(Settings):

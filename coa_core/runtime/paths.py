@@ -7,6 +7,7 @@ METRICS = Path("metrics")
 VERSION_FILE = Path("coa.version")  # stands for the code in a workspace that has none
 SETTINGS = ARTIFACTS / "settings"
 INDEX = ARTIFACTS / "prepare" / "index"
+TOOL_FILES = Path("plugins", "tool_files")  # what tools read or run, which DVC watches
 STATE = Path(".coa")  # nothing in here is hashed by DVC
 CACHE = STATE / "cache"
 RESUME = STATE / "resume"

@@ -1,7 +1,7 @@
 """The models and tools of a stage, built from its params and closed when it ends."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from coa_core.models.host import Host
 from coa_core.models.remote.chat import Endpoint, RemoteChat
@@ -11,9 +11,11 @@ from coa_core.runtime import paths
 from coa_core.runtime.params import RuntimeParams
 from coa_core.sandbox.runner import Sandbox
 from coa_core.tools.custom import CustomTool
+from coa_core.tools.environment import Environments
 from coa_core.tools.python import PythonTool
 from coa_core.tools.retrieve import RetrieveSearch
 from coa_core.tools.search import LocalSearch
+from coa_core.tools.simulated_user import SimulatedUser
 from coa_core.types import Chat, Tool
 
 
@@ -33,7 +35,7 @@ class Runtime:
             self._remote[model] = RemoteChat(model, paths.CACHE)
         return self._remote[model]
 
-    async def open_tools(self) -> None:
+    async def open_tools(self, servers: AsyncExitStack) -> None:
         settings = self._settings
         tools = self._search(settings.top_k)
         if settings.web:
@@ -46,7 +48,17 @@ class Runtime:
         if settings.python:
             tools.append(PythonTool(self.sandbox))
         tools += (CustomTool(tag, each) for tag, each in settings.custom.items())
-        self.tools = Toolbox(tools, settings.max_observation_chars)
+        for name, server in settings.mcp.items():
+            from coa_core.tools.mcp_servers import open_mcp
+
+            tools += await servers.enter_async_context(open_mcp(name, server))
+        self.tools = Toolbox(tools, room := settings.max_observation_chars)
+        if settings.environment:
+            user = None
+            if own := settings.user:
+                model = await self.chat(own.model)
+                user = SimulatedUser(model, own.column, own.max_tokens, own.temperature)
+            self.tools = Environments(settings.environment, tools, room, user)
 
     def passages(self, count: int | None) -> Toolbox:
         """The corpus search alone, with as much room for each passage as an agent's has."""
@@ -64,9 +76,9 @@ class Runtime:
 
 @asynccontextmanager
 async def open_runtime(params: RuntimeParams, backend: BackendName) -> AsyncIterator[Runtime]:
-    async with Host(backend, params.hardware, params.sampler) as host:
+    async with Host(backend, params.hardware, params.sampler) as host, AsyncExitStack() as servers:
         runtime = Runtime(params, host)
-        await runtime.open_tools()
+        await runtime.open_tools(servers)
         yield runtime
 
 

@@ -14,8 +14,9 @@ from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.runtime import paths
-from coa_core.runtime.model_names import find_checkpoint
+from coa_core.runtime.model_names import as_trained, find_checkpoint
 from coa_core.runtime.resources import open_runtime
+from coa_core.serving.caller_tools import Step, next_step
 from coa_core.serving.streaming import Listener, Streaming
 from coa_core.system.errors import BadQuestion
 from coa_core.types import Chat, Kind, Message, Problem, Reply, Sampling, derive_seed
@@ -90,6 +91,20 @@ class Assistant:
         counts = (usage.prompt_tokens, usage.generated_tokens, usage.tool_calls)
         return Answer(text, "".join(heard), done.truncated, *counts)
 
+    async def _step(
+        self, messages: Sequence[Any], tools: Sequence[Any], options: Mapping[str, Any]
+    ) -> Step:
+        """For the endpoint, whose caller has tools of its own."""
+        if not isinstance(self._solver, _Alone):
+            raise BadQuestion("A team cannot use the caller's tools. Serve a single model.")
+        agent = self._solver.agent(options["max_tokens"])
+        step = await next_step(
+            agent, messages, tools, options.get("temperature", 0.0), options["seed"]
+        )
+        if step.truncated and not step.usage.generated_tokens:
+            raise BadQuestion(TOO_LONG)
+        return step
+
 
 @dataclass(frozen=True)
 class _Alone:
@@ -98,10 +113,13 @@ class _Alone:
     limits: AgentSettings
     distilled: bool
 
-    async def __call__(self, query: Query) -> Attempt:
-        most = min(query.max_tokens or self.limits.max_tokens, self.limits.max_tokens)
+    def agent(self, max_tokens: int | None) -> Agent:
+        most = min(max_tokens or self.limits.max_tokens, self.limits.max_tokens)
         limits = self.limits.model_copy(update={"max_tokens": most})
-        agent = Agent(Streaming(self.model, query.listener), self.tools, limits, self.distilled)
+        return Agent(self.model, self.tools, limits, self.distilled)
+
+    async def __call__(self, query: Query) -> Attempt:
+        agent = replace(self.agent(query.max_tokens), policy=Streaming(self.model, query.listener))
         return attempt_of(await agent.run(query.question, query.temperature or 0.0, query.seed))
 
 
@@ -158,5 +176,7 @@ async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assis
             )
         elif checkpoint:
             opened = await runtime.host.open(checkpoint.source)
-            solver = _Alone(opened, runtime.tools, params.agent, checkpoint.distilled)
+            solver = _Alone(
+                opened, runtime.tools, as_trained(checkpoint, params.agent), checkpoint.distilled
+            )
         yield Assistant(solver, free.context_tokens)

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 
+from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, TAG_NAME
 from coa_core.types import Kind, Sampling
 
 
@@ -13,16 +14,33 @@ class _Text(BaseModel):
     text: str
 
 
-class _Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_Text]
+class _Function(BaseModel):
+    name: str = Field(pattern=f"^{TAG_NAME}$")
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _is_no_role(self) -> Self:
+        if self.name in (*ROLE_TAGS, *SUPPLIED):
+            raise ValueError(f"the name {self.name} is taken")
+        return self
+
+
+class _Tool(BaseModel):
+    type: Literal["function"]
+    function: _Function
+
+
+class _Message(BaseModel, extra="allow"):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[_Text] | None = None
 
     @property
     def text(self) -> str:
         return (
             self.content
             if isinstance(self.content, str)
-            else "\n".join(p.text for p in self.content)
+            else "\n".join(p.text for p in self.content or ())
         )
 
 
@@ -40,17 +58,23 @@ class ChatRequest(BaseModel, extra="allow"):
     max_completion_tokens: PositiveInt | None = None
     stop: str | list[str] | None = None
     n: Literal[1] | None = 1
+    tools: list[_Tool] | None = None
+    tool_choice: Literal["auto"] | None = None
     domain: str | None = None  # these two are ours, for teams
     kind: Kind | None = None
 
     @model_validator(mode="after")
     def _can_be_served(self) -> Self:
-        if self.messages[-1].role != "user":
-            raise ValueError("the last message must be the user's")
+        if self.messages[-1].role not in ("user", "tool"):
+            raise ValueError("the last message must be the user's, or a tool's")
+        if not self.tools and any(
+            each.role == "tool" or each.content is None for each in self.messages
+        ):
+            raise ValueError("a conversation with tool calls needs `tools`")
         extra = self.model_extra or {}
-        for name in ("tools", "functions", "logprobs", "logit_bias"):
+        for name in ("functions", "logprobs", "logit_bias"):
             if extra.get(name):
-                raise ValueError(f"`{name}` is not supported: the agent runs its own tools")
+                raise ValueError(f"`{name}` is not supported")
         if extra.get("response_format") not in (None, {"type": "text"}):
             raise ValueError("`response_format` is not supported")
         return self

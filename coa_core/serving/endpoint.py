@@ -19,6 +19,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from coa_core.rollouts.native_format import assistant_message
 from coa_core.serving.assistant import Answer, Assistant
 from coa_core.serving.chat_request import ChatRequest
 from coa_core.system.errors import BadQuestion, Outage, UserError
@@ -34,6 +35,11 @@ class Limits:
     timeout_s: float = 300.0
 
 
+@dataclass(frozen=True)
+class _Calling(Answer):
+    calls: list[dict[str, Any]]  # for the caller to run
+
+
 def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -> Starlette:
     running: set[asyncio.Task[Answer]] = set()
 
@@ -45,9 +51,7 @@ def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -
     async def answer(chat: ChatRequest, events: Events) -> Answer:
         try:
             async with asyncio.timeout(limits.timeout_s):
-                done = await assistant.ask(
-                    chat.question, on_text=lambda text, _: events.put_nowait(text), **chat.options
-                )
+                done = await (_one_turn if chat.tools else _all_turns)(assistant, chat, events)
         except TimeoutError:
             raise HTTPException(504, f"There was no answer in {limits.timeout_s:g} s.") from None
         except BadQuestion as error:
@@ -89,6 +93,25 @@ def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -
         Route("/v1/chat/completions", complete, methods=["POST"]),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
+
+
+async def _all_turns(assistant: Assistant, chat: ChatRequest, events: Events) -> Answer:
+    return await assistant.ask(
+        chat.question, on_text=lambda text, _: events.put_nowait(text), **chat.options
+    )
+
+
+async def _one_turn(assistant: Assistant, chat: ChatRequest, events: Events) -> Answer:
+    given = chat.model_dump(include={"messages", "tools"})
+    turn, truncated, usage = await assistant._step(given["messages"], given["tools"], chat.options)
+    events.put_nowait(turn.reasoning)
+    calls = assistant_message(turn, f"call_{uuid.uuid4().hex[:24]}").get("tool_calls", [])
+    counts = (usage.prompt_tokens, usage.generated_tokens, len(calls))
+    return _Calling(turn.text, turn.reasoning, truncated, *counts, calls)
+
+
+def _calls(answer: Answer) -> list[dict[str, Any]]:
+    return answer.calls if isinstance(answer, _Calling) else []
 
 
 def _admit(request: Request, key: str | None) -> None:
@@ -133,7 +156,7 @@ async def _stream(
     def event(**fields: Any) -> str:
         return f"data: {json.dumps(head | {'object': 'chat.completion.chunk'} | fields)}\n\n"
 
-    def delta(finish: str | None = None, **fields: str) -> str:
+    def delta(finish: str | None = None, **fields: Any) -> str:
         return event(choices=[{"index": 0, "delta": fields, "finish_reason": finish}])
 
     try:
@@ -143,6 +166,8 @@ async def _stream(
             text = await events.get()
         done = await work
         yield delta(content=done.text or "")
+        if calls := _calls(done):
+            yield delta(tool_calls=[{"index": n} | call for n, call in enumerate(calls)])
         yield delta(_finish(done))
         if chat.stream_options and chat.stream_options.include_usage:
             yield event(choices=[], **_usage(done))
@@ -154,13 +179,14 @@ async def _stream(
 
 
 def _whole(done: Answer) -> dict[str, Any]:
-    message = {"content": done.text or "", "reasoning_content": done.transcript}
+    message: dict[str, Any] = {"content": done.text or "", "reasoning_content": done.transcript}
+    message |= {"tool_calls": calls} if (calls := _calls(done)) else {}
     choice = {"message": {"role": "assistant"} | message, "finish_reason": _finish(done)}
     return {"object": "chat.completion", "choices": [{"index": 0} | choice]} | _usage(done)
 
 
 def _finish(answer: Answer) -> str:
-    return "length" if answer.truncated else "stop"
+    return "tool_calls" if _calls(answer) else "length" if answer.truncated else "stop"
 
 
 def _usage(answer: Answer) -> dict[str, Any]:

@@ -28,6 +28,7 @@ from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
 from coa_core.types import Task
 from coa_core.xmas.best_of_n import Scaling
+from coa_core.xmas.solvers import for_teams
 
 if TYPE_CHECKING:
     from coa_core.runtime.resources import Runtime
@@ -79,8 +80,9 @@ class Params(GradedParams):
     @property
     def plain(self) -> PlainCheckpoint:
         room = self.evaluate.plain_tokens or max(_PLAIN_TOKENS, self.agent.max_tokens)
+        passages, system = self.evaluate.plain_passages, self.agent.system
         return PlainCheckpoint(
-            self.student, distilled=False, max_tokens=room, passages=self.evaluate.plain_passages
+            self.student, False, max_tokens=room, passages=passages, system=system
         )
 
 
@@ -107,7 +109,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             if (ways := settings.ways) and name in ways.models:
                 async with runtime.host.borrowing():
                     agent = await open_agent(runtime, checkpoint, limits)
-                    extras[name]["ways"] = await ways.measure(name, agent, runner, tasks, seed)
+                    extras[name]["ways"] = await ways.measure(
+                        name, agent, runner, for_teams(tasks), seed
+                    )
 
     results = {name: results[name] for name in get_args(Model) if name in results}
     named = [table.with_columns(model=pl.lit(name)) for name, table in results.items()]
@@ -141,7 +145,9 @@ async def evaluate_teachers(
     backend, runner = params.evaluate.backend, _unbatched(runner)
     async with runtime.host.borrowing():
         if "teacher" in names:
-            solvers["teacher"] = await CachedTeacher.open(params.teacher, params, backend, runtime)
+            solvers["teacher"] = await CachedTeacher.open(
+                params.teacher, params, backend, runtime, params.agent.system
+            )
         if "teacher_plain" in names:
             heat = params.evaluate.temperature
             cache = AttemptCache(params, backend)

@@ -1,6 +1,5 @@
 """Trajectories to kept rows with weights, and dropped rows with reasons."""
 
-import json
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -10,13 +9,16 @@ from typing import Any
 import polars as pl
 
 from coa_core.data.tables import TableWriter, read_parts, read_table
+from coa_core.data.trajectories import MODEL_LABELLED
+from coa_core.distill.chat_lines import chat_line
 from coa_core.distill.compliance import follows_instructions
 from coa_core.distill.filters import FILTERS, FilterSettings, apply_filters, dropping
 from coa_core.distill.trimming import trimmed
 from coa_core.models.reference import ChatModel
 from coa_core.models.settings import Hardware, SamplerSettings
-from coa_core.rollouts.agent_prompts import agent_messages
-from coa_core.rollouts.tags import Block, escape
+from coa_core.rollouts.formats import FormatName
+from coa_core.rollouts.settings import AgentPrompt
+from coa_core.rollouts.tags import Block
 from coa_core.runtime import paths
 from coa_core.runtime.params import Sampled
 from coa_core.runtime.run import Run
@@ -39,12 +41,16 @@ _ADVICE = {
 class Filter(FilterSettings, Sampled):
     instruction_checker: ChatModel | None = None
     """A model that reads each run, and drops those that ignore their task's instructions."""
+    jsonl_format: FormatName | None = None
+    """`kept.jsonl` holds tagged text (`tags`), or standard messages with `tool_calls` (`native`).
+    The default is `agent.format`."""
 
 
 class Params(Settings):
     seed: int
     hardware: Hardware
     sampler: SamplerSettings
+    agent: AgentPrompt
     filter: Filter
 
 
@@ -52,6 +58,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     source, checker = paths.table("generate", "trajectories"), None
     kept_path, dropped_path = (paths.table("filter", name) for name in ("kept", "dropped"))
     seen, unreadable = set[tuple[str, int]](), 0
+    spelling = params.filter.jsonl_format or params.agent.format
     async with AsyncExitStack() as stack:
         if params.filter.instruction_checker:
             from coa_core.runtime.resources import open_chat
@@ -70,10 +77,11 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                 unreadable += verdicts.count(None)
             kept.add(judged.filter(_GOOD).drop("filter", "reason"))
             dropped.add(judged.filter(~_GOOD).drop("weight"))
-            chats.writelines(map(_chat_line, judged.filter(_GOOD).iter_rows(named=True)))
+            rows = judged.filter(_GOOD).iter_rows(named=True)
+            chats.writelines(chat_line(row, spelling, params.agent.system) for row in rows)
     tracker.attach(kept_path)
     tracker.attach(dropped_path)
-    good = read_table(kept_path, "domain", "weight", "trimmed_calls")
+    good = read_table(kept_path, "domain", "weight", "trimmed_calls", "outcome")
     lost = read_table(dropped_path, "domain", "filter", "reason")
     if good.is_empty():
         _explain_nothing_kept(lost, params.filter.allow_empty)
@@ -81,6 +89,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     return _funnel(good, lost) | {
         "reasons": dict(sorted(Counter(lost["reason"]).items())),
         "by_domain": {d: _funnel(good.filter(domain=d), lost.filter(domain=d)) for d in domains},
+        "model_labelled": len(good.filter(outcome=MODEL_LABELLED)),
         "unreadable_checks": unreadable,
     }
 
@@ -99,14 +108,6 @@ async def _checked(checker: Chat, judged: pl.DataFrame, at_once: int) -> list[bo
         return await follows_instructions(checker, row["question"], "".join(map(str, own)))
 
     return await each(check, judged.to_dicts(), at_once)
-
-
-def _chat_line(row: dict[str, Any]) -> str:
-    text = "".join(str(Block(block["tag"], escape(block["text"]))) for block in row["blocks"])
-    messages = agent_messages(row["question"], row["tools"], shown=None)
-    messages.append({"role": "assistant", "content": text})
-    record = {key: row[key] for key in ("id", "domain", "weight")} | {"messages": messages}
-    return json.dumps(record, ensure_ascii=False) + "\n"
 
 
 def _funnel(kept: pl.DataFrame, dropped: pl.DataFrame) -> dict[str, Any]:

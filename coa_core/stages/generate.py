@@ -1,6 +1,5 @@
 """The teacher solves the sft tasks, and each run becomes one chain-of-agents trajectory."""
 
-import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
@@ -11,18 +10,21 @@ import polars as pl
 from pydantic import PositiveInt
 
 from coa_core.data.stored_tasks import StoredTasks
-from coa_core.data.tables import TableWriter, read_parts
-from coa_core.data.trajectories import SCHEMA, tool_tags
+from coa_core.data.tables import TableWriter
+from coa_core.data.trajectories import MODEL_LABELLED, SCHEMA, UNCONFIRMED
+from coa_core.distill.imported import imported_runs
+from coa_core.distill.labelling import Labeller, Labelling
 from coa_core.distill.teacher.solver import TeacherParams
 from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
 from coa_core.evaluation.double_check import double_check_auroc, last_scores
 from coa_core.evaluation.journal import finished_rows
 from coa_core.evaluation.summary import COST, LOST, summarise
+from coa_core.rollouts.settings import Instructions
+from coa_core.rollouts.tool_specs import stored_specs
 from coa_core.runtime import paths
 from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
-
-log = logging.getLogger(__name__)
+from coa_core.types import Grade, Task
 
 
 class Generate(Sampled):
@@ -32,10 +34,12 @@ class Generate(Sampled):
     """The most runs of the teacher on one task."""
     until_right: bool = True
     """Whether a task that is solved gets no further attempt."""
+    unlabelled: Labelling = Labelling()
 
 
 class Params(GradedParams):
     teacher: TeacherParams
+    agent: Instructions
     generate: Generate
 
 
@@ -45,29 +49,42 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
     settings, path = params.generate, paths.table("generate", "trajectories")
     measured, unreadable = [_measured(SCHEMA.to_frame())], Counter[str]()
+    unlabelled = Counter[str]()
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
+        specs, system = runtime.tools.specs, params.agent.system
         tools = pl.lit(runtime.tools.tags, dtype=pl.List(pl.String))
+        told = {"tools": tools, "specs": pl.lit(stored_specs(specs)), "system": pl.lit("")}
         with TableWriter(path, SCHEMA) as table:
             if settings.enabled:
                 teacher = await CachedTeacher.open(
-                    params.teacher, params, settings.backend, runtime
+                    params.teacher, params, settings.backend, runtime, system
                 )
                 # Runs from the cache change the batches anyway, so no part waits for its slowest.
-                journal = replace(runner.journal, batched=lambda: False)
-                async for part in _attempts(teacher, replace(runner, journal=journal), settings):
+                runner = replace(runner, journal=replace(runner.journal, batched=lambda: False))
+                labelled, bare = StoredTasks(paths.split("sft")).by_label()
+                async for part in _attempts(teacher, runner, settings, labelled):
                     if not table.rows:
                         tracker.trace("teacher", part)
-                    table.add(part.with_columns(tools=tools))
+                    table.add(part.with_columns(**told))
                     measured.append(_measured(part).cast(measured[0].schema))
                     unreadable.update(part["fallbacks"].explode().drop_nulls())
-            for part in _imported(tools):
+                if len(bare):
+                    own = settings.unlabelled
+                    judge = await runtime.chat(own.judge) if own.judge else None
+                    async for part in _unlabelled(
+                        Labeller(teacher, own, judge, system), runner, bare
+                    ):
+                        table.add(part.with_columns(**told))
+                        unlabelled.update(part["outcome"])
+            for part in imported_runs(specs, system):
                 table.add(part)
     tracker.attach(path)
     runs = pl.concat(measured)
     return summarise(runs.filter(attempt=0)) | {
         "runs": len(runs),
         "solved": runs.filter(outcome="right")["id"].n_unique(),
-        "imported": table.rows - len(runs),
+        "imported": table.rows - len(runs) - unlabelled.total(),
+        "unlabelled": dict(sorted(unlabelled.items())),
         "double_check_auroc": double_check_auroc(runs.filter(attempt=0)),
         "unreadable": dict(sorted(unreadable.items())),
     }
@@ -84,10 +101,13 @@ def finished_runs() -> Iterator[pl.DataFrame]:
 
 
 async def _attempts(
-    teacher: Callable[..., Awaitable[Attempt]], runner: EvalRunner, settings: Generate
+    teacher: Callable[..., Awaitable[Attempt]],
+    runner: EvalRunner,
+    settings: Generate,
+    tasks: StoredTasks,
 ) -> AsyncIterator[pl.DataFrame]:
     """A lost task gets no later attempt: those that always fail would have an ever larger share."""
-    tasks, settled = StoredTasks(paths.split("sft")), set[str]()
+    settled = set(tasks.left_out)
     for attempt in range(settings.attempts):
         tasks = replace(tasks, left_out=frozenset(settled))
         job = EvalJob(partial(teacher, attempt=attempt), tasks)
@@ -97,16 +117,12 @@ async def _attempts(
             yield part.with_columns(attempt=attempt)
 
 
-def _imported(tools: pl.Expr) -> Iterator[pl.DataFrame]:
-    """Each is prompted with this workspace's tools, and any other that it calls."""
-    lacking: set[str] = set()
-    for part in read_parts(paths.table("prepare", "imported")):
-        others = tool_tags().list.set_difference(tools)
-        lacking.update(*part.select(others).to_series().to_list())
-        yield part.with_columns(tools=pl.concat_list(tools, others))
-    if lacking:
-        log.warning(
-            "Imported trajectories call %s, which the student will not have. Map their names with "
-            "the source's `tools`, or add them in tools.custom.",
-            ", ".join(sorted(lacking)),
-        )
+async def _unlabelled(
+    labeller: Labeller, runner: EvalRunner, tasks: StoredTasks
+) -> AsyncIterator[pl.DataFrame]:
+    async def accept(task: Task, response: str) -> Grade:
+        return Grade(True)
+
+    names = {"right": MODEL_LABELLED, "malformed": UNCONFIRMED, "truncated": UNCONFIRMED}
+    async for part in runner.parts("teacher, unlabelled", [EvalJob(labeller, tasks, accept)]):
+        yield part.with_columns(pl.col("outcome").replace(names), attempt=0)

@@ -4,21 +4,21 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import polars as pl
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from coa_core.data.files.corpus import read_passages
 from coa_core.data.files.sources import FileSource, HubSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.options import shuffle_options
-from coa_core.data.splits import Duplicate, deal, wording
+from coa_core.data.splits import Duplicate, deal, deal_unlabelled, wording
 from coa_core.data.stored_tasks import load_tasks, write_problems, write_tasks
 from coa_core.data.tables import TableWriter
 from coa_core.data.trajectories import SCHEMA, imported_row
 from coa_core.data.world import build_world
-from coa_core.distill.logs import read_trajectories
+from coa_core.distill.logs import read_logs
 from coa_core.runtime import paths
 from coa_core.runtime.pinned_splits import read_pinned
 from coa_core.runtime.run import Run
@@ -42,7 +42,9 @@ class Splits(Settings):
     rl: NonNegativeInt = 1000
     """The number of tasks that RL trains on."""
     comas: NonNegativeInt = 400
-    """The number of questions that the CoMAS agents discuss."""
+    """The number of questions that the CoMAS agents discuss. Unlabelled ones are taken first."""
+    unlabelled: NonNegativeInt = 1000
+    """The number of unlabelled questions that the teacher tries, beside the sft tasks."""
 
 
 class Data(Settings):
@@ -69,9 +71,14 @@ class Data(Settings):
         return self
 
 
+class Tools(Settings, extra="ignore"):
+    environment: Annotated[bool, BeforeValidator(bool)] = False  # whether there is one
+
+
 class Params(Settings):
     seed: int
     data: Data
+    tools: Tools
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
@@ -79,9 +86,16 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     duplicates: list[Duplicate] = []
     source_ids: dict[str, str] = {}
     passages: Iterable[Passage]
+    for_teacher = sizes.pop("unlabelled")
     if sources:
-        train, test = (_tasks(params, use) for use in ("train", "test"))
+        train, test, bare = (_tasks(params, use) for use in ("train", "test", "unlabelled"))
+        bare, repeated = deal_unlabelled(bare, [*train, *test], params.seed)
+        discussed = bare[: sizes["comas"]]
+        sizes["comas"] -= len(discussed)
         splits, duplicates, source_ids = deal(train, test, sizes, params.seed, read_pinned())
+        splits["comas"] += discussed
+        splits["sft"] += bare[::-1][:for_teacher]  # so that the two share as few as they can
+        duplicates += repeated
         passages = chain.from_iterable(map(read_passages, sources.values()))
     else:
         splits, passages = build_world(params.seed, sizes)
@@ -110,8 +124,10 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 def _tasks(params: Params, use: str) -> list[Task]:
     tasks = []
     for name, source in params.data.sources.items():
-        for task in read_tasks(source) if source.use == use else ():
-            if task.kind != "code" and not any(task.answers):
+        if source.use != use:
+            continue
+        for task in read_tasks(source, for_environment=params.tools.environment):
+            if use != "unlabelled" and not task.labelled:
                 raise UserError(f"data source {name}: task {task.id} has no answer to grade by.")
             tasks.append(replace(task, id=f"{name}/{task.id}"))
     return tasks
@@ -123,14 +139,14 @@ def _import(data: Data, held_out: list[Task], duplicates: list[Duplicate]) -> in
 
     def rows() -> Iterator[dict[str, Any]]:
         for name, source in data.sources.items():
-            for problem, blocks in (
-                read_trajectories(source) if source.use == "trajectories" else ()
+            for problem, blocks, system, specs in (
+                read_logs(source) if source.use == "trajectories" else ()
             ):
                 id_ = f"{name}/{problem.id}"
                 if same := taken.get(wording(problem)):
                     duplicates.append(Duplicate(id_, same, problem.question))
                 else:
-                    yield imported_row(replace(problem, id=id_), blocks)
+                    yield imported_row(replace(problem, id=id_), blocks, system, specs)
 
     stream = rows()
     with TableWriter(paths.table("prepare", "imported"), SCHEMA) as table:

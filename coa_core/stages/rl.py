@@ -1,7 +1,7 @@
 """Improves the student on verifiable rewards, with live tools."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -47,7 +47,8 @@ class Rl(RlSettings, Sampled):
     enabled: bool = True
     """With `false`, the stage hands on the model of `sft` without training it."""
     reward: str = "correct"
-    """The reward is `correct`, `f1`, `judge`, `correct_format`, or your `module:function`."""
+    """The reward is `correct`, `f1`, `judge`, `correct_format`, `environment` (the number
+    that your environment gives), or your `module:function`."""
     selection: Selection = Selection()
     validation: Checks | None = None
     """Scores the policy on dev during training, and hands on the weights that did best."""
@@ -160,7 +161,7 @@ def _keep(tracker: Run, step: int, group: Sequence[Rewarded]) -> None:
         pieces = [{"text": t, "trained": own} for t, own in each.rollout.pieces or [("", True)]]
         outcome = outcome_of(attempt_of(each.rollout), each.correct)
         found = {"step": step, "reward": each.reward, "outcome": outcome, "pieces": pieces}
-        rows.append(asdict(each.task.problem) | found)
+        rows.append(each.task.problem.row | found)
     if rows and rank() == 0:
         with sealing(tracker.saved / "shown" / f"{step:08}.parquet") as file:
             pl.DataFrame(rows).write_parquet(file)

@@ -14,9 +14,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from coa_core.comas.review import review_examples
 from coa_core.data.tables import count_rows, read_parts
 from coa_core.models.settings import Hardware
-from coa_core.rollouts.agent_prompts import agent_messages
-from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.agent import format_of
+from coa_core.rollouts.formats import replay
+from coa_core.rollouts.settings import AgentPrompt
 from coa_core.rollouts.tags import Block
+from coa_core.rollouts.tool_specs import specs_of
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint, write_checkpoints
 from coa_core.runtime.run import Run
@@ -57,6 +59,7 @@ class Params(Settings):
     seed: int
     hardware: Hardware
     student: str = Field(min_length=1)
+    agent: AgentPrompt
     sft: Sft
 
 
@@ -76,7 +79,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     learner = Learner.load(params.student, settings.learner, params.hardware, seed)
     codec = Renderer(learner.tokenizer)
     with EpisodeStore(paths.STATE) as store:
-        runs, too_long = stored_runs(_KEPT, store, codec, settings)
+        runs, too_long = stored_runs(_KEPT, store, codec, settings, params.agent)
         judging = _stored_reviews(store, codec, settings, seed) if settings.teach_judge else []
         taught = [*runs, *((None, each) for each in judging)]
         kinds: dict[Kind | None, list[Example]] = {}
@@ -110,14 +113,15 @@ def _rows(path: Path, *outcomes: str) -> Iterator[dict[str, Any]]:
 
 
 def stored_runs(
-    kept: Path, store: EpisodeStore, codec: Tokens, settings: Sft
+    kept: Path, store: EpisodeStore, codec: Tokens, settings: Sft, agent: AgentPrompt
 ) -> tuple[list[tuple[Kind, list[Stored]]], int]:
     """Each row as often as its weight. One that is too long is dropped and counted, never cut."""
     runs, too_long, most = [], 0, settings.max_tokens
     with progress("tokenising", count_rows(kept)) as bar:
         for row in _rows(kept):
-            messages = agent_messages(row["question"], row["tools"], shown=None)
-            episode = Episode.replay(codec, messages, [Block(**block) for block in row["blocks"]])
+            own = agent.model_copy(update={"system": row.get("system") or agent.system})
+            spelling = format_of(codec, specs_of(row), own)
+            episode = replay(spelling, row["question"], [Block(**block) for block in row["blocks"]])
             if len(episode.tokens) > most:
                 too_long += 1
             else:

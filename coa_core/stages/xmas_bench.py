@@ -12,6 +12,7 @@ from coa_core.runtime.params import Sampled
 from coa_core.runtime.run import Run
 from coa_core.xmas.grid import Bench, cells
 from coa_core.xmas.pool import PoolParams
+from coa_core.xmas.solvers import for_teams
 
 
 class XmasBench(Sampled):
@@ -36,7 +37,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.runtime.graded import open_graded
     from coa_core.xmas.members import open_members
 
-    for task in load_tasks(paths.split("dev")):
+    for task in for_teams(load_tasks(paths.split("dev"))):
         taken[task.domain] += 1
         if taken[task.domain] <= settings.items_per_cell:
             tasks.append(task)

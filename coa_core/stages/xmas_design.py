@@ -17,6 +17,7 @@ from coa_core.xmas.functions import FUNCTIONS, Function
 from coa_core.xmas.pool import Pool, PoolParams
 from coa_core.xmas.role_assignment import ALL, Roles, assign, ranking
 from coa_core.xmas.saved_team import SavedTeam, program_of
+from coa_core.xmas.solvers import for_teams
 from coa_core.xmas.teams import TEAMS
 from coa_core.xmas.verdicts import Contest, Lineup, judged, scores
 
@@ -98,7 +99,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.xmas.members import open_members
 
     settings, grid = params.xmas_design, read_table(paths.table("xmas_bench", "grid"))
-    tasks, ranked = load_tasks(paths.split("test"))[: settings.questions], ranking(grid)
+    tasks, ranked = for_teams(load_tasks(paths.split("test")))[: settings.questions], ranking(grid)
     domains = list(dict.fromkeys([ALL, *grid["domain"], *(task.domain for task in tasks)]))
     if unknown := settings.roles.keys() - set(domains):
         raise UserError(f"xmas_design.roles has the domain {sorted(unknown)}; use {domains}.")

@@ -25,10 +25,14 @@ ImportPath = Annotated[str, AfterValidator(check_import_path)]
 
 
 def load_plugin(path: str, key: str, options: Mapping[str, Any]) -> Callable[[Any], Any]:
-    """From the workspace, or from any installed package. `key` is where params names it.
+    """One that takes one argument, and its options by name."""
+    found = find_plugin(path, key)
+    refuse_unless_callable_with(found, path, key, None, **options)
+    return update_wrapper(partial(found, **options), found)
 
-    Every plug-in takes one argument, and its options by name.
-    """
+
+def find_plugin(path: str, key: str) -> Callable[..., Any]:
+    """From the workspace, or from any installed package. `key` is where params names it."""
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
     try:
@@ -40,11 +44,15 @@ def load_plugin(path: str, key: str, options: Mapping[str, Any]) -> Callable[[An
         ) from error
     if not callable(found):
         raise UserError(f"{key}: {path} is not a function or a class. Name one.")
+    return found
+
+
+def refuse_unless_callable_with(
+    found: Callable[..., Any], path: str, key: str, /, *given: Any, **named: Any
+) -> None:
     try:
         with suppress(ValueError):  # a built-in function may have no signature
-            inspect.signature(found).bind(None, **options)
+            inspect.signature(found).bind(*given, **named)
     except TypeError as error:
-        raise UserError(
-            f"{key}: {path} must take one argument and its `options` ({error})."
-        ) from None
-    return update_wrapper(partial(found, **options), found)
+        wanted = "one argument and its `options`" if given else "its `options`"
+        raise UserError(f"{key}: {path} must take {wanted} ({error}).") from None

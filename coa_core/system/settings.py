@@ -32,6 +32,8 @@ EXECUTION_ONLY = {
     "WebSettings": ("url", "concurrency", "retries", "timeout_s"),
     "ToolSettings": ("retrieve_timeout_s",),
     "CustomToolSettings": ("timeout_s",),
+    "McpServerSettings": ("timeout_s", "env"),
+    "EnvironmentSettings": ("timeout_s",),
     "SandboxSettings": ("require_isolation",),
     "Pool": ("resident",),
 }

@@ -1,11 +1,20 @@
 """`tools` in params.yaml."""
 
 import re
+from typing import Annotated, Self
 
-from pydantic import JsonValue, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from coa_core.net.service import check_url
-from coa_core.rollouts.tags import ROLE_TAGS, TOOL_TAGS
+from coa_core.net.service import Service, check_url
+from coa_core.rollouts.tags import TAG_NAME, TAGS
 from coa_core.system.plugins import ImportPath
 from coa_core.system.settings import Settings
 from coa_core.tools.web.settings import WebSettings
@@ -13,13 +22,47 @@ from coa_core.tools.web.settings import WebSettings
 
 class CustomToolSettings(Settings):
     path: ImportPath
-    """The tool's function, from text to text, is named as `module:function`."""
+    """The tool's function, of one text or of typed arguments, is named as `module:function`."""
     description: str | None = None
-    """What models are told about the tool. The default is the first line of its docstring."""
+    """What models are told about the tool. The default comes from its docstring."""
     options: dict[str, JsonValue] = {}
     """The function gets these keyword arguments. They are logged, so put no key here."""
     timeout_s: PositiveFloat = 60.0
     """A call of the tool that takes more seconds than this is an outage."""
+    stateful: bool = False
+    """Set this if the same call may give another result, so that a repeated call runs again."""
+
+
+class McpServerSettings(Service):
+    command: tuple[str, ...] = ()
+    """The server is started with this program and its arguments. Give this or `url`."""
+    url: str | None = None
+    """The address of a running server, which speaks streamable HTTP."""
+    allow: Annotated[
+        tuple[Annotated[str, Field(pattern=f"^{TAG_NAME}$")], ...], Field(min_length=1)
+    ]
+    """Models get these of the server's tools, and no others."""
+    env: tuple[Annotated[str, Field(pattern="^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
+    """The names of the environment variables that a started server gets, such as its key's."""
+    timeout_s: PositiveFloat = 60.0
+    """The seconds that the server's start, or one call, may take."""
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either `command` or `url`")
+        return self
+
+
+class EnvironmentSettings(Settings):
+    path: ImportPath
+    """The environment's class is named as `module:Class`."""
+    options: dict[str, JsonValue] = {}
+    """The class gets these keyword arguments. They are logged, so put no key here."""
+    max_user_turns: NonNegativeInt = 4
+    """The user speaks at most this many times after the question."""
+    timeout_s: PositiveFloat = 60.0
+    """A call of a method that takes more seconds than this is an outage."""
 
 
 class ToolSettings(Settings):
@@ -39,11 +82,22 @@ class ToolSettings(Settings):
     """When this is set, models get `web_search` and `crawl_page`."""
     custom: dict[str, CustomToolSettings] = {}
     """Models also get these tools of your own, each under its tag."""
+    mcp: dict[str, McpServerSettings] = {}
+    """Models also get tools of these MCP servers."""
+    environment: EnvironmentSettings | None = None
+    """Each episode gets an instance of this class, whose methods are tools that share its state."""
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        names = [*TAGS, *self.custom, *(n for server in self.mcp.values() for n in server.allow)]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two tools are named {twice}; leave one out")
+        return self
 
     @field_validator("custom")
     @classmethod
     def _has_new_tags(cls, tools: dict[str, CustomToolSettings]) -> dict[str, CustomToolSettings]:
-        taken = (*ROLE_TAGS, *TOOL_TAGS, "observation", "search", "web", "open")
+        taken = (*TAGS, "search", "web", "open")
         for tag in tools:
             if tag in taken or not re.fullmatch("[a-z][a-z0-9_]*", tag):
                 raise ValueError(

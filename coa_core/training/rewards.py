@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 
+from coa_core.graders.state import graded
 from coa_core.losses.length_penalty import overlong_penalty
 from coa_core.rollouts.agent import Agent, Rollout
-from coa_core.rollouts.tags import Block, is_well_formed
+from coa_core.rollouts.tags import Block
 from coa_core.system.errors import Outage, UserError
 from coa_core.types import Grade, Grader, Solution, Task
 
@@ -18,6 +19,7 @@ BUILT_IN: dict[str, Reward] = {
     "f1": lambda solution: solution.f1,
     "judge": lambda solution: solution.correct,
     "correct_format": lambda solution: solution.correct * solution.well_formed,
+    "environment": lambda each: each.correct if each.state_reward is None else each.state_reward,
 }
 
 
@@ -50,7 +52,7 @@ class EpisodeRunner:
 
     async def __call__(self, task: Task, temperature: float, seed: int) -> Rewarded | Outage:
         try:
-            rollout = await self._agent.run(task.question, temperature, seed)
+            rollout = await self._agent.run(task.question, temperature, seed, task.setup)
             solution = await self._graded(task, rollout)
             reward = await self._worth(solution)
         except Outage as outage:
@@ -62,12 +64,12 @@ class EpisodeRunner:
     async def _graded(self, task: Task, rollout: Rollout) -> Solution:
         grade = Grade(False)
         if rollout.answer is not None:
-            judged = self._name == "judge" and task.kind != "code"
+            judged = self._name == "judge" and task.kind not in ("code", "state")
             asked = replace(task, kind="judged") if judged else task
-            grade = await self._grader(asked, str(Block("answer", rollout.answer)))
+            response = str(Block("answer", rollout.answer))
+            grade = await graded(self._grader, asked, response, rollout.state_reward)
         if grade.correct is None:
             raise Outage(grade.reason)
-        written = "".join(text for text, own in rollout.pieces if own)
         return Solution(
             question=task.question,
             gold=task.answers,
@@ -76,9 +78,10 @@ class EpisodeRunner:
             transcript=rollout.transcript,
             correct=grade.correct,
             f1=float(grade.correct) if grade.f1 is None else grade.f1,
-            well_formed=is_well_formed(written, self._agent.tools.tags),
+            well_formed=rollout.well_formed,
             generated_tokens=len(rollout.episode.written),
             tool_calls=rollout.episode.usage.tool_calls,
+            state_reward=rollout.state_reward,
         )
 
     async def _worth(self, solution: Solution) -> float:

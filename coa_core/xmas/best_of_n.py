@@ -73,5 +73,10 @@ async def picked(selector: Chat, calls: Calls, rows: Sequence[SampleRow]) -> Att
     if len(options) > 1:
         work = [shown([(p["text"], p["trained"]) for p in row["pieces"]]) for row in options]
         places = await calls.rank(selector, [re.sub(r"\n+", "\n  ", text) for text in work], 1)
-    response = options[places[0] if places else 0]["response"] if options else None
-    return Attempt(response, usage=calls.session.usage, fallbacks=[] if places else ["selector"])
+    row = options[places[0] if places else 0] if options else rows[0]
+    return Attempt(
+        row["response"] or None,
+        usage=calls.session.usage,
+        fallbacks=[] if places else ["selector"],
+        state_reward=float(row["outcome"] == "right") if row["kind"] == "state" else None,
+    )

@@ -48,7 +48,7 @@ class LocalMember:
         which counted the settings of execution too."""
         params, tools, model = self.params, self.runtime.tools, identity_of(self.source)
         agent = self.checkpoint and (
-            agent_messages("", tools.tags, None if self.checkpoint.distilled else tools),
+            agent_messages("", tools.specs, self.checkpoint.distilled),
             tool_digests(params.tools),
         )
 

@@ -1,14 +1,28 @@
 """Teams, and lone members, as solvers."""
 
+import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from coa_core.evaluation.attempts import Attempt
 from coa_core.rollouts.usage import Session
 from coa_core.system.errors import UserError
-from coa_core.types import Chat, Problem, Reply, derive_seed
+from coa_core.types import Chat, Problem, Reply, Task, derive_seed
 from coa_core.xmas.functions import Calls, Function
 from coa_core.xmas.team import Team
+
+
+def for_teams(tasks: list[Task]) -> list[Task]:
+    """A team's members work apart, so it has no one final state that could be graded."""
+    kept = [task for task in tasks if task.kind != "state"]
+    if tasks and not kept:
+        raise UserError(
+            "Every task is graded on an environment's final state, which a team does not have. "
+            "Set xmas_bench.enabled to false, and leave out evaluate.ways."
+        )
+    if lost := len(tasks) - len(kept):
+        logging.getLogger(__name__).warning("Teams skip %d tasks graded on a final state.", lost)
+    return kept
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,9 @@ def sft(device, folder):
 
 async def rising_reward(trainee, settings):
     """The RL loop, on a reward for a first token in the lowest quarter of the vocabulary."""
-    agent = Agent(trainee.policy, Toolbox([]), SimpleNamespace(max_tokens=2), True)
+    agent = Agent(
+        trainee.policy, Toolbox([]), SimpleNamespace(max_tokens=2, format="tags", system=""), True
+    )
 
     async def episode(task, temperature, seed):
         rollout = await agent.run(task.question, temperature, seed)
@@ -124,7 +126,9 @@ async def rl(staleness, device, folder):
 
 async def comas(device, folder):
     talk = {"protocol": "waves", "rounds": 1, "evaluations": 1, "history": 1, "max_tokens": 4}
-    talk = SimpleNamespace(**talk, evaluator_history=True, balanced_reviewers=True)
+    talk = SimpleNamespace(
+        **talk, format="tags", system="", evaluator_history=True, balanced_reviewers=True
+    )
     own = {"questions_per_step": 1, "discussions": 2, "normalise_by": "agent", "clip": 0.2}
     settings = rl_settings(steps=2, kl_weight=0.01, mask_truncated=False, **own)
     hardware = Hardware(device, "bfloat16")

@@ -4,6 +4,7 @@ import pytest
 
 from coa_core.models.rendering import Renderer
 from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.tag_format import TagFormat
 from coa_core.rollouts.tags import Block
 from coa_core.system.errors import UserError
 from tests.tiny import CHATML, renderer, tokenizer
@@ -85,7 +86,8 @@ def test_sft_tokens_are_the_templates_own_rendering_with_its_reply_header(header
     marked = "{{ '" + header + "' if m.role == 'assistant' }}{{ m.content }}"
     words = tokenizer(CHATML.replace("{{ m.content }}", marked))
     reply = {"role": "assistant", "content": "<answer>1</answer>"}
-    episode = Episode.replay(Renderer(words), TALK, [Block("answer", "1")])
+    episode = Episode.start(codec := Renderer(words), TALK)
+    TagFormat(codec, []).teach(episode, [Block("answer", "1")], last=True)
     assert episode.tokens == words.apply_chat_template([*TALK, reply])["input_ids"][:-1]
     assert episode.pieces(Renderer(words)) == [(reply["content"], True)]
 

@@ -8,7 +8,9 @@ import pytest
 from coa_core.data.tables import write_table
 from coa_core.rollouts.agent import REPEATED, Agent
 from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.formats import replay
 from coa_core.rollouts.settings import AgentSettings
+from coa_core.rollouts.tag_format import TagFormat
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.stages.sft import Sft, stored_runs
@@ -17,7 +19,6 @@ from coa_core.training.episode_store import EpisodeStore
 from tests.tiny import FakeTool, ScriptedPolicy, renderer, tokenizer
 
 CODEC = renderer()
-ASKED = [{"role": "user", "content": "q"}]
 
 
 async def run(*turns, output="MARKER", **settings):
@@ -60,7 +61,7 @@ async def test_t3_an_observation_that_the_model_writes_itself_is_trained():
 
 def test_t3_sft_trains_the_tokens_that_rl_would():
     blocks = [Block("code", "1"), Block("observation", "MARKER"), Block("answer", "a")]
-    episode = Episode.replay(CODEC, ASKED, blocks)
+    episode = replay(TagFormat(CODEC, []), "q", blocks)
     assert "<observation>MARKER</observation>" in CODEC.decode(episode.tokens)
     assert CODEC.decode(trained(episode)) == "<code>1</code><answer>a</answer>"
 
@@ -84,11 +85,11 @@ def test_t4_a_row_that_would_be_cut_is_dropped_and_counted(tmp_path):
     ]
     write_table(pl.DataFrame(rows), kept := tmp_path / "kept.parquet")
     with EpisodeStore(tmp_path) as store:
-        runs, too_long = stored_runs(kept, store, CODEC, Sft(max_tokens=150))
+        runs, too_long = stored_runs(kept, store, CODEC, Sft(max_tokens=150), AgentSettings())
         assert [CODEC.decode(trained(read())) for _, (read,) in runs] == ["<answer>a</answer>"] * 2
         assert too_long == 1
         with pytest.raises(UserError, match=r"Raise sft\.max_tokens"):
-            stored_runs(kept, store, CODEC, Sft(max_tokens=10))
+            stored_runs(kept, store, CODEC, Sft(max_tokens=10), AgentSettings())
 
 
 def test_stored_episodes_come_back_exactly_and_take_no_memory(tmp_path):
@@ -104,7 +105,7 @@ def test_stored_episodes_come_back_exactly_and_take_no_memory(tmp_path):
 
 def test_t6_the_end_token_keeps_its_label_when_it_is_also_the_pad_token():
     assert CODEC.end == tokenizer().pad_token_id
-    episode = Episode.replay(CODEC, ASKED, [Block("answer", "a")])
+    episode = replay(TagFormat(CODEC, []), "q", [Block("answer", "a")])
     assert (episode.written[-1], episode.tokens[-1]) == (len(episode.tokens) - 1, CODEC.end)
 
 

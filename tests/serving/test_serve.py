@@ -49,8 +49,8 @@ class Solver:
 
 
 @asynccontextmanager
-async def served(key=None, **limits):
-    solver, listening = Solver(), socket.create_server(("127.0.0.1", 0))
+async def served(key=None, solver=None, **limits):
+    solver, listening = solver or Solver(), socket.create_server(("127.0.0.1", 0))
     app = make_app(Assistant(solver, 100), "agent", key, Limits(**limits))
     server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
     running = asyncio.create_task(server.serve([listening]))

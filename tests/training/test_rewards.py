@@ -3,7 +3,6 @@ import pytest
 from coa_core.graders.grading import Graders
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.settings import AgentSettings
-from coa_core.rollouts.tags import is_well_formed
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import UserError
 from coa_core.training.rewards import EpisodeRunner
@@ -56,8 +55,13 @@ async def test_a_faulty_reward_function_is_named(name, message):
         "",
     ],
 )
-def test_ill_formed_text(text):
-    assert is_well_formed(
-        "<think>t</think> <plan>p</plan><code>1</code><answer>a</answer>", ["code"]
+async def test_ill_formed_text(text):
+    async def is_well_formed(*turns):
+        tools = Toolbox([FakeTool("code", "1")])
+        agent = Agent(ScriptedPolicy(*turns), tools, AgentSettings(), True)
+        return (await agent.run("q", 1.0, 0)).well_formed
+
+    assert await is_well_formed(
+        "<think>t</think> <plan>p</plan><code>1</code>", "<answer>a</answer>"
     )
-    assert not is_well_formed(text, ["code"])
+    assert not await is_well_formed(text)

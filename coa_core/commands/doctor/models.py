@@ -21,14 +21,19 @@ from coa_core.models.settings import BackendName
 from coa_core.models.shapes import shape_of
 from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.formats import replay
+from coa_core.rollouts.native_format import NativeFormat
+from coa_core.rollouts.tag_format import TagFormat
 from coa_core.rollouts.tags import Block
+from coa_core.rollouts.tool_specs import ToolSpec
 from coa_core.system.errors import UserError
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.types import Sampling
 
-_MESSAGES = agent_messages("What is 6 times 7?", ["code"], shown=None)
+_QUESTION, _SPECS = "What is 6 times 7?", [ToolSpec.of_text("code")]
+_MESSAGES = agent_messages(_QUESTION, _SPECS)
 _BLOCKS = [Block("code", "print(6 * 7)"), Block("observation", "42"), Block("answer", "42")]
 _MEND = "Mend chat_template.jinja in a copy of the model's folder, or use another model."
 _SMALL = 1e9  # weights. A larger model is loaded only if it will be trained.
@@ -66,7 +71,7 @@ async def stop_tokens(source: str) -> str:
 
 async def loss_mask(source: str) -> str:
     codec = _codec(source)
-    episode = Episode.replay(codec, _MESSAGES, _BLOCKS)
+    episode = replay(TagFormat(codec, _SPECS), _QUESTION, _BLOCKS)
     pieces = [(text.strip(), own) for text, own in episode.pieces(codec)]
     if pieces != [(str(block), block.tag != "observation") for block in _BLOCKS]:
         raise UserError(
@@ -79,6 +84,15 @@ async def loss_mask(source: str) -> str:
         )
         + " (and the end token)"
     )
+
+
+async def tool_calls(source: str) -> str:
+    codec = _codec(source)
+    template = codec.with_tools(thinking=True)
+    pieces = replay(NativeFormat(template, _SPECS), _QUESTION, _BLOCKS).pieces(codec)
+    lines = [f"{'trained' if own else 'masked '}  {' '.join(text.split())}" for text, own in pieces]
+    whose = "with our additions to its template" if template.prelude else "by its own template"
+    return "\n".join([f"spelt for vLLM's {template.parser} parser, {whose}", *lines])
 
 
 async def agreement(needs: Needs, source: str) -> str:

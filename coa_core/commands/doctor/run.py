@@ -35,13 +35,22 @@ def doctor(gpus: str | None = None) -> None:
 
 
 def _checks(needs: Needs) -> Iterator[tuple[str, Check]]:
+    tools, agent = needs.params["rl"].tools, needs.params["rl"].agent
     for name, source in needs.params["prepare"].data.sources.items():
-        yield f"data {name}", partial(services.data, source, bool(needs.params["rl"].judge))
+        yield (
+            f"data {name}",
+            partial(services.data, source, bool(needs.params["rl"].judge), bool(tools.environment)),
+        )
     for key, (path, options) in needs.plugins.items():
         yield key, partial(services.plugin, key, path, options)
     for name, (endpoint, key) in needs.endpoints.items():
         yield f"endpoint {name}", partial(services.endpoint, endpoint, key)
-    tools = needs.params["rl"].tools
+    for name, custom in tools.custom.items():
+        yield f"tools.custom.{name}", partial(services.custom_tool, name, custom)
+    for name, server in tools.mcp.items():
+        yield f"tools.mcp.{name}", partial(services.mcp_server, name, server)
+    if tools.environment:
+        yield "tools.environment", partial(services.environment, tools.environment)
     if tools.wiki and tools.retrieve_url:
         yield "retrieve server", partial(services.retrieve, tools)
     if tools.web:
@@ -53,6 +62,8 @@ def _checks(needs: Needs) -> Iterator[tuple[str, Check]]:
         yield f"template of {source}", partial(models.template, source)
         yield f"stop tokens of {source}", partial(models.stop_tokens, source)
         yield f"loss mask of {source}", partial(models.loss_mask, source)
+    for source in needs.trained if agent.format == "native" else ():
+        yield f"tool calls of {source}", partial(models.tool_calls, source)
     yield "disk", partial(machine.disk, needs)
     yield from _plans(needs, None)
     for source in needs.local:

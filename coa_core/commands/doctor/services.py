@@ -21,8 +21,15 @@ from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.plugins import load_plugin
+from coa_core.tools.custom import CustomTool
+from coa_core.tools.environment import Environments
 from coa_core.tools.retrieve import RetrieveSearch
-from coa_core.tools.settings import ToolSettings
+from coa_core.tools.settings import (
+    CustomToolSettings,
+    EnvironmentSettings,
+    McpServerSettings,
+    ToolSettings,
+)
 from coa_core.tools.web.search import WebSearch
 from coa_core.tools.web.settings import WebSettings
 from coa_core.types import Sampling
@@ -30,19 +37,19 @@ from coa_core.types import Sampling
 _ROWS, _GRADED, _WAIT_S = 200, 50, 20.0
 
 
-async def data(source: Source, has_judge: bool) -> str:
+async def data(source: Source, has_judge: bool, for_environment: bool = False) -> str:
     first = source.model_copy(update={"limit": min(source.limit or _ROWS, _ROWS)})
     if source.use == "corpus":
         return f"its first {len(list(islice(read_passages(first), _ROWS)))} passages are readable"
     if source.use == "trajectories":
         return f"its first {len(list(read_trajectories(first)))} trajectories are readable"
-    tasks = read_tasks(first, quiet=True)
-    if bare := next(
-        (task for task in tasks if task.kind != "code" and not any(task.answers)), None
-    ):
+    tasks = read_tasks(first, quiet=True, for_environment=for_environment)
+    if source.use == "unlabelled":
+        return f"its first {len(tasks)} questions are readable"
+    if bare := next((task for task in tasks if not task.labelled), None):
         raise UserError(f"task {bare.id} has no answer to grade by. Name its field in `columns`.")
     with Graders(Sandbox(SandboxSettings())) as grader:
-        faults = await misgraded(tasks[:_GRADED], grader)
+        faults = await misgraded([t for t in tasks[:_GRADED] if t.kind != "state"], grader)
     if faults:
         task, response, right = faults[0]
         raise Caution(
@@ -60,6 +67,24 @@ async def data(source: Source, has_judge: bool) -> str:
 async def plugin(key: str, path: str, options: Mapping[str, Any]) -> str:
     load_plugin(path, key, options)
     return f"{path} imports"
+
+
+async def custom_tool(name: str, settings: CustomToolSettings) -> str:
+    typed = CustomTool(name, settings).spec.parameters
+    return (
+        f"{settings.path} imports, and takes {list(typed['properties']) if typed else 'one text'}"
+    )
+
+
+async def mcp_server(name: str, settings: McpServerSettings) -> str:
+    from coa_core.tools.mcp_servers import open_mcp
+
+    async with open_mcp(name, settings) as tools:
+        return f"it offers {', '.join(tool.tag for tool in tools)}"
+
+
+async def environment(settings: EnvironmentSettings) -> str:
+    return f"its tools are {', '.join(Environments(settings, [], 1).tags) or 'none'}"
 
 
 async def endpoint(model: Endpoint, key: str) -> str:

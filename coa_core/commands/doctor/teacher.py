@@ -9,7 +9,7 @@ from coa_core.commands.terminal import one_line
 from coa_core.data.stored_tasks import StoredTasks
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.evaluation.attempts import Attempt
-from coa_core.rollouts.tags import ROLE_TAGS
+from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.runtime import paths
 from coa_core.runtime.resources import open_runtime
@@ -32,7 +32,8 @@ _ADVICE = (
 
 async def teacher_run(needs: Needs) -> str:
     params, prepared = needs.params["generate"], _prepared_problem()
-    tools = params.tools
+    if (tools := params.tools).environment and not prepared:
+        return "not run, since an environment needs a task. Run `dvc repro prepare` first"
     async with open_runtime(params, params.generate.backend) as runtime:
         with tempfile.TemporaryDirectory() as index:
             if not prepared and tools.wiki and TAG not in runtime.tools:
@@ -40,7 +41,9 @@ async def teacher_run(needs: Needs) -> str:
                 search = LocalSearch(Path(index), tools.top_k)
                 runtime.tools = Toolbox([search, *runtime.tools], tools.max_observation_chars)
             # With a new seed no reply comes from the cache.
-            teacher = await Teacher.open(params.teacher, runtime, secrets.randbits(31))
+            teacher = await Teacher.open(
+                params.teacher, runtime, secrets.randbits(31), params.agent.system
+            )
             return _finding(await teacher(prepared or _PROBLEM), bool(runtime.tools.tags))
 
 
@@ -54,7 +57,7 @@ def _prepared_problem() -> Problem | None:
 
 def _finding(attempt: Attempt, has_tools: bool) -> str:
     """A wrong answer is no fault of the set-up, so the run is not graded."""
-    calls = [block for block in attempt.blocks if block.tag not in (*ROLE_TAGS, "observation")]
+    calls = [block for block in attempt.blocks if block.tag not in (*ROLE_TAGS, *SUPPLIED)]
     silent = sorted({"searcher", "browser", "operator"} & set(attempt.fallbacks))
     if empty := [call.tag for call in calls if not call.text.strip()] or silent:
         raise UserError(f"it wrote an empty query ({empty[0]}). {_ADVICE}")

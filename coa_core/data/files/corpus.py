@@ -8,6 +8,7 @@ from typing import Any
 
 from coa_core.data.files.chunks import chunk, chunk_markdown
 from coa_core.data.files.decoding import read_text, split_lines
+from coa_core.data.files.documents import html_lines, pdf_lines
 from coa_core.data.files.record import Record, unpack
 from coa_core.data.files.rows import known_names, read_rows
 from coa_core.data.files.sources import FileSource, Source
@@ -17,10 +18,13 @@ from coa_core.types import Passage
 
 _log = logging.getLogger(__name__)
 _PROSE = (".txt", ".text", ".md", ".markdown", ".rst")
+_DOCUMENTS = {".html": html_lines, ".htm": html_lines, ".xhtml": html_lines, ".pdf": pdf_lines}
 _RECORDS = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
 
 
 def read_passages(source: Source) -> Iterator[Passage]:
+    if source.use == "unlabelled" and str(source).endswith(".txt"):
+        return
     if source.use != "corpus":
         for row in islice(read_rows(source), source.limit):
             yield from _carried(row)
@@ -42,9 +46,10 @@ def read_passages(source: Source) -> Iterator[Passage]:
 
 def _documents(source: Source) -> Iterator[tuple[str, Iterator[Passage]]]:
     for part in _parts(source):
-        if isinstance(part, FileSource) and _is_prose(part):
+        if isinstance(part, FileSource) and (_suffix(part.path) in _DOCUMENTS or _is_prose(part)):
             name = Path(part.path.name.removesuffix(".gz")).stem.replace("_", " ")
-            yield str(part), chunk_markdown(name, _lines(part))
+            read = _DOCUMENTS.get(_suffix(part.path), _lines)
+            yield str(part), chunk_markdown(name, read(part))
         else:
             yield from ((row.where, _passages(row)) for row in read_rows(part))
 
@@ -58,7 +63,7 @@ def _parts(source: Source) -> Iterator[Source]:
         hidden = any(part.startswith((".", "~$")) for part in path.relative_to(source.path).parts)
         if hidden or path.is_dir():
             continue
-        if _suffix(path) in _PROSE + _RECORDS:
+        if _suffix(path) in (*_PROSE, *_DOCUMENTS, *_RECORDS):
             yield source.model_copy(update={"path": path})
         else:
             others.append(path)

@@ -82,7 +82,7 @@ class Explanation:
                 "of the question %s.",
                 *(self.source, len(odd), excerpt(odd[0].answers[0]), excerpt(odd[0].question)),
             )
-        golds = [task.answers[0] for task, _ in tasks if task.kind == "math"]
+        golds = [task.answers[0] for task, _ in tasks if task.kind == "math" and task.answers]
         if bracketed := next(filter(_BRACKETED.fullmatch, golds), None):
             _log.warning(
                 "%s: the answer %s is read as a positive number. If its brackets mean that it is "

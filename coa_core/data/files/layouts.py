@@ -25,6 +25,18 @@ def to_task(row: Record, kind: Kind | None, decimal_mark: str = ".") -> tuple[Ta
         raise row.error("a field is nested too deeply. Write it as text or a flat list.") from None
 
 
+def to_question(row: Record, kind: Kind | None, usual: Kind) -> tuple[Task, str]:
+    """A task without an answer."""
+    row = _plain_row(row)
+    if not (question := asked(row)):
+        raise _missing(row, "question")
+    kind, options = kind or _stated_kind(row), option_fields.options_beside(row)
+    reason = "it was stated" if kind else "they have options" if options else "they have no answers"
+    kind = kind or ("choice" if options else usual)
+    question = choices.with_options(question, options) if options else question
+    return Task(row.label("id"), question, (), kind, _domain(row), _difficulty(row)), reason
+
+
 def _plain_row(row: Record) -> Record:
     if row.has("reward_model"):
         return verl.plain_row(row)

@@ -20,7 +20,7 @@ from coa_core.system.errors import UserError
 _Record = tuple[str, dict[str, Any]]
 _MARKS = {
     "corpus": ("id", "title", "text"),
-    "trajectories": ("messages", "instruction", "input", "output"),
+    "trajectories": ("messages", "conversations", "instruction", "input", "output"),
 }
 _UNREADABLE = {
     b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull`",

@@ -27,8 +27,9 @@ Tag = Annotated[str, Field(pattern="^[a-z][a-z0-9_]*$")]
 
 
 class _Source(Settings):
-    use: Literal["train", "test", "corpus", "trajectories"]
-    """This says whether the source holds training tasks, test tasks, documents or agent logs."""
+    use: Literal["train", "test", "corpus", "trajectories", "unlabelled"]
+    """This says whether the source holds training tasks, test tasks, documents, agent logs, or
+    questions without answers."""
     columns: dict[Column, str] = {}
     """These are your own names for the source's fields, such as `{question: Frage}`. A dot reaches
     into a nested field, and an empty name leaves a field unread."""

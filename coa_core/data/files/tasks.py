@@ -6,26 +6,33 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from coa_core.data.files import limits
+from coa_core.data.files.code import has_tests
+from coa_core.data.files.decoding import read_text, split_lines
 from coa_core.data.files.domains import usual_domain
 from coa_core.data.files.explanation import Explanation
 from coa_core.data.files.kinds import Explained, decide_kinds
-from coa_core.data.files.layouts import to_task
-from coa_core.data.files.record import BrokenRecord
+from coa_core.data.files.layouts import to_question, to_task
+from coa_core.data.files.record import BrokenRecord, Record, plain_name, typed
 from coa_core.data.files.rows import read_rows
-from coa_core.data.files.sources import Source
+from coa_core.data.files.sources import FileSource, Source
+from coa_core.rollouts.tool_specs import as_json
 from coa_core.system.errors import UserError
-from coa_core.types import Task
+from coa_core.types import Setup, Task
 
 _log = logging.getLogger(__name__)
 
 
-def read_tasks(source: Source, *, quiet: bool = False) -> list[Task]:
+def read_tasks(source: Source, *, quiet: bool = False, for_environment: bool = False) -> list[Task]:
     """In file order, with unique ids. A row that makes no task is an error, or else is logged.
 
     Unless it is `quiet`, this says on standard error how the source was understood.
+    `for_environment`, a task keeps its other columns and needs no answer.
     """
     explanation = Explanation(source)
-    rows = list(decide_kinds(list(islice(_tasks(source, explanation), source.limit))))
+    rows = list(
+        decide_kinds(list(islice(_tasks(source, explanation, for_environment), source.limit)))
+    )
     if not rows:
         raise UserError(f"{source} holds no tasks. Check that it is the right file.")
     if not quiet:
@@ -43,13 +50,13 @@ def read_tasks(source: Source, *, quiet: bool = False) -> list[Task]:
     ]
 
 
-def _tasks(source: Source, explanation: Explanation) -> Iterator[Explained]:
+def _tasks(source: Source, explanation: Explanation, for_environment: bool) -> Iterator[Explained]:
     attachments = 0
-    for row in read_rows(source):
+    for row in _rows(source):
         if row.label("file_name") and (attachments := attachments + 1) == 1:
             _log.warning("%s names an attached file. Models never see attachments.", row.where)
         try:
-            task, reason = to_task(row, source.kind, source.decimal_mark)
+            task, reason = _task(row, source, for_environment)
         except BrokenRecord as error:
             if not source.skip_broken:
                 raise
@@ -57,6 +64,37 @@ def _tasks(source: Source, explanation: Explanation) -> Iterator[Explained]:
         else:
             explanation.add(row, task)
             yield task, reason
+
+
+def _rows(source: Source) -> Iterator[Record]:
+    """Unlabelled questions may be plain text, with one a line."""
+    if (
+        source.use == "unlabelled"
+        and isinstance(source, FileSource)
+        and source.path.suffix == ".txt"
+    ):
+        text = read_text(source.path, source.encoding, limits.TASK_FILE_BYTES)
+        lines = enumerate(split_lines(source.path, text), 1)
+        return (Record(f"{source}, line {n}", {"question": q}, {}) for n, q in lines if q.strip())
+    return read_rows(source)
+
+
+def _task(row: Record, source: Source, for_environment: bool) -> Explained:
+    labelled = source.use != "unlabelled"
+    by_state = source.kind == "state" or (
+        row.get("answer", used=False) in (None, "") and not has_tests(row)
+    )
+    if labelled and not (for_environment and by_state):
+        if source.kind == "state":
+            raise UserError(f"{source}: tasks of kind `state` need tools.environment.")
+        task, reason = to_task(row, source.kind, source.decimal_mark)
+    else:
+        task, reason = to_question(row, source.kind, "state" if for_environment else "text")
+    if not for_environment:
+        return task, reason
+    others = [name for name in row.names if row.used.get(plain_name(name)) != "answer"]
+    columns = {name: typed(row.own(plain_name(name), "environment")) for name in others}
+    return replace(task, setup=Setup(as_json(columns), labelled)), reason
 
 
 def _unique_ids(tasks: list[Task]) -> Iterator[str]:

@@ -9,8 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from coa_core.distill.teacher.chat_examples import BY_HAND, LOOKUPS, SUMS
+from coa_core.distill.teacher.action_examples import ACTIONS
+from coa_core.distill.teacher.chat_examples import BY_HAND, LOOKUPS, SUMS, Example
 from coa_core.distill.teacher.plans import Worker
+from coa_core.rollouts.tags import USER, Block
 from coa_core.types import Kind, Message
 
 _INSTRUCTION = """You play the agents of a team that solves a task with tools. {turns} Take facts \
@@ -35,7 +37,7 @@ CUES = {
     "orchestrator": Cue("Next:", "Who acts next: {options}?"),
     "searcher": Cue("Query:", "Searcher: the query."),
     "browser": Cue("URL:", "Browser: the URL alone."),
-    "operator": Cue("Input for {tool}:", "Operator: the input for {tool}, and nothing else."),
+    "operator": Cue("Input for {name}:", "Operator: the input for {name}, and nothing else."),
     "calculator": Cue("Program:", "Coder: a program that prints the answer."),
     "programmer": Cue(
         "Program (a function ends with print lines that try it, and any standard input follows in "
@@ -60,15 +62,17 @@ CUES = {
 # A reply after a label ends where the model begins another one.
 NEXT_LABEL = (
     *(f"\n{word}:" for word in ("Plan", "New plan", "Thought", "Next", "Query", "URL", "Result")),
-    *(f"\n{word}:" for word in ("Reflection", "Verdict", "Answer", "Check")),
+    *(f"\n{word}:" for word in ("Reflection", "Verdict", "Answer", "Check", "User")),
     *(f"\n{word}" for word in ("Input for", "Program", "Score")),
 )
+_SPEAKERS = {"observation": "Result", USER: "User"}
 _SHAPES: dict[Kind, str] = {
     "text": "as a name, a date, a few words, or yes or no",
     "math": "as a number or an expression, with no unit",
     "choice": "as the letter of one option",
     "code": "as code in a ```py fence",
     "judged": "in a sentence or two",
+    "state": "as a short reply to the user, who is told what was done or asked what is missing",
 }
 _BY_HAND = (
     'Solve the problem step by step, with one line a step. End with "By hand:" and the answer.'
@@ -78,7 +82,7 @@ _BY_HAND = (
 @dataclass
 class Turn:
     cue: str
-    results: Sequence[str] = ()  # of the tools that ran since the turn before
+    supplied: Sequence[Block] = ()  # by tools and by the user, since the turn before
     fields: Mapping[str, str] = field(default_factory=dict)
     reply: str | None = None  # None while it is asked for
 
@@ -97,19 +101,27 @@ def conversation(
 
 
 def _examples(kind: Kind, workers: Mapping[str, Worker]) -> Iterator[tuple[str, list[Turn]]]:
+    shown: Sequence[Example]
     tool, shown = ("code", SUMS) if kind in ("math", "code") else ("search", LOOKUPS)
-    for task, steps in shown if tool in workers else ():
+    if kind == "state" or tool not in workers:
+        shown = ACTIONS if any(worker.typed for worker in workers.values()) else ()
+    for task, steps in shown:
         turns, fields = [], {"options": ", ".join([*workers, "reflect", "answer"])}
         for result, cue, reply in steps:
-            turns.append(Turn(cue, [result] if result else [], fields, reply))
-            fields = fields | {"answer": reply} if cue == "answerer" else fields
+            supplied = [Block(USER if cue == "planner" else "observation", result)]
+            turns.append(Turn(cue, supplied if result else [], fields, reply))
+            fields = (
+                fields | {"answer": reply, "name": reply}
+                if cue in ("answerer", "orchestrator")
+                else fields
+            )
         yield task, turns
 
 
 def _in_messages(task: str, turns: Sequence[Turn]) -> Iterator[Message]:
     opening = f"New task: {task}\n\n"
     for turn in turns:
-        results = "".join(f"Tool result:\n{result}\n\n" for result in turn.results)
+        results = "".join(f"{_SPEAKERS[tag]}:\n{text}\n\n" for tag, text in turn.supplied)
         request = CUES[turn.cue].request.format(**turn.fields)
         yield Message(role="user", content=opening + results + request)
         if turn.reply is not None:
@@ -122,8 +134,8 @@ def _in_labels(task: str, turns: Sequence[Turn]) -> Iterator[Message]:
     yield Message(role="user", content=task)
     done = ""
     for turn in turns:
-        results = ("\n  ".join(result.splitlines()) for result in turn.results)
-        opening = "".join(f"Result: {result}\n" for result in results)
+        lines = (f"{_SPEAKERS[tag]}: {text}".splitlines() for tag, text in turn.supplied)
+        opening = "".join("\n  ".join(each) + "\n" for each in lines)
         opening += CUES[turn.cue].label.format(**turn.fields)
         if turn.reply is None:
             yield from (Message(role="assistant", content=text) for text in (done, opening) if text)

@@ -3,7 +3,8 @@
 from coa_core.distill.teacher.conversation import Conversation
 from coa_core.distill.teacher.replies import Code, is_error
 from coa_core.distill.teacher.run import Run
-from coa_core.rollouts.tags import Block
+from coa_core.rollouts.tags import USER, Block
+from coa_core.rollouts.tool_specs import as_json, json_object
 
 _WRITERS = {"wiki_search": "searcher", "web_search": "searcher", "crawl_page": "browser"}
 
@@ -16,12 +17,16 @@ class ChatTeacher:
         self._errors = 0  # How many of the latest programs failed in a row.
         self._by_hand = ""  # The verifier's own solution of a sum.
 
+    def hear(self, said: str) -> None:
+        self._team.show(Block(USER, said))
+        self._by_hand = ""
+
     async def solve(self) -> str | None:
         """A failed reflection or a low double check leads to a new plan, while plans are left."""
         run, answer = self._run, ""
         planner = "code_planner" if self._kind in ("math", "code") else "planner"
         for left in reversed(range(self._settings.max_plans)):
-            cue = "replanner" if run.blocks else "planner"
+            cue = "replanner" if left + 1 < self._settings.max_plans else "planner"
             if not (plan := await self._team.say(planner, cue)) and run.truncated:
                 break  # The context is full.
             run.log("plan", plan)
@@ -54,13 +59,17 @@ class ChatTeacher:
         coder = "programmer" if self._kind == "code" else "calculator"
         coder = "repairer" if self._errors else coder
         prompt = coder if tag == "code" else _WRITERS.get(tag, "operator")
-        duty = next(f"{w.tag} ({w.duty})" for w in self._team.workers.values() if w.tag == tag)
-        if not (text := await self._team.say(prompt, tool=duty)):
+        worker = next(each for each in self._team.workers.values() if each.tag == tag)
+        if not (text := await self._team.say(prompt, tool=f"{tag} ({worker.duty})", name=tag)):
             return False
+        bare = text.strip("`").removeprefix("json")
+        if worker.typed and (arguments := json_object(bare)) is not None:
+            text = as_json(arguments)
         code = Code.read(text, self._code.stdin if self._code else "")
-        if (call := Block(tag, code.call if tag == "code" else text)) in self._run.blocks:
+        call = Block(tag, code.call if tag == "code" else text)
+        if self._run.tools.is_repeat(call, self._run.blocks):
             return False
-        self._team.show(output := await self._run.call(*call))
+        self._team.show(Block("observation", output := await self._run.call(*call)))
         if tag == "code":
             self._code, self._errors = code, self._errors + 1 if is_error(output) else 0
         return True
@@ -75,7 +84,8 @@ class ChatTeacher:
         """A program that is the answer was shown when it ran, so it is not written out again."""
         if self._kind == "code" and self._code:
             return self._code.solution
-        if answer := await self._team.say("answerer"):
+        # A reply to a user is checked against the results, and is too long to be written twice.
+        if (answer := await self._team.say("answerer")) and self._kind != "state":
             self._run.log("suggested_answer", answer)
         return answer
 

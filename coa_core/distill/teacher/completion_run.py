@@ -1,6 +1,6 @@
 """The teacher for very small models: a plan is followed step by step, each in its own context."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from coa_core.distill.teacher import replies
 from coa_core.distill.teacher.plans import Step, Worker, read_plan, workers_of
@@ -25,6 +25,12 @@ class CompletionTeacher:
             "think": Worker("", "concludes from earlier results")
         }
         self._missed: set[str] = set()  # goals that are read again at the retry temperature
+
+    def hear(self, said: str) -> None:
+        """Each role has a context of its own, so the user's words join the question."""
+        answers = [f"Agent: {text}\n" for tag, text in self._run.blocks if tag == "answer"]
+        question = f"{self._problem.question}\n{''.join(answers[-1:])}User: {said}"
+        self._problem = replace(self._problem, question=question)
 
     async def solve(self) -> str | None:
         """Plan, act, reflect, verify; plan again on a poor verdict, while plans are left."""

@@ -6,6 +6,7 @@ from coa_core.distill.teacher.chat_prompts import NEXT_LABEL, Turn, by_hand, con
 from coa_core.distill.teacher.plans import workers_of
 from coa_core.distill.teacher.run import Run
 from coa_core.distill.teacher.settings import PROMPTS
+from coa_core.rollouts.tags import Block
 from coa_core.types import Message, Sampling
 
 
@@ -16,10 +17,10 @@ class Conversation:
     def __init__(self, run: Run) -> None:
         self._run, self.workers = run, workers_of(run.tools)
         self._turns: list[Turn] = []
-        self._unread: list[str] = []
+        self._unread: list[Block] = []
 
-    def show(self, observation: str) -> None:
-        self._unread.append(observation)
+    def show(self, supplied: Block) -> None:
+        self._unread.append(supplied)
 
     def recall(self, cue: str, reply: str) -> None:
         self._turns.append(Turn(cue, reply=reply))

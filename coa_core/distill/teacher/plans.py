@@ -30,14 +30,17 @@ _BUILT_IN = {
 class Worker(NamedTuple):
     tag: str  # of its tool
     duty: str
+    typed: bool = False  # whether its input is JSON
 
 
 def workers_of(tools: Toolbox) -> dict[str, Worker]:
     """By the names that plans use. A user's tool goes by its tag."""
     agents = {}
-    for tool in tools:
-        name, duty = _BUILT_IN.get(tool.tag, (tool.tag, tool.description))
-        agents[name] = Worker(tool.tag, duty)
+    for spec in tools.specs:
+        name, duty = _BUILT_IN.get(spec.name, (spec.name, spec.usage))
+        agents[spec.name if name != spec.name and name in tools else name] = Worker(
+            spec.name, duty, spec.parameters is not None
+        )
     if "web" in agents and "search" not in agents:
         agents["search"] = agents.pop("web")
     return agents

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from coa_core.distill.teacher.settings import PROMPTS, Role, TeacherSettings
+from coa_core.rollouts.prompting import instructed
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.rollouts.usage import Usage
@@ -23,6 +24,7 @@ class Run:
     seed: int
     temperature: float
     on_block: Callable[[Block], None] | None = None
+    system: str = ""  # the user's own instructions
     blocks: list[Block] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     unreadable: list[str] = field(default_factory=list)  # The prompt of each unusable reply.
@@ -35,14 +37,16 @@ class Run:
 
     async def call(self, tag: str, text: str) -> str:
         """A call that was made before is answered from the log, and not logged again."""
-        if (call := Block(tag, text)) not in self.blocks:
-            self.log(*call)
-            self.log("observation", await self.tools.call(call))
-            self.usage.tool_calls += 1
-        return self.blocks[self.blocks.index(call) + 1].text
+        if self.tools.is_repeat(call := Block(tag, text), self.blocks):
+            return self.blocks[self.blocks.index(call) + 1].text
+        self.log(*call)
+        self.log("observation", await self.tools.call(call))
+        self.usage.tool_calls += 1
+        return self.blocks[-1].text
 
     async def ask(self, prompt: str, messages: Sequence[Message], sampling: Sampling) -> Reply:
         """An empty reply is asked for again. If that is empty too, it is counted and returned."""
+        messages = instructed(messages, self.system)
         for temperature in (sampling.temperature, self.settings.retry_temperature):
             seed = derive_seed(self.seed, self.usage.calls)
             model = self.models[PROMPTS[prompt][0]]

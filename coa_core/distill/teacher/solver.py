@@ -11,7 +11,7 @@ from coa_core.distill.teacher.settings import Role, TeacherSettings
 from coa_core.evaluation.attempts import Attempt, tagged
 from coa_core.models.reference import ChatModel
 from coa_core.rollouts.prompting import Continuing
-from coa_core.rollouts.tags import Block
+from coa_core.rollouts.tags import USER, Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.types import Chat, Problem, derive_seed
 
@@ -32,9 +32,12 @@ class Teacher:
     tools: Toolbox
     settings: TeacherSettings
     seed: int
+    system: str = ""
 
     @classmethod
-    async def open(cls, params: TeacherParams, runtime: "Runtime", seed: int) -> Self:
+    async def open(
+        cls, params: TeacherParams, runtime: "Runtime", seed: int, system: str = ""
+    ) -> Self:
         models: dict[Role, Chat] = {}
         for role in get_args(Role):
             model = params.roles.get(role, params.model)
@@ -42,17 +45,28 @@ class Teacher:
                 models[role] = Continuing(await runtime.host.open(model))
             else:
                 models[role] = await runtime.chat(model)
-        return cls(models, runtime.tools, params, seed)
+        return cls(models, runtime.tools, params, seed, system)
 
     async def __call__(
         self, problem: Problem, attempt: int = 0, on_block: Callable[[Block], None] | None = None
     ) -> Attempt:
         settings, seed = self.settings, derive_seed(self.seed, "teacher", problem.question, attempt)
         temperature = settings.retry_temperature if attempt else settings.temperature
-        run = Run(problem, self.models, self.tools, settings, seed, temperature, on_block)
-        answer = await (ChatTeacher if settings.style == "chat" else CompletionTeacher)(run).solve()
-        if answer is not None:
-            run.log("answer", answer)
+        async with self.tools.episode(problem.question, problem.setup, seed) as world:
+            run = Run(
+                problem, self.models, world, settings, seed, temperature, on_block, self.system
+            )
+            team = (ChatTeacher if settings.style == "chat" else CompletionTeacher)(run)
+            said: str | None = world.opening
+            while said is not None:
+                if said:
+                    run.log(USER, said)
+                    team.hear(said)
+                if (answer := await team.solve()) is None:
+                    break
+                run.log("answer", answer)
+                said = await world.user_turn(answer)
+            reward = await world.reward()
         transcript = "".join(map(str, run.blocks))
         return Attempt(
             tagged(answer),
@@ -61,4 +75,5 @@ class Teacher:
             transcript,
             run.blocks,
             fallbacks=run.unreadable,
+            state_reward=reward,
         )

@@ -1,0 +1,31 @@
+# A support agent for a small shop, with a database, a policy and an MCP server: docs/support-agent.md
+student: HuggingFaceTB/SmolLM2-360M-Instruct
+teacher: {model: "HuggingFaceTB/SmolLM3-3B:int8", style: chat, max_plans: 1, max_steps: 4, max_tokens: 96}
+data:
+  splits: {test: 100, dev: 30, sft: 120, rl: 120, comas: 0}
+  files:
+    train: {path: data/train.jsonl, use: train}
+    test: {path: data/test.jsonl, use: test}
+tools:
+  python: false
+  environment: {path: "plugins.tools:Shop"}
+  mcp:
+    carrier: {command: [python, plugins/tool_files/carrier.py], allow: [track_parcel]}
+agent:
+  max_tool_calls: 4
+  max_tokens: 400
+  format: native
+  system: |-
+    You are the support agent of a shop. Always look the order up first. If the customer gave no order number, ask for it.
+    1. Cancel an order only if its status is pending.
+    2. Change an address only if the status is pending.
+    3. Before a refund, track the order's parcel. Refund only if the carrier says lost or damaged.
+    If a rule forbids what the customer asks, change nothing, and say why.
+hardware: {dtype: mixed}
+sampler: {context_tokens: 4096, cache_tokens: 60000, max_batch: 64}
+filter: {keep_unreflective: 1.0}
+sft: {epochs: 2, batch_size: 4, learner: {learning_rate: 1.0e-3, lora_rank: 16}}
+rl: {steps: 3, tasks_per_step: 12, group_size: 6, sampling_rounds: 1, learner: {learning_rate: 5.0e-5, lora_rank: 16}}
+comas: {enabled: false}
+evaluate: {models: [base, plain, sft, rl], plain_tokens: 96}
+xmas_bench: {enabled: false}

@@ -1,0 +1,59 @@
+"""A format says how blocks are spelt in tokens. Nothing else knows."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple, Protocol
+
+from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.tags import SUPPLIED, USER, Block
+from coa_core.types import Sample
+
+FormatName = Literal["tags", "native"]
+BAD_CALL = "bad-call"  # the tag of a call that cannot be run, whose text says why
+
+
+class Turn(NamedTuple):
+    """What the policy wrote before it stopped. With neither calls nor an answer, it gave up."""
+
+    steps: list[Block]  # of the role agents
+    calls: list[Block]
+    answer: str | None
+    tidy: bool = True  # whether it wrote nothing else
+
+    @property
+    def blocks(self) -> list[Block]:
+        answer = [] if self.answer is None else [Block("answer", self.answer)]
+        return [*self.steps, *self.calls, *answer]
+
+
+class Format(Protocol):
+    @property
+    def stop(self) -> tuple[str, ...]: ...
+
+    def start(self, question: str) -> Episode: ...
+
+    def read(self, sample: Sample) -> Turn: ...
+
+    def supply(self, episode: Episode, blocks: Sequence[Block]) -> None:
+        """Appends the results of a turn's calls, or the user's next words. They are masked."""
+
+    def teach(self, episode: Episode, blocks: Sequence[Block], last: bool) -> None:
+        """Appends one turn as if the policy had written it."""
+
+
+def with_opening(question: str, opening: str) -> str:
+    return f"{question}\n\n{opening}" if opening else question
+
+
+def replay(spelling: Format, question: str, blocks: Sequence[Block]) -> Episode:
+    """A trajectory as the policy would have written it, turn by turn."""
+    if blocks and blocks[0].tag == USER:
+        question, blocks = with_opening(question, blocks[0].text), blocks[1:]
+    episode = spelling.start(question)
+    turns = [list(turn) for _, turn in groupby(blocks, lambda block: block.tag in SUPPLIED)]
+    for turn in turns:
+        if turn[0].tag in SUPPLIED:
+            spelling.supply(episode, turn)
+        else:
+            spelling.teach(episode, turn, last=turn is turns[-1])
+    return episode

@@ -1,0 +1,145 @@
+"""An environment: a class with `reset`, methods as tools, and a reward on its last state."""
+
+import inspect
+import json
+import math
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+from coa_core.rollouts.tags import TAGS, Block
+from coa_core.rollouts.tool_specs import ToolSpec
+from coa_core.rollouts.toolbox import Toolbox
+from coa_core.system.errors import Outage, UserError
+from coa_core.system.plugins import find_plugin, refuse_unless_callable_with
+from coa_core.tools.functions import FunctionTool, Signature, awaited
+from coa_core.tools.settings import EnvironmentSettings
+from coa_core.tools.simulated_user import SimulatedUser
+from coa_core.types import Setup, Tool
+
+_KEY = "tools.environment"
+_NOT_TOOLS = ("reset", "user_turn", "get_reward", "close")
+
+
+class Environments(Toolbox):
+    """Makes one instance for each episode. The other tools are shared by all of them."""
+
+    def __init__(
+        self,
+        settings: EnvironmentSettings,
+        shared: Iterable[Tool],
+        max_chars: int,
+        user: SimulatedUser | None = None,
+    ) -> None:
+        super().__init__(shared, max_chars)
+        self._settings, self._user = settings, user
+        self._class: Any = find_plugin(settings.path, f"{_KEY}.path")
+        if not inspect.isclass(self._class) or not hasattr(self._class, "reset"):
+            raise UserError(f"{_KEY}.path: {settings.path} is no class with a method `reset`.")
+        refuse_unless_callable_with(self._class, settings.path, _KEY, **settings.options)
+        self._methods = list(self._signatures())
+
+    def _signatures(self) -> Iterator[Signature]:
+        for name, method in inspect.getmembers(self._class, inspect.isfunction):
+            if name.startswith("_") or name in _NOT_TOOLS:
+                continue
+            if name in self or name in TAGS:
+                raise UserError(f"{_KEY}: the name {name} is taken. Rename that method.")
+            yield Signature.of(name, method, _KEY, hidden=["self"], stateful=True)
+
+    @property
+    def tags(self) -> list[str]:
+        return [spec.name for spec in self.specs]
+
+    @property
+    def specs(self) -> list[ToolSpec]:
+        """Any tool may read what a method has changed, so none counts as free of state."""
+        shared = [replace(spec, stateful=True) for spec in super().specs]
+        return shared + [method.spec for method in self._methods]
+
+    @asynccontextmanager
+    async def episode(
+        self, question: str, setup: Setup | None, seed: int
+    ) -> AsyncIterator[Toolbox]:
+        """Its code runs in one thread of its own, as an SQLite connection needs."""
+        thread, limit = ThreadPoolExecutor(1), self._settings.timeout_s
+        task = {"question": question} | (json.loads(setup.columns) if setup else {})
+
+        async def run(function: Callable[..., Any], *given: Any, **named: Any) -> Any:
+            try:
+                return await awaited(partial(function, *given, **named), thread, limit)
+            except Exception as error:  # Its message may quote a key, but a column's name is safe.
+                cause = f" for {error}" if isinstance(error, KeyError) else ""
+                where = f"{self._settings.path}: {function.__name__}"
+                raise Outage(f"{where} raised {type(error).__name__}{cause}") from error
+
+        try:
+            instance = await run(self._class, **self._settings.options)
+            try:
+                opening = await run(instance.reset, **_reset_arguments(instance.reset, task))
+                own = [
+                    FunctionTool(each, getattr(instance, each.spec.name), thread, limit)
+                    for each in self._methods
+                ]
+                user = self._user.meeting(task, seed) if self._user and setup else None
+                turns = self._settings.max_user_turns if setup else 0
+                world = _Episode([*self, *own], self._max_chars, instance, run, setup, user, turns)
+                world.opening = opening.strip() if isinstance(opening, str) else ""
+                yield world
+            finally:
+                if hasattr(instance, "close"):
+                    await run(instance.close)
+        finally:
+            thread.shutdown(wait=False)
+
+
+def _reset_arguments(reset: Callable[..., Any], task: dict[str, Any]) -> dict[str, Any]:
+    """`reset(task)` gets the row. `reset(**columns)`, as TRL has it, gets the columns by name."""
+    named = inspect.signature(reset).parameters
+    if any(each.kind == each.VAR_KEYWORD for each in named.values()):
+        return task
+    if len(named) == 1 and (only := next(iter(named))) not in task.keys() - {"task"}:
+        return {only: task}
+    return {name: task[name] for name in named if name in task}
+
+
+class _Episode(Toolbox):
+    def __init__(
+        self,
+        tools: Iterable[Tool],
+        max_chars: int,
+        instance: Any,
+        run: Callable[..., Any],
+        setup: Setup | None,
+        user: Callable[[str], Any] | None,
+        user_turns: int,
+    ) -> None:
+        super().__init__(tools, max_chars)
+        self._instance, self._run, self._setup = instance, run, setup
+        self._user, self._turns_left = user, user_turns
+
+    def is_repeat(self, call: Block, earlier: Iterable[Block]) -> bool:
+        return False
+
+    async def user_turn(self, reply: str) -> str | None:
+        if not self._turns_left:
+            return None
+        self._turns_left -= 1
+        if self._user:
+            return await self._user(reply)
+        if not hasattr(self._instance, "user_turn"):
+            return None
+        return str(await self._run(self._instance.user_turn, reply) or "").strip() or None
+
+    async def reward(self) -> float | None:
+        if not (self._setup and self._setup.rewarded and hasattr(self._instance, "get_reward")):
+            return None
+        if (value := await self._run(self._instance.get_reward)) is None:
+            return None
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise UserError(f"{_KEY}: get_reward gave {value!r:.40}. Return a finite number.")
+        return float(value)

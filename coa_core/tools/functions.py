@@ -1,0 +1,162 @@
+"""A Python function as a tool. Its signature and its docstring make its schema."""
+
+import asyncio
+import inspect
+import sqlite3
+from collections.abc import Callable, Collection
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from coa_core.rollouts.tool_specs import ToolSpec, as_json, json_object
+from coa_core.system.errors import Outage, UserError
+
+# What the database interface of PEP 249 calls the faults of a statement.
+_BAD_STATEMENT = {"ProgrammingError", "IntegrityError", "DataError"}
+_Parameter = inspect.Parameter
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Signature:
+    """`arguments` is None for a function of one text, as is one that leaves out an annotation."""
+
+    spec: ToolSpec
+    arguments: type[BaseModel] | None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        function: Callable[..., Any],
+        key: str,
+        description: str | None = None,
+        hidden: Collection[str] = (),
+        stateful: bool = False,
+    ) -> Self:
+        """`key` is where params names the function, and `hidden` what the model does not give."""
+        doc = docstring_parser.parse(inspect.getdoc(function) or "")
+        own = _parameters(function, hidden)
+        kinds = [each.annotation for each in own]
+        takes_text = not stateful and (kinds == [str] or _Parameter.empty in kinds)
+        told = doc.short_description if takes_text else " ".join((doc.description or "").split())
+        if not (description := description or told):
+            raise UserError(f"{key}: give {name} a docstring, or set `description`.")
+        first = own[0].name if own else "input"
+        if takes_text:
+            return cls(ToolSpec(name, description, None, first), None)
+        notes = {param.arg_name: param.description for param in doc.params}
+        try:
+            model = _model(own, notes)
+            schema = model.model_json_schema(schema_generator=_WithoutTitles)
+        except PydanticUserError as error:
+            cause = error.message.partition(". ")[0]
+            raise UserError(f"{key}: {name} takes what JSON cannot give ({cause}).") from None
+        schema = {"type": "object"} | {
+            part: schema[part] for part in ("properties", "required", "$defs") if part in schema
+        }
+        return cls(ToolSpec(name, description, schema, first, stateful), model)
+
+    def bound(self, function: Callable[..., Any], text: str) -> Callable[[], Any]:
+        """Raises a ValueError that tells the model what is wrong with its arguments."""
+        if self.arguments is None:
+            return partial(function, text)
+        fields, given = self.arguments.model_fields.values(), json_object(text)
+        if given is None:
+            needed = [field.annotation for field in fields if field.is_required()]
+            if text.strip() and needed != [str]:
+                raise ValueError("the input must be one JSON object, with the arguments by name.")
+            given = {self.spec.text_argument: text} if needed == [str] else {}
+        try:
+            checked = self.arguments.model_validate(given)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors())
+            raise ValueError("; ".join(faults)) from None
+        values = {str(f.alias): value for f, (_, value) in zip(fields, checked, strict=True)}
+        return partial(function, **values)
+
+
+def _parameters(function: Callable[..., Any], hidden: Collection[str]) -> list[_Parameter]:
+    with suppress(ValueError):  # a built-in function may have no signature
+        found = inspect.signature(function).parameters.values()
+        with suppress(NameError):  # an annotation that only a type checker imports
+            found = inspect.signature(function, eval_str=True).parameters.values()
+        return [p for p in found if p.name not in hidden and p.kind != _Parameter.VAR_KEYWORD]
+    return [_Parameter("input", _Parameter.POSITIONAL_ONLY)]
+
+
+def _model(own: list[_Parameter], notes: dict[str, str | None]) -> type[BaseModel]:
+    """Fields go by aliases, since an argument may be named like a method of pydantic's."""
+    fields: dict[str, Any] = {
+        f"argument{number}": (
+            Any if each.annotation is _Parameter.empty else each.annotation,
+            Field(
+                ... if each.default is _Parameter.empty else each.default,
+                alias=each.name,
+                **dict[str, Any]({"description": notes[each.name]} if each.name in notes else {}),
+            ),
+        )
+        for number, each in enumerate(own)
+    }
+    return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+
+
+@dataclass(frozen=True)
+class FunctionTool:
+    """The model's mistake is an observation, and any other failure an outage."""
+
+    signature: Signature
+    function: Callable[..., Any]
+    threads: Executor | None
+    timeout_s: float
+
+    @property
+    def spec(self) -> ToolSpec:
+        return self.signature.spec
+
+    @property
+    def tag(self) -> str:
+        return self.spec.name
+
+    @property
+    def description(self) -> str:
+        return self.spec.description
+
+    async def __call__(self, text: str) -> str:
+        typed = self.signature.arguments is not None
+        try:
+            call = self.signature.bound(self.function, text)
+            result = await awaited(call, self.threads, self.timeout_s)
+        except Exception as error:
+            if _is_mistake(error) or (typed and isinstance(error, LookupError)):
+                return f"Error: {'not found: ' * isinstance(error, KeyError)}{error}"
+            # Its message is left out, since it may quote a key.
+            raise Outage(f"the tool {self.tag} raised {type(error).__name__}") from error
+        if isinstance(result, BaseModel) and typed:
+            result = result.model_dump(mode="json")
+        return as_json(result) if typed and isinstance(result, dict | list) else str(result)
+
+
+async def awaited(call: Callable[[], Any], threads: Executor | None, timeout_s: float) -> Any:
+    """The result of a plain or an async function."""
+    async with asyncio.timeout(timeout_s):
+        result = await asyncio.get_running_loop().run_in_executor(threads, call)
+        return await result if inspect.isawaitable(result) else result
+
+
+def _is_mistake(error: BaseException) -> bool:
+    error = getattr(error, "orig", None) or error  # SQLAlchemy wraps the driver's error.
+    if isinstance(error, sqlite3.OperationalError):  # which is also a locked or a missing file
+        return getattr(error, "sqlite_errorname", "") in ("SQLITE_ERROR", "SQLITE_READONLY")
+    names = {each.__name__ for each in type(error).__mro__}
+    return isinstance(error, ValueError) or bool(names & _BAD_STATEMENT)

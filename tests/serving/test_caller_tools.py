@@ -1,0 +1,66 @@
+"""`coa serve` in the official client's ordinary tool loop."""
+
+import json
+
+import openai
+import pytest
+
+from coa_core.rollouts.agent import format_of
+from coa_core.rollouts.formats import replay
+from coa_core.rollouts.settings import AgentSettings
+from coa_core.rollouts.tags import Block
+from coa_core.rollouts.tool_specs import ToolSpec
+from coa_core.rollouts.toolbox import Toolbox
+from coa_core.serving.assistant import _Alone
+from tests.serving.test_serve import served
+from tests.tiny import ScriptedPolicy
+
+SPEC = ToolSpec("getOrder", "Finds.", {"type": "object", "properties": {"n": {"type": "integer"}}})
+RUN = [Block("plan", "Look."), Block("getOrder", '{"n": 7}'), Block("observation", "Lost.")]
+TURNS = {
+    "tags": ['<plan>Look.</plan><getOrder>{"n": 7}</getOrder>', "<answer>Sorry.</answer>"],
+    "native": [
+        '<think>Plan: Look.</think><tool_call>{"name": "getOrder", "arguments": {"n": 7}}</tool_call>',
+        "Sorry.",
+    ],
+}
+
+
+@pytest.mark.parametrize("spelling", TURNS)
+async def test_calls_go_to_the_caller_and_its_results_come_back_as_in_training(spelling):
+    policy, settings = ScriptedPolicy(*TURNS[spelling]), AgentSettings(format=spelling, system="S")
+    messages, asked = (
+        [{"role": "user", "content": "Q?"}],
+        {"model": "any", "tools": [SPEC.function]},
+    )
+    async with served(solver=_Alone(policy, Toolbox([]), settings, True)) as (client, _):
+        (first,) = (await client.chat.completions.create(messages=messages, **asked)).choices
+        (call,) = first.message.tool_calls
+        assert (first.finish_reason, json.loads(call.function.arguments)) == (
+            "tool_calls",
+            {"n": 7},
+        )
+        messages += [first.message, {"role": "tool", "tool_call_id": call.id, "content": "Lost."}]
+        (last,) = (await client.chat.completions.create(messages=messages, **asked)).choices
+        assert (last.finish_reason, last.message.content) == ("stop", "Sorry.")
+        with pytest.raises(openai.BadRequestError, match="follows no call"):
+            await client.chat.completions.create(messages=messages[::2], **asked)
+    assert (
+        policy.contexts[1] == replay(format_of(policy.tokens, [SPEC], settings), "Q?", RUN).tokens
+    )
+
+
+async def test_a_stream_carries_the_call():
+    agent = _Alone(
+        ScriptedPolicy(*TURNS["native"]), Toolbox([]), AgentSettings(format="native"), True
+    )
+    asked = {"messages": [{"role": "user", "content": "Q?"}], "tools": [SPEC.function]}
+    async with (
+        served(solver=agent) as (client, _),
+        client.chat.completions.stream(model="any", **asked) as stream,
+    ):
+        (choice,) = (await stream.get_final_completion()).choices
+    assert (choice.finish_reason, choice.message.tool_calls[0].function.name) == (
+        "tool_calls",
+        "getOrder",
+    )
