@@ -70,9 +70,9 @@ stages:
     params: [seed, agent, comas.steps, comas.questions_per_step, comas.learner.learning_rate]
     outs: [artifacts/comas]
     metrics: [{metrics/comas.json: {cache: false}}]
-    deps: [artifacts/settings/comas.json, artifacts/rl, artifacts/prepare/comas.parquet, artifacts/prepare/index,
-           plugins/tools.py, plugins/tool_files,
-           coa_core/stages/comas.py, coa_core/comas, coa_core/losses, coa_core/training, coa_core/graders,
+    deps: [artifacts/settings/comas.json, artifacts/sft, artifacts/rl, artifacts/prepare/comas.parquet,
+           artifacts/prepare/dev.parquet, artifacts/prepare/index, plugins/tools.py, plugins/tool_files,
+           coa_core/stages/comas.py, coa_core/comas, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
            coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data,
            coa_core/runtime, coa_core/system, coa_core/types.py]
 
@@ -81,9 +81,9 @@ stages:
     params: [seed, agent]
     outs: [artifacts/comas_audit]
     metrics: [{metrics/comas_audit.json: {cache: false}}]
-    deps: [artifacts/settings/comas_audit.json, artifacts/rl, artifacts/comas, artifacts/prepare/dev.parquet,
+    deps: [artifacts/settings/comas_audit.json, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/prepare/dev.parquet,
            artifacts/prepare/index, plugins/tools.py, plugins/tool_files,
-           coa_core/stages/comas_audit.py, coa_core/comas, coa_core/training, coa_core/evaluation, coa_core/graders,
+           coa_core/stages/comas_audit.py, coa_core/comas, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
            coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data,
            coa_core/runtime, coa_core/system, coa_core/types.py]
 
@@ -111,12 +111,12 @@ stages:
 
   xmas_design:
     cmd: exec python -m coa_core stage xmas_design
-    params: [seed, agent, xmas_design]
+    params: [seed, agent]
     outs: [artifacts/xmas_design]
     metrics: [{metrics/xmas_design.json: {cache: false}}]
     deps: [artifacts/settings/xmas_design.json, artifacts/xmas_bench, artifacts/sft, artifacts/rl, artifacts/comas,
-           artifacts/comas_audit, artifacts/prepare/test.parquet, artifacts/prepare/index, plugins/tools.py, plugins/tool_files,
-           plugins/teams.py, plugins/model_lists,
+           artifacts/comas_audit, artifacts/prepare/dev.parquet, artifacts/prepare/test.parquet, artifacts/prepare/index,
+           plugins/tools.py, plugins/tool_files, plugins/teams.py, plugins/model_lists,
            coa_core/stages/xmas_design.py, coa_core/xmas, coa_core/evaluation, coa_core/graders, coa_core/models,
            coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data, coa_core/runtime,
            coa_core/system, coa_core/types.py]
@@ -127,7 +127,8 @@ stages:
     outs: [reports/index.html]
     metrics: [{metrics/report.json: {cache: false}}]
     deps: [artifacts/settings, artifacts/filter, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/comas_audit,
-           artifacts/evaluate, artifacts/xmas_bench, metrics/prepare.json, metrics/generate.json, metrics/filter.json,
+           artifacts/evaluate, artifacts/xmas_bench, artifacts/xmas_design,
+           metrics/prepare.json, metrics/generate.json, metrics/filter.json,
            metrics/sft.json, metrics/rl.json, metrics/comas.json, metrics/comas_audit.json, metrics/evaluate.json,
            metrics/xmas_bench.json, metrics/xmas_design.json,
            coa_core/stages/__init__.py, coa_core/stages/report.py, coa_core/report, coa_core/data, coa_core/runtime,
@@ -136,4 +137,4 @@ stages:
 plots:
   - sft_loss: {x: step, y: {artifacts/sft/curve.csv: loss}}
   - rl_reward: {x: step, y: {artifacts/rl/curve.csv: reward}}
-  - comas_reward: {x: step, y: {artifacts/comas/curve.csv: [reward/solver, reward/scorer]}}
+  - comas_reward: {x: step, y: {artifacts/comas/curve.csv: reward/solver}}

@@ -41,8 +41,7 @@ sft:  # the student imitates the runs that were kept
   enabled: true  # a training stage that is off hands its input model on
   epochs: 2
   batch_size: 2
-  teach_judge: true  # also teaches CoMAS's evaluator and scorer, from right and wrong runs
-  judge_runs: 24  # the most runs that they are taught from; null is all
+  peers: {}  # further students for CoMAS, such as {a: {share: [0, 0.5]}, b: {share: [0.5, 1]}}
   learner: {learning_rate: 1.5e-3, lora_rank: 16}  # a rank of null trains all weights
 
 rl:  # DAPO with live tools; for GRPO, REINFORCE++ and PPO see docs/rl.md
@@ -55,18 +54,19 @@ rl:  # DAPO with live tools; for GRPO, REINFORCE++ and PPO see docs/rl.md
   mini_batches: 2  # updates in one step
   learner: {learning_rate: 1.0e-4, lora_rank: 16}
 
-comas:  # agents solve, criticise and score each other's work: docs/comas.md
+comas:  # agents solve and check each other's work: docs/comas.md
   enabled: true
   agents: 2  # the number of agents, or a list of models
-  reward: peer  # the baselines are no_evaluation, no_scoring, shuffled, majority and gold
+  reward: checked  # critics solve again with tools; vote and peer (the paper's judge) are others
   steps: 2
   questions_per_step: 2
-  discussions: 1  # discussions of each question
+  discussions: 2  # discussions of each question
   discussion:
-    rounds: 2  # solutions that follow each other in one discussion
-    history: 1  # earlier rounds that an agent is shown
-    max_tokens: 24  # the length of a critique, or of a scorer's reason
-  audit_tasks: 6  # dev tasks on which the peer reward is checked; null is all
+    protocol: waves  # every agent solves at once
+    rounds: 1  # waves that follow each other in one discussion
+  normalise_by: question
+  validation: {every: 10, tasks: 8}  # each agent keeps the weights that did best on dev
+  audit_tasks: 3  # dev tasks on which the reward is checked; null is all
   learner: {learning_rate: 2.0e-5, lora_rank: 16}
 
 evaluate:
@@ -85,7 +85,10 @@ xmas_bench:
   items_per_cell: 2  # dev tasks for each model, function and domain
   max_roles: 2  # roles that a planner may list
 xmas_design:
-  questions: 6  # test tasks for each team
+  dev_questions: 6  # dev tasks on which systems are tried; null is all
+  selectors: [by_domain, router, cascade]  # the others are most_consistent and early_vote
   teams: [proto]  # the others are debate, agentverse and dylan
+  questions: 6  # test tasks for the finalists
+  team_questions: 0  # test tasks for a team that is no finalist
   approaches: 2  # approaches that proto solves and merges
   cycles: 1  # times that proto evaluates and revises one of them

@@ -31,7 +31,7 @@ def episodes(setup: Setup) -> list[Episode]:
             if (written := list(range(64, length, 2)))
         ]
     from coa_core.rollouts.settings import AgentPrompt
-from coa_core.runtime import paths
+    from coa_core.runtime import paths
     from coa_core.stages.sft import Sft, stored_runs
     from coa_core.training.episode_store import EpisodeStore
 

@@ -75,15 +75,15 @@ def test_an_adapter_cannot_go_on_at_another_rank_but_can_be_merged(params):
         refuse_changed_rank(read_params(params))
 
 
-def test_only_a_corpus_can_be_a_folder(params, monkeypatch):
+def test_a_source_can_be_a_folder_and_a_pattern_needs_a_key_of_its_own(params, monkeypatch):
     monkeypatch.chdir(params.parent)
     (params.parent / "texts").mkdir()
     (params.parent / "tasks.jsonl").touch()
     tasks, mine = {"path": "tasks.jsonl", "use": "train"}, {"path": "texts", "use": "corpus"}
     edit(params.parent, {"data.files": {"tasks": tasks, "mine": mine}})
     check()
-    edit(params.parent, {"data.files.mine.use": "train"})
-    with pytest.raises(UserError, match=r"data\.files\.mine\.path: texts is a folder"):
+    edit(params.parent, {"data.files.mine": {"path": "texts/*.csv", "use": "train"}})
+    with pytest.raises(UserError, match=r'mine\.path: .*`path: texts` and `pattern: "\*\.csv"`'):
         check()
 
 

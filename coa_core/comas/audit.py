@@ -1,20 +1,89 @@
-"""How well a reward tells right solutions from wrong ones."""
+"""How well a reward tells right solutions from wrong ones, on tasks whose answers it never sees."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
+from coa_core.comas.discussion import Discussion
+from coa_core.comas.loop import hold
+from coa_core.comas.rewards import Rewarder
+from coa_core.evaluation.attempts import attempt_of, outcome_of
 from coa_core.evaluation.intervals import auroc
+from coa_core.evaluation.journal import as_frames
+from coa_core.graders.state import graded
+from coa_core.rollouts.outages import OutageWatch
+from coa_core.types import Grade, Grader, Task, derive_seed
+
+USELESS = "no better than chance"
+
+
+async def audited_solutions(
+    discussion: Discussion,
+    count: int,
+    reward: Rewarder,
+    grader: Grader,
+    tasks: Sequence[Task],
+    outages: OutageWatch,
+    seed: int,
+) -> pl.DataFrame:
+    """`count` discussions of each task, held as in training. A masked solution has no reward."""
+    visits = [(task.problem, derive_seed(seed, "audit", task.id)) for task in tasks]
+    topics, rows = await hold(discussion, visits, count, outages), list[dict[str, Any]]()
+    for task, (_, rounds), turns in zip(tasks, topics, await reward(topics, seed), strict=True):
+        paid = {id(turn.episode): turn.reward for turn in turns if turn.role == "solver"}
+        for round_ in rounds:
+            attempt, grade = attempt_of(round_.solution), Grade(False)
+            if attempt.response is not None:
+                grade = await graded(grader, task, attempt.response, attempt.state_reward)
+            outcome = "ungraded" if grade.correct is None else outcome_of(attempt, grade.correct)
+            pieces = [{"text": text, "trained": own} for text, own in attempt.pieces]
+            found: dict[str, Any] = {
+                "agent": round_.solver,
+                "outcome": outcome,
+                "response": attempt.response or "",
+            }
+            found |= {
+                "difficulty": task.difficulty,
+                "pieces": pieces,
+                "reward": paid.get(id(round_.solution.episode)),
+            }
+            rows.append(
+                task.problem.row | found | vars(attempt.usage) | {"blocks": [], "fallbacks": []}
+            )
+    outages.check()
+    return pl.concat(as_frames(rows))
 
 
 def audit(solutions: pl.DataFrame) -> dict[str, Any]:
-    """Of rows with `reward` and `outcome`. A reward above one half approves."""
-    right, approved = solutions["outcome"] == "right", solutions["reward"] > 0.5
-    both = int((right & approved).sum())
+    """Of rows with `id`, `reward` and `outcome`. A reward above one half approves."""
+    paid = solutions.drop_nulls("reward")
+    right, approved = paid["outcome"] == "right", paid["reward"] > 0.5
+    both, area, within = int((right & approved).sum()), auroc(paid["reward"], right), _within(paid)
+    useful = (area["auroc_low"] or 0) > 0.5 and (within is None or within > 0.5)
     return {
-        "n": len(solutions),
+        "n": len(paid),
+        "masked": len(solutions) - len(paid),
         "base_rate": right.mean(),
         "approved": approved.mean(),
         "precision": both / approved.sum() if approved.any() else None,
         "recall": both / right.sum() if right.any() else None,
-    } | auroc(solutions["reward"], right)
+        **area,
+        "auroc_within": within,
+        "verdict": "better than chance"
+        if useful
+        else USELESS
+        if area["auroc"] is not None
+        else "unknown",
+    }
+
+
+def _within(solutions: pl.DataFrame) -> float | None:
+    """The AUROC over pairs of one question, which knowing the hard questions cannot raise."""
+    right = pl.col("outcome") == "right"
+    pairs = (
+        solutions.filter(right)
+        .select("id", "reward")
+        .join(solutions.filter(~right).select("id", "reward"), on="id")
+    )
+    return pairs.select(((pl.col("reward") - pl.col("reward_right")).sign() + 1).mean() / 2).item()

@@ -33,9 +33,18 @@ class Scoring:
 
 
 @dataclass(frozen=True)
+class Check:
+    """A critic's own solution, made with its tools and without seeing the one that it checks."""
+
+    agent: int
+    rollout: Rollout
+
+
+@dataclass(frozen=True)
 class Review:
     evaluation: Evaluation | None
     scoring: Scoring | None
+    check: Check | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Round:
     solver: int
     solution: Rollout
     reviews: list[Review]
+    blind: bool = True  # whether the solver saw no earlier answer
 
 
 class Place(NamedTuple):
@@ -59,6 +69,7 @@ class Discussion:
     temperature: float
     reviewers: Sequence[str] = ("evaluator", "scorer")  # ablations and baselines have fewer
     setup: Setup | None = None  # of the question, for its environment
+    gold: bool = False  # whether the environment may grade a final state
 
     async def run(self, question: str, seed: int) -> list[Round]:
         protocol = self._in_waves if self.settings.protocol == "waves" else self._in_rounds
@@ -108,11 +119,15 @@ class Discussion:
             self._review(question, steps, history, self._chosen(own, place, index), own)
             for index, own in enumerate(seeds)
         )
-        return Round(solver, solution, reviews)
+        return Round(solver, solution, reviews, blind=not past)
 
     async def _review(
         self, question: str, solution: str, history: str, chosen: Mapping[str, int], seed: int
     ) -> Review:
+        if "critic" in chosen:
+            critic = self.agents[agent := chosen["critic"]]
+            rollout = await critic.run(question, self.temperature, seed, self.setup)
+            return Review(None, None, Check(agent, rollout))
         sampling = Sampling(self.settings.max_tokens, self.temperature, seed=seed)
         evaluation = scoring = None
         if "evaluator" in chosen:
@@ -143,4 +158,8 @@ class Discussion:
 def _recall(past: Round) -> str:
     evaluations = (each.evaluation for each in past.reviews if each.evaluation)
     critiques = "".join(f"Critique: {c}\n" for c in dict.fromkeys(e.critique for e in evaluations))
+    again = dict.fromkeys(
+        each.check.rollout.answer or "none" for each in past.reviews if each.check
+    )
+    critiques += "".join(f"Critique: Solving it again gave {answer}\n" for answer in again)
     return f"Earlier answer: {past.solution.answer or 'none'}\n{critiques}\n"

@@ -1,7 +1,7 @@
 """CoMAS: every agent learns from its own turns in shared discussions, by REINFORCE++."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from statistics import fmean, pstdev
@@ -37,7 +37,8 @@ class ComasLoop:
         each_step = self.settings.questions_per_step
         queue = islice(endless(problems, derive_seed(seed, "comas")), done * each_step, None)
         for step in range(done, self.settings.steps):
-            topics = await self._hold(list(islice(queue, each_step)))
+            visits = list(islice(queue, each_step))
+            topics = await hold(self.discussion, visits, self.settings.discussions, self.outages)
             turns = await self.reward(topics, derive_seed(seed, "rewards", step))
             metrics = _scores(topics) | _unanswered(topics)
             metrics |= _rewards([t for each in turns for t in each])
@@ -49,22 +50,6 @@ class ComasLoop:
 
     def _trains(self, turn: Turn) -> bool:
         return bool(turn.episode.written) and not (turn.truncated and self.settings.mask_truncated)
-
-    async def _hold(self, visits: Sequence[tuple[Problem, int]]) -> list[Topic]:
-        async def discuss(topic: tuple[str, int]) -> list[Round] | Outage:
-            try:
-                return await self.discussion.run(*topic)
-            except Outage as outage:
-                return Outage(str(outage))  # a plain one, which can be sent to other processes
-
-        count = self.settings.discussions
-        asked = [(p.question, derive_seed(visit, n)) for p, visit in visits for n in range(count)]
-        results = iter(await distributed_map(discuss, asked))
-        topics = []
-        for problem, _ in visits:
-            held: list[list[Round]] = self.outages.survivors(list(islice(results, count)))
-            topics.append((problem, [round_ for rounds in held for round_ in rounds]))
-        return topics
 
     def _update(
         self, trainee: Trainee, by_topic: Sequence[Sequence[Turn]], step: int
@@ -80,6 +65,29 @@ class ComasLoop:
         batch, logged = against_batch(trainee, [(t.episode, t.reward) for t in turns], peers)
         loss = ClippedLoss(settings.clip, settings.clip, correction_cap=settings.correction_cap)
         return _rewards(turns) | logged | trainee.learn([batch], loss, "sequences", step)
+
+
+async def hold(
+    discussion: Discussion, visits: Sequence[tuple[Problem, int]], count: int, outages: OutageWatch
+) -> list[Topic]:
+    """`count` discussions of each question, from the seed of this visit to it."""
+
+    async def discuss(asked: tuple[Problem, int]) -> list[Round] | Outage:
+        problem, seed = asked
+        setup = problem.setup and replace(
+            problem.setup, rewarded=problem.setup.rewarded or discussion.gold
+        )
+        try:
+            return await replace(discussion, setup=setup).run(problem.question, seed)
+        except Outage as outage:
+            return Outage(str(outage))  # a plain one, which can be sent to other processes
+
+    asked = [(problem, derive_seed(visit, n)) for problem, visit in visits for n in range(count)]
+    results, topics = iter(await distributed_map(discuss, asked)), []
+    for problem, _ in visits:
+        held: list[list[Round]] = outages.survivors(list(islice(results, count)))
+        topics.append((problem, [round_ for rounds in held for round_ in rounds]))
+    return topics
 
 
 def _rewards(turns: Sequence[Turn]) -> dict[str, float]:
@@ -117,7 +125,7 @@ def collapse(curve: Sequence[Mapping[str, float]]) -> str | None:
     unreadable = fmean(point.get("score/unreadable", 0) for point in recent)
     if unreadable >= 0.5:
         return "most scores are unreadable"
-    approval = fmean(point["reward/solver"] for point in recent) / (1 - unreadable)
+    approval = fmean(point.get("reward/solver", 0) for point in recent) / (1 - unreadable)
     if approval >= 0.97:
         return "nearly every solution is approved"
     if approval <= 0.03:

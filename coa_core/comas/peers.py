@@ -16,15 +16,17 @@ from pydantic import (
 from coa_core.comas.rewards import RewardName
 from coa_core.comas.settings import ComasLoopSettings, DiscussionSettings
 from coa_core.models.reference import ModelName
-from coa_core.runtime.checkpoints import Checkpoint, read_checkpoints
+from coa_core.runtime.checkpoints import SFT_PEER, Checkpoint, read_checkpoints, sft_peer
 from coa_core.runtime.params import Sampled
 from coa_core.system.settings import Settings
 from coa_core.training.learner.settings import LearnerSettings
+from coa_core.training.settings import Checks, Share
 
 
 class Peer(Settings):
     model: ModelName = "rl"
-    """The agent starts from the `rl` stage's model, a Hugging Face name or a folder."""
+    """The agent starts from the `rl` stage's model, from one of `sft.peers` as `sft:NAME`, or
+    from a Hugging Face name or a folder."""
     distilled: bool = False
     """Set this if the agent's model writes the tagged format without worked examples."""
     full_weights: bool = False
@@ -34,6 +36,8 @@ class Peer(Settings):
 
     @property
     def start(self) -> Checkpoint:
+        if self.model.startswith(SFT_PEER):
+            return sft_peer(self.model.removeprefix(SFT_PEER))
         own = self.model == "rl"
         return read_checkpoints("rl")[0] if own else Checkpoint(self.model, self.distilled)
 
@@ -58,9 +62,15 @@ class Comas(ComasLoopSettings, Sampled):
     ] = 4
     """A number trains that many copies of the RL policy, and a list describes each agent."""
     reward: RewardName = "peer"
-    """`peer` is CoMAS's own reward, and the others are its ablations and baselines."""
+    """With `checked`, critics solve the question again with their tools. `vote` pays for agreeing
+    with the other agents, `peer` is the paper's judge, and the rest are ablations and baselines."""
+    min_majority: Share = 0.5
+    """A turn is not trained on if the majority that it is compared with has a smaller share."""
+    validation: Checks = Checks(every=10)
+    stop_on_collapse: bool = True
+    """Training ends once the reward has collapsed, or every agent is clearly worse on dev."""
     audit_tasks: NonNegativeInt | None = None
-    """The peer reward is checked against true grades on this many dev tasks, by default all."""
+    """The reward is checked against true grades on this many dev tasks, by default all."""
     discussion: DiscussionSettings = DiscussionSettings()
     learner: LearnerSettings = LearnerSettings(learning_rate=1e-5)
     """These settings say how the agents' weights are updated."""
@@ -69,6 +79,8 @@ class Comas(ComasLoopSettings, Sampled):
     def _voters_can_differ(self) -> Self:
         if self.reward == "no_scoring" and self.discussion.evaluations < 2:
             raise ValueError("no_scoring pays for agreement; set discussion.evaluations above 1")
+        if self.reward == "vote" and len(self.peers) < 2:
+            raise ValueError("vote pays for agreeing with other agents; set agents above 1")
         return self
 
     @property

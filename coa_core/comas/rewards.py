@@ -12,8 +12,21 @@ from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.voting import majority, plain_key
 from coa_core.types import Problem
 
-RewardName = Literal["peer", "no_evaluation", "no_scoring", "shuffled", "majority", "gold"]
+RewardName = Literal[
+    "checked",
+    "vote",
+    "peer",
+    "no_evaluation",
+    "no_scoring",
+    "shuffled",
+    "shuffled_checked",
+    "majority",
+    "gold",
+]
 REVIEWERS: dict[RewardName, tuple[str, ...]] = {
+    "checked": ("critic",),
+    "shuffled_checked": ("critic",),
+    "vote": (),
     "peer": ("evaluator", "scorer"),
     "no_evaluation": ("scorer",),
     "no_scoring": ("evaluator",),
@@ -77,16 +90,21 @@ def _turn(work: Evaluation | Scoring, role: str, reward: float) -> Turn:
 
 
 def solved(round_: Round, reward: float) -> Turn:
-    return Turn(round_.solver, "solver", round_.solution.episode, reward, round_.solution.truncated)
+    """A solution with no answer gets nothing, whatever its reviewers say."""
+    solution = round_.solution
+    earned = 0.0 if solution.answer is None else reward
+    return Turn(round_.solver, "solver", solution.episode, earned, solution.truncated)
 
 
 async def by_peers(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
     return [[turn for round_ in rounds for turn in reviewed(round_)] for _, rounds in topics]
 
 
-async def by_chance(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
+async def by_chance(
+    topics: Sequence[Topic], seed: int, rewarder: Rewarder = by_peers
+) -> list[list[Turn]]:
     """The control: the same rewards, dealt anew among the turns of each role."""
-    turns = await by_peers(topics, seed)
+    turns = await rewarder(topics, seed)
     rewards: dict[str, list[float]] = {}
     for turn in (turn for topic in turns for turn in topic):
         rewards.setdefault(turn.role, []).append(turn.reward)
@@ -104,7 +122,3 @@ async def by_majority(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
         agrees = [key is not None and key == keys[majority(keys)] for key in keys]
         turns.append([solved(r, float(yes)) for r, yes in zip(rounds, agrees, strict=True)])
     return turns
-
-
-def without_answers(name: RewardName) -> Rewarder:
-    return {"shuffled": by_chance, "majority": by_majority}.get(name, by_peers)

@@ -10,8 +10,10 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from coa_core import __version__
+from coa_core.data.files.folders import split_pattern
 from coa_core.params import read_params
 from coa_core.runtime import paths
+from coa_core.runtime.checkpoints import SFT_PEER
 from coa_core.runtime.provenance import tracked_keys
 from coa_core.system.errors import UserError
 
@@ -23,18 +25,19 @@ def check() -> None:
     everything = read_params()
     refuse_missing_keys()
     refuse_changed_rank(everything)
+    refuse_unknown_peers(everything)
     params = everything["prepare"]
     assert isinstance(params, Params)
     if (sources := params.data.task_sources) and all(s.use != "train" for s in sources.values()):
         print("No source has `use: train`, so dev and the training splits will be empty.")
     for name, source in params.data.files.items():
+        if split := split_pattern(source.path):
+            raise UserError(
+                f"params.yaml: data.files.{name}.path: DVC cannot watch a pattern. Write "
+                f'`path: {split[0]}` and `pattern: "{split[1]}"`.'
+            )
         if not source.path.exists():
             raise UserError(f"params.yaml: data.files.{name}.path: there is no {source.path}")
-        if source.path.is_dir() and source.use != "corpus":
-            raise UserError(
-                f"params.yaml: data.files.{name}.path: {source.path} is a folder, which only a "
-                "corpus can be. Give each of its files an entry."
-            )
 
 
 def refuse_other_version() -> None:
@@ -68,6 +71,13 @@ def refuse_changed_rank(params: Mapping[str, Any]) -> None:
                 f"params.yaml: {name}.learner.lora_rank: {earlier} hands on an adapter of rank "
                 f"{rank}. Set this to {rank}, or to null for all weights."
             )
+
+
+def refuse_unknown_peers(params: Mapping[str, Any]) -> None:
+    known = [SFT_PEER + name for name in params["sft"].sft.peers]
+    for peer in params["comas"].comas.peers:
+        if peer.model.startswith(SFT_PEER) and peer.model not in known:
+            raise UserError(f"params.yaml: comas.agents: {peer.model} is not among sft.peers.")
 
 
 def refuse_leftover_overrides() -> None:

@@ -15,7 +15,6 @@ from coa_core.commands.results import as_texts
 from coa_core.commands.terminal import one_line
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
-from coa_core.evaluation.attempts import Attempt, EvalJob
 from coa_core.evaluation.scores import own_scores
 from coa_core.evaluation.summary import COST, LOST, summarise
 from coa_core.params import read_params
@@ -26,9 +25,10 @@ from coa_core.runtime.model_names import find_checkpoint, last_trained
 from coa_core.stages.evaluate import TEACHERS, Params, evaluate_students, evaluate_teachers
 from coa_core.system.errors import UserError
 from coa_core.system.settings import result_settings
-from coa_core.types import Problem, Task
-from coa_core.xmas.role_assignment import ALL
-from coa_core.xmas.saved_team import SavedTeam, program_of
+from coa_core.types import Task
+from coa_core.xmas.candidates import Candidate
+from coa_core.xmas.saved_team import SavedTeam
+from coa_core.xmas.verdicts import Contest
 
 log = logging.getLogger(__name__)
 
@@ -116,20 +116,15 @@ async def _team(
 ) -> tuple[pl.DataFrame, dict[str, Any]]:
     from coa_core.runtime.graded import open_graded
     from coa_core.serving.assistant import BEST_TEAM
-    from coa_core.xmas.members import open_members
+    from coa_core.xmas.members import caller_of, open_members
 
     team = SavedTeam.read(BEST_TEAM if name == "team" else Path(name))
     params = params.model_copy(update={"xmas": team.xmas})
-    program = program_of(team.program, team.options)
     async with open_graded(params, params.xmas_design.backend, saved) as (runtime, runner):
         members = await open_members(params, runtime, sorted(team.names))
-
-        async def solve(problem: Problem) -> Attempt:
-            roles = team.roles.get(problem.domain, team.roles[ALL])
-            cast = {function: members[member] for function, member in roles.items()}
-            return await params.caller.together(program, cast, problem)
-
-        (table,) = await runner.run("team", [EvalJob(solve, tasks)])
+        caller = caller_of(params, runner.grader, runtime)
+        system = Candidate(team.program, team.roles, team.options, team.members)
+        table = (await Contest(runner, caller, members, tasks, "team").play({"": system}))[""]
     about = team.model_dump(mode="json", exclude={"xmas"})
     return table, result_settings(params) | {"team": about}
 

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from coa_core.models.remote.chat import Endpoint
-from coa_core.runtime.checkpoints import OWN
+from coa_core.runtime.checkpoints import OWN, SFT_PEER
 from coa_core.training.learner.settings import LearnerSettings
 
 
@@ -26,11 +26,13 @@ class Needs:
     def learners(self) -> dict[str, list[tuple[str, LearnerSettings]]]:
         """By training stage: each set of weights that is trained, with its base."""
         student, rl, comas = self.params["sft"].student, self.own("rl"), self.own("comas")
+        sft = self.own("sft")
+        bases = {"rl": student} | {SFT_PEER + n: p.student or student for n, p in sft.peers.items()}
         found = {
-            "sft": [(student, self.own("sft").learner)],
+            "sft": [(base, sft.learner) for base in bases.values()],
             "rl": [(student, rl.learner)] * (2 if rl.advantage == "gae" else 1),
             "comas": [
-                (student if peer.model == "rl" else peer.model, peer.learner(comas.learner))
+                (bases.get(peer.model, peer.model), peer.learner(comas.learner))
                 for peer in comas.peers
             ],
         }

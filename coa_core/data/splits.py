@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 _HELD_OUT = ("test", "dev")
 _HELD_OUT_SHARE = 0.4  # of too few tasks, what test and dev may take before training gets any
 _ROW_NUMBER = re.compile(r"\d+|.*#\d+")  # the reader tells equal ids apart by "#" and the row
+_FILE_NAME = re.compile(r"(.+?\.(?:jsonl?|ndjson|parquet|[ct]sv|xlsx|txt)(?:\.gz)?)/", re.I)
 
 
 class Duplicate(NamedTuple):
@@ -149,6 +150,8 @@ def _mixed(tasks: Mapping[tuple[str, int], Task], seed: int, split: str) -> list
 def _new_id(task: Task, mark: str, taken: set[str]) -> str:
     """A number changes when a row is put above it, so the fingerprint takes its place."""
     source, slash, own = task.id.partition("/")
+    if file := _FILE_NAME.match(own):  # of a task from a folder
+        source, own = f"{source}/{file[1]}", own[file.end() :]
     id_ = f"{source}/{mark}" if slash and _ROW_NUMBER.fullmatch(own) else task.id
     while id_ in taken:
         id_ += "+"

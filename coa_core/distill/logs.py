@@ -4,10 +4,11 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import dropwhile, groupby, islice, pairwise, takewhile
+from itertools import chain, dropwhile, groupby, islice, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from coa_core.data.files.domains import usual_domain
+from coa_core.data.files.folders import parts_of
 from coa_core.data.files.record import BrokenRecord, Record, plain_name, typed, unpack
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import Source
@@ -38,7 +39,8 @@ def read_trajectories(source: Source) -> Iterator[tuple[Problem, list[Block]]]:
 def read_logs(source: Source) -> Iterator[Imported]:
     """In file order. An id is the row's place in the file, from 0."""
     found = False
-    for position, row in enumerate(islice(read_rows(source), source.limit)):
+    parts = (islice(read_rows(part), source.limit) for part in parts_of(source).values())
+    for position, row in enumerate(chain.from_iterable(parts)):
         try:
             yield _read(row, str(position), source)
             found = True
@@ -147,7 +149,9 @@ def _agent_turn(
         elif event.kind == "call":
             spec = specs[event.text]
             later = dropwhile(lambda n: events[n].kind != "result", range(at, len(events)))
-            results = (n for n in takewhile(lambda n: events[n].kind == "result", later) if n in free)
+            results = (
+                n for n in takewhile(lambda n: events[n].kind == "result", later) if n in free
+            )
             fits = (n for n in results if event.id is None or events[n].id in (None, event.id))
             if (found := next(fits, None)) is None:
                 raise row.error(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import polars as pl
 
@@ -17,12 +18,16 @@ def wilson(right: int, total: int) -> tuple[float, float]:
     return (low if right else 0.0), (high if right < total else 1.0)
 
 
-def paired_difference(pairs: Sequence[tuple[bool, bool]]) -> dict[str, float]:
-    """First minus second on the same tasks, with Agresti and Min's interval for matched pairs."""
+def paired_difference(pairs: Sequence[tuple[bool, bool]], among: int = 1) -> dict[str, float]:
+    """First minus second on the same tasks, with Agresti and Min's interval for matched pairs.
+
+    The intervals of `among` such differences all hold at once in 95% of cases.
+    """
+    z = _Z if among == 1 else NormalDist().inv_cdf(1 - 0.025 / among)
     wins, losses = pairs.count((True, False)), pairs.count((False, True))
     total = len(pairs) + 2  # half a case is added to each of the four cells
     centre = (wins - losses) / total
-    half = _Z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / total) / total
+    half = z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / total) / total
     return {
         "difference": (wins - losses) / max(len(pairs), 1),
         "ci_low": max(centre - half, -1.0),

@@ -12,15 +12,17 @@ _SCHEMA = dict.fromkeys(_TEXTS, pl.String()) | dict.fromkeys(("correct", "cost")
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"  # how a cell that a spreadsheet would run begins
 
 
-def write_outcomes(results: Mapping[str, pl.DataFrame], path: Path) -> None:
-    """A row for each model and graded task. Its cost is its prompt and generated tokens."""
+def write_outcomes(results: Mapping[str, pl.DataFrame], path: Path, priced: bool = False) -> None:
+    """A row for each model and graded task. Its cost is its tokens, unless it is `priced`."""
     tables = [
         counted(table).select(
             model=pl.lit(name),
             task="id",
             domain="domain",
             correct=(pl.col("outcome") == "right").cast(pl.Int64),
-            cost=pl.col("prompt_tokens") + pl.col("generated_tokens"),
+            cost=pl.col("cost").round_sig_figs(6)
+            if priced
+            else pl.col("prompt_tokens") + pl.col("generated_tokens"),
         )
         for name, table in results.items()
     ]

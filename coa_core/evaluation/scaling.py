@@ -35,11 +35,13 @@ def graded(samples: Samples) -> list[list[SampleRow]]:
     return [[row for row in rows if row["outcome"] not in LOST] for rows in tasks]
 
 
-def voted(samples: Samples) -> pl.DataFrame:
-    """For each task the majority's sample, at the cost of them all."""
+def voted(samples: Samples, keys: Sequence[Sequence[str | None]] = ()) -> pl.DataFrame:
+    """For each task the majority's sample, at the cost of them all. `keys` tell answers apart."""
+    tasks = graded(samples)
+    keys = keys or [[answer_key(row["kind"], row["response"]) for row in rows] for rows in tasks]
     chosen = [
-        rows[majority([answer_key(row["kind"], row["response"]) for row in rows])] if rows else lost
-        for rows, lost in zip(graded(samples), samples[0].iter_rows(named=True), strict=True)
+        rows[majority(own)] if rows else lost
+        for rows, own, lost in zip(tasks, keys, samples[0].iter_rows(named=True), strict=True)
     ]
     return billed(pl.DataFrame(chosen, schema=samples[0].schema), samples)
 

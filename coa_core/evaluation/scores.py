@@ -36,6 +36,8 @@ def gains(name: str, results: Mapping[str, pl.DataFrame]) -> dict[str, Any]:
     line = [each for each in ("base", *TRAINED) if each in results]
     if name in line[1:]:
         found["over_previous"] = compare(table, results[line[line.index(name) - 1]])
+    if name == "comas" and "before" in results:
+        found["over_before"] = compare(table, results["before"])
     rivals = ("teacher_plain",) if name == "teacher" else BASELINES if name in TRAINED else ()
     if baselines := {each: results[each] for each in rivals if each in results}:
         domains = table["domain"].unique().sort()

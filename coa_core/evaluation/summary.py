@@ -35,8 +35,8 @@ def accuracy_by(results: pl.DataFrame, *columns: str) -> dict[str, dict[str, flo
     return {" ".join(key).strip(): accuracy(rows) for key, rows in groups}
 
 
-def compare(first: pl.DataFrame, second: pl.DataFrame) -> dict[str, float]:
+def compare(first: pl.DataFrame, second: pl.DataFrame, among: int = 1) -> dict[str, float]:
     """First minus second, paired by id, on the `n` tasks that both were graded on."""
     ours, theirs = (counted(t).select("id", pl.col("outcome") == "right") for t in (first, second))
     pairs = ours.join(theirs, on="id", validate="1:1").drop("id").rows()
-    return paired_difference(pairs) | {"n": len(pairs)}
+    return paired_difference(pairs, among) | {"n": len(pairs)}

@@ -37,11 +37,14 @@ comas:
   steps: 15
   questions_per_step: 32
   discussions: 4
-  discussion: {rounds: 8, history: 2, max_tokens: 256}
+  reward: checked
+  discussion: {protocol: waves, rounds: 1}
+  normalise_by: question
   learner: {learning_rate: 1.0e-5, micro_batch_tokens: 8192, gradient_checkpointing: true}
 evaluate: {backend: vllm}
 xmas:
   pool: {small: Qwen/Qwen2.5-3B-Instruct, large: Qwen/Qwen2.5-7B-Instruct, agent: comas}
+  with_tools: [large]
   max_tokens: 1024
 xmas_bench: {backend: vllm, items_per_cell: 60, max_roles: 3}
 xmas_design:

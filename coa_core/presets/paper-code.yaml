@@ -24,7 +24,6 @@ sft:
   epochs: 2
   batch_size: 128
   max_tokens: 32768
-  teach_judge: false
   learner:
     learning_rate: 3.0e-5
     lora_rank: null

@@ -1,4 +1,4 @@
-# CoMAS with the paper's settings: an untrained model, no tools, and no taught judge. It needs
+# CoMAS with the paper's settings: an untrained model, no tools, and the paper's judge. It needs
 # 8 × 80 GB, and has not been run. The discussion follows a third party's copy of the
 # authors' code, with two waves where the paper describes eight rounds. Put your tasks in data/.
 student: Qwen/Qwen2.5-3B-Instruct
@@ -18,7 +18,7 @@ sampler:
   max_batch: 256
   rows_per_checkpoint: 4096
 generate: {enabled: false}
-sft: {enabled: false, teach_judge: false}
+sft: {enabled: false}
 rl: {enabled: false}
 comas:
   backend: vllm

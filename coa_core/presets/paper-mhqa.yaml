@@ -25,7 +25,6 @@ sft:
   epochs: 4
   batch_size: 128
   max_tokens: 5120
-  teach_judge: false
   learner:
     learning_rate: 1.0e-5
     lora_rank: null

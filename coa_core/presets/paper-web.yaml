@@ -30,7 +30,6 @@ sft:
   epochs: 4
   batch_size: 128
   max_tokens: 32768
-  teach_judge: false
   learner:
     learning_rate: 1.4e-5
     lora_rank: null

@@ -4,12 +4,12 @@ data:
   splits: {test: 3, dev: 2, sft: 10, rl: 4, comas: 2}
 teacher: {max_plans: 1}
 agent: {max_tool_calls: 3, max_tokens: 128}
-sft: {epochs: 4, batch_size: 1, judge_runs: 2}
+sft: {epochs: 4, batch_size: 1}
 rl: {steps: 1, tasks_per_step: 3, mini_batches: 1}
 comas:
   steps: 1
-  discussion: {max_tokens: 8}
+  discussions: 1
 evaluate: {plain_tokens: 128}
 xmas: {max_tokens: 12}
 xmas_bench: {items_per_cell: 1, max_roles: 1}
-xmas_design: {questions: 2, max_votes: 2}
+xmas_design: {questions: 2, team_questions: 2, max_votes: 2}

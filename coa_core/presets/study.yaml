@@ -6,7 +6,7 @@ hardware: {dtype: mixed}
 agent: {max_tool_calls: 6, max_tokens: 320}
 sampler: {cache_tokens: 50000, max_batch: 256}
 generate: {attempts: 4}
-sft: {balanced_runs: 12, teach_judge: true, judge_runs: 160}
+sft: {balanced_runs: 12}
 rl:
   steps: 16
   warmup_steps: 2
@@ -20,13 +20,13 @@ rl:
 comas:
   steps: 8
   warmup_steps: 2
-  questions_per_step: 4
-  discussions: 4
-  discussion: {protocol: waves, rounds: 1, evaluations: 2}
-  normalise_by: question
+  questions_per_step: 32
+  discussions: 2
+  temperature: 0.9
+  validation: {every: 2, tasks: null}
   skip_certain: 0.99
-  audit_tasks: null
+  audit_tasks: 64
   learner: {learning_rate: 1.0e-4}
 xmas: {max_tokens: 80}
 xmas_bench: {items_per_cell: 20}
-xmas_design: {questions: 60, teams: [proto, debate, agentverse, dylan], approaches: 4, cycles: 3}
+xmas_design: {dev_questions: 120, questions: 300, team_questions: 60, teams: [proto, debate, agentverse, dylan], approaches: 4, cycles: 3}

@@ -27,6 +27,7 @@ class Results:
     origins: Mapping[str, Any]  # by stage
     unfinished: Sequence[str] = ()
     stale: Sequence[str] = ()
+    search: pl.DataFrame | None = None  # the systems that X-MAS tried on dev
 
     @property
     def caveats(self) -> list[str]:

@@ -147,17 +147,38 @@ def heat_map(grid: pl.DataFrame) -> Figure:
 
 
 @_image
+def frontier(search: pl.DataFrame, ceiling: float, unit: str) -> Figure:
+    figure = Figure((10, 3.8))
+    axes = figure.add_subplot(title=f"On dev: accuracy against {unit} a question")
+    front = search.filter("on_frontier").sort("cost_per_task")
+    others = search.filter(~pl.col("on_frontier"))["cost_per_task", "accuracy"]
+    axes.plot(*others, "o", color="grey", mfc="none", label="below the frontier")
+    axes.step(
+        *front["cost_per_task", "accuracy"], "o-", where="post", color=_COLOURS[0], label="frontier"
+    )
+    for name, cost, accuracy in front["system", "cost_per_task", "accuracy"].rows():
+        axes.annotate(
+            _name(name), (cost, accuracy), (4, -12), textcoords="offset points", fontsize=8
+        )
+    axes.axhline(ceiling, color="black", linestyle=":", label="some member was right")
+    axes.set_xscale("log" if (search["cost_per_task"] > 0).all() else "linear")
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+@_image
 def teams(design: Scores) -> Figure:
     sizes = {name: row["by_pool_size"] for name, row in design.items() if "by_pool_size" in row}
     figure = Figure((10, 3.4))
     axes = figure.add_subplot(1, 3 if sizes else 1, (1, 2 if sizes else 1))
     single = design["single"]
-    priced = abs(single["cost_per_task"] - single["tokens_per_task"]) > 1e-6
-    axes.set_title(f"Accuracy against {'price' if priced else 'tokens'} a question")
+    axes.set_title(f"On test: accuracy against {single.get('cost_unit', 'cost')} a question")
     for number, (name, row) in enumerate(design.items()):
         colour = _COLOURS[-1 if name == "single" else number % 5]
         _point(axes, row["cost_per_task"], row, colour, label=_name(name))
-        for rival, marker in (("one_model", "s"), ("voting", "^")) if name != "single" else ():
+        for rival, marker in (("one_model", "s"), ("voting", "^")):
+            if rival not in row:
+                continue
             axes.plot(
                 row[rival]["cost_per_task"],
                 row[rival]["accuracy"],

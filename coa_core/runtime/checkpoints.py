@@ -13,6 +13,7 @@ from coa_core.system.processes import rank
 
 _FORMAT = 1
 OWN = ("sft", "rl", "comas")
+SFT_PEER = "sft:"  # before the name of one of `sft.peers`
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ def write_checkpoints(run: Run, checkpoints: list[Checkpoint]) -> None:
 
 def checkpoint_named(stage: str) -> Checkpoint:
     return chosen_agent()[1] if stage == "comas" else read_checkpoints(stage)[0]
+
+
+def sft_peer(name: str) -> Checkpoint:
+    folder = (ARTIFACTS / "sft" / "peers" / name).as_posix()
+    if found := [each for each in read_checkpoints("sft") if each.source == folder]:
+        return found[0]
+    raise UserError(f"sft has trained no peer {name}. Name it in sft.peers, and run `dvc repro`.")
 
 
 def chosen_agent() -> tuple[int, Checkpoint]:

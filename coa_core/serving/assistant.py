@@ -1,13 +1,15 @@
 """A checkpoint or a saved team that answers new questions, with the workspace's tools."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from coa_core.evaluation.attempts import Attempt, attempt_of
+from coa_core.graders.agreement import Agreement
 from coa_core.graders.answers import final_answer
+from coa_core.graders.grading import Graders
 from coa_core.models.host import LocalModel
 from coa_core.params import read_params
 from coa_core.rollouts.agent import Agent
@@ -139,11 +141,14 @@ class _Heard:
 class _Together:
     team: SavedTeam
     members: Mapping[str, Chat]
+    keys: Agreement
 
     async def __call__(self, query: Query) -> Attempt:
         xmas, roles = self.team.xmas, self.team.roles.get(query.domain, self.team.roles[ALL])
         heat = xmas.temperature if query.temperature is None else query.temperature
-        caller = Caller(min(query.max_tokens or xmas.max_tokens, xmas.max_tokens), heat, query.seed)
+        caller = Caller(
+            min(query.max_tokens or xmas.max_tokens, xmas.max_tokens), heat, query.seed, self.keys
+        )
         heard = {
             f: _Heard(self.members[name], f"{f}: {name}", query.listener)
             for f, name in roles.items()
@@ -151,9 +156,11 @@ class _Together:
         problem = Problem(
             str(derive_seed(query.question)), query.question, query.kind, query.domain
         )
-        return await caller.together(
-            program_of(self.team.program, self.team.options), heard, problem
-        )
+        named = {
+            name: _Heard(self.members[name], name, query.listener) for name in self.team.members
+        }
+        program = program_of(self.team.program, self.team.options)
+        return await caller.together(program, heard, problem, named)
 
 
 @asynccontextmanager
@@ -168,12 +175,12 @@ async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assis
     free = replace(params.sampler, deterministic=False)  # so that the event loop stays free
     params = params.model_copy(update={"sampler": free} | ({"xmas": team.xmas} if team else {}))
     checkpoint = None if team else find_checkpoint(name, params.student)
-    async with open_runtime(params, backend) as runtime:
+    async with open_runtime(params, backend) as runtime, AsyncExitStack() as stack:
         solver: _Solver
         if team:
-            solver = _Together(
-                team, await open_members(params, runtime, sorted(team.names), live=True)
-            )
+            members = await open_members(params, runtime, sorted(team.names), live=True)
+            grader = stack.enter_context(Graders(runtime.sandbox))
+            solver = _Together(team, members, Agreement(grader, runtime.sandbox))
         elif checkpoint:
             opened = await runtime.host.open(checkpoint.source)
             solver = _Alone(

@@ -1,14 +1,14 @@
-"""Several agents improve each other. Its one task file holds questions and no answers."""
+"""Several agents improve each other. They learn from questions without answers, and are checked on
+dev, so that none leaves worse than it came."""
 
 import logging
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coa_core.comas.discussion import Discussion
 from coa_core.comas.peers import Comas, Peer
-from coa_core.comas.rewards import REVIEWERS, without_answers
-from coa_core.data.stored_tasks import load_problems
+from coa_core.data.stored_tasks import load_problems, load_tasks
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.settings import AgentSettings
@@ -17,11 +17,13 @@ from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
 from coa_core.runtime.params import GradedParams
 from coa_core.runtime.run import Run
 from coa_core.system.errors import UserError
+from coa_core.system.processes import rank
 from coa_core.types import derive_seed
 
 if TYPE_CHECKING:
     from coa_core.models.host import Host
     from coa_core.training.trainee import Trainee
+    from coa_core.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -41,50 +43,104 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             "comas has no questions. Raise data.splits.comas, or set comas.enabled to false."
         )
 
-    from coa_core.comas.loop import ComasLoop, collapse
-    from coa_core.runtime.resources import open_runtime
+    from coa_core.comas.assembly import Assembly, say_audit
+    from coa_core.comas.dev_scores import DevScores
+    from coa_core.comas.loop import ComasLoop
+    from coa_core.runtime.graded import open_graded
     from coa_core.runtime.resume import resumable_steps
+    from coa_core.training.rewards import EpisodeRunner
+    from coa_core.training.validation import Validation
 
     outages, starts = OutageWatch(params.max_outage_share), [peer.start for peer in settings.peers]
-    folders = [paths.ARTIFACTS / "comas" / f"agent{number}" for number in range(len(starts))]
-    async with open_runtime(params, settings.backend) as runtime, AsyncExitStack() as stack:
-        reward = without_answers(settings.reward)
-        if settings.reward == "gold":
-            from coa_core.comas.gold import by_gold
-
-            reward = await stack.enter_async_context(by_gold(runtime, params.judge, outages))
+    names = [f"agent{number}" for number in range(len(starts))]
+    folders, dev = (
+        [paths.ARTIFACTS / "comas" / name for name in names],
+        load_tasks(paths.split("dev")),
+    )
+    async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         trainees = await _trainees(params, runtime.host, folders)
         agents = [
             Agent(trainee.policy, runtime.tools, params.agent, start.distilled)
             for trainee, start in zip(trainees, starts, strict=True)
         ]
-        reviewers = REVIEWERS[settings.reward]
-        discussion = Discussion(agents, settings.discussion, settings.temperature, reviewers)
-        loop = ComasLoop(trainees, discussion, reward, outages, settings)
+        assembly = Assembly(agents, settings, runner, runtime.sandbox)
+        if audited := dev[: settings.audit_tasks]:
+            solutions = await runner.journal.part(
+                "audit", partial(assembly.audit, audited, params.seed)
+            )
+            tracker.table("audit", solutions)
+            say_audit(solutions)
+            runtime.host.forget()
+        loop = ComasLoop(
+            trainees, assembly.discussion, assembly.rewarder(outages), outages, settings
+        )
+        checks = {
+            name: Validation(
+                trainee,
+                EpisodeRunner(agent, runner.grader, "correct", penalise_length=False),
+                dev[: settings.validation.tasks],
+                params.max_outage_share,
+                tracker.saved,
+                prefix=f"{name}/",
+            )
+            for name, trainee, agent in zip(names, trainees, agents, strict=True)
+            if dev
+        }
         learners = [trainee.learner for trainee in trainees]
-        with resumable_steps(
-            tracker, learners, settings.steps, "reward/solver", outages=outages
-        ) as record:
-            for trainee in trainees if tracker.curve else ():
+        parts: Any = {"outages": outages, **checks}
+        with resumable_steps(tracker, learners, settings.steps, "reward/solver", **parts) as record:
+            done = len(tracker.curve)
+            for trainee in trainees if done else ():
                 await trainee.publish()
-            async for metrics in loop.train(problems, params.seed, len(tracker.curve)):
+            fault = partial(_fault, tracker, list(checks.values()))
+            steps = loop.train(problems, params.seed, done)
+            steps = _until(lambda: settings.stop_on_collapse and fault(), steps)
+            for check in checks.values():
+                steps = check.along(steps, settings.validation.every, done)
+            async for metrics in steps:
                 record(metrics)
-                if (fault := collapse(tracker.curve)) and fault != collapse(tracker.curve[:-1]):
-                    log.warning("The peer reward has collapsed: %s. It now teaches nothing.", fault)
+        if fault():
+            log.warning("CoMAS collapsed by step %d: %s.", len(tracker.curve), fault())
+        collapsed = fault()
         for trainee in trainees:
             trainee.learner.save(trainee.folder)
+        kept = {name: check.restore_best() for name, check in checks.items()}
     outages.check()
-    write_checkpoints(tracker, [s.trained(f) for s, f in zip(starts, folders, strict=True)])
-    updates = {folder.name: tracker.total(f"{folder.name}/updates") for folder in folders}
+    results = [start.trained(folder) for start, folder in zip(starts, folders, strict=True)]
+    if kept and rank() == 0:
+        before, after = (
+            [e[key] for e in kept.values()] for key in ("dev_at_start", "dev_accuracy")
+        )
+        DevScores(before, after, starts[before.index(max(before))]).write()
+    if kept and not any(each["best_step"] for each in kept.values()):
+        results = [each.handed_on("every later checkpoint was worse on dev") for each in results]
+    write_checkpoints(tracker, results)
+    updates = {name: tracker.total(f"{name}/updates") for name in names}
     return {
         "updates": sum(updates.values()),
         "updates_by_agent": updates,
+        "steps": len(tracker.curve),
         "reward": settings.reward,
-        "mean_solver_reward": tracker.total("reward/solver") / settings.steps,
-        "unreadable_share": tracker.total("score/unreadable") / settings.steps,
-        "collapse": collapse(tracker.curve),
+        "mean_solver_reward": tracker.total("reward/solver") / len(tracker.curve),
+        "unreadable_share": tracker.total("score/unreadable") / len(tracker.curve),
+        "collapse": collapsed,
         "outages": outages.lost,
+        "dev": kept,
     }
+
+
+def _fault(tracker: Run, checks: Sequence["Validation"]) -> str | None:
+    from coa_core.comas.loop import collapse
+
+    fallen = checks and all(check.has_fallen for check in checks)
+    return "every agent is clearly worse on dev" if fallen else collapse(tracker.curve)
+
+
+async def _until(
+    stop: Any, steps: AsyncIterator[dict[str, float]]
+) -> AsyncIterator[dict[str, float]]:
+    while not stop() and (metrics := await anext(steps, None)) is not None:
+        yield metrics
 
 
 async def _trainees(params: Params, host: "Host", folders: list[Path]) -> list["Trainee"]:

@@ -1,25 +1,20 @@
-"""On dev, outside training: the peer reward against the true grade, and which agent is best."""
+"""On dev, after training: the reward against the true grade, and which agent is best."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import polars as pl
 
-from coa_core.comas.audit import audit
-from coa_core.comas.discussion import Discussion
+from coa_core.comas.dev_scores import DevScores
 from coa_core.comas.peers import Comas
-from coa_core.comas.rewards import REVIEWERS, reviewed
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.attempts import Attempt, EvalJob, attempt_of
-from coa_core.evaluation.summary import counted
+from coa_core.data.tables import read_table
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.agents import best_on_dev, open_agent
 from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
 from coa_core.runtime.params import GradedParams
 from coa_core.runtime.run import Run
-from coa_core.types import Problem, derive_seed
 
 
 class Params(GradedParams):
@@ -33,38 +28,34 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         write_checkpoints(tracker, agents)
         return {"agent": 0}
 
+    from coa_core.comas.assembly import Assembly, audit_metrics
     from coa_core.runtime.graded import open_graded
 
-    tables = {}
-    audited = load_tasks(paths.split("dev"))[: settings.audit_tasks]
+    earlier, audited = (
+        paths.table("comas", "audit"),
+        load_tasks(paths.split("dev"))[: settings.audit_tasks],
+    )
+    tables = {"before": read_table(earlier)} if earlier.exists() else {}
     moments = {"before": [peer.start for peer in settings.peers], "after": agents}
-    reviewers = REVIEWERS[settings.reward] or REVIEWERS["peer"]
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
-        for moment, checkpoints in moments.items() if audited else ():
+        for moment in [each for each in moments if audited and each not in tables]:
             async with runtime.host.borrowing():
-                opened = {
-                    c: await open_agent(runtime, c, params.agent)
-                    for c in dict.fromkeys(checkpoints)
-                }
-                peers = [opened[checkpoint] for checkpoint in checkpoints]
-                discussion = Discussion(peers, settings.discussion, settings.temperature, reviewers)
-                job = EvalJob(partial(_reviewed, discussion, params.seed), audited)
-                (tables[moment],) = await runner.run(f"audit {moment}", [job])
-        best, on_dev = await best_on_dev(runtime, runner, agents, params.agent, params.seed)
+                distinct = dict.fromkeys(moments[moment])
+                opened = {each: await open_agent(runtime, each, params.agent) for each in distinct}
+                assembly = Assembly(
+                    [opened[c] for c in moments[moment]], settings, runner, runtime.sandbox
+                )
+                tables[moment] = await runner.journal.part(
+                    moment, partial(assembly.audit, audited, params.seed)
+                )
+        if scores := DevScores.read():
+            best = scores.after.index(max(scores.after))
+            on_dev = {f"agent{number}": score for number, score in enumerate(scores.after)}
+        else:
+            best, on_dev = await best_on_dev(runtime, runner, agents, params.agent, params.seed)
     write_checkpoints(tracker, [agents[best]])
     if tables:
-        tracker.table(
-            "solutions", pl.concat(t.with_columns(moment=pl.lit(m)) for m, t in tables.items())
-        )
+        named = (table.with_columns(moment=pl.lit(moment)) for moment, table in tables.items())
+        tracker.table("solutions", pl.concat(named))
     choice = {"agent": best} | ({"dev_accuracy": on_dev} if on_dev else {})
-    return choice | {moment: _audited(counted(table)) for moment, table in tables.items()}
-
-
-async def _reviewed(discussion: Discussion, seed: int, problem: Problem) -> Attempt:
-    round_ = await discussion.round(problem.question, [], derive_seed(seed, "audit", problem.id))
-    return replace(attempt_of(round_.solution), reward=next(reviewed(round_)).reward)
-
-
-def _audited(solutions: pl.DataFrame) -> dict[str, Any]:
-    domains = sorted(set(solutions["domain"]))
-    return audit(solutions) | {"by_domain": {d: audit(solutions.filter(domain=d)) for d in domains}}
+    return choice | {moment: audit_metrics(table) for moment, table in tables.items()}

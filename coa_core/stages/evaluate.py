@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import polars as pl
 from pydantic import NonNegativeFloat, PositiveInt
 
+from coa_core.comas.dev_scores import DevScores
 from coa_core.comas.team_setups import TeamSetups
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.distill.teacher.solver import TeacherParams
@@ -33,7 +34,7 @@ from coa_core.xmas.solvers import for_teams
 if TYPE_CHECKING:
     from coa_core.runtime.resources import Runtime
 
-Model = Literal["base", "plain", "teacher", "teacher_plain", "sft", "rl", "comas"]
+Model = Literal["base", "plain", "teacher", "teacher_plain", "sft", "rl", "before", "comas"]
 TEACHERS = ("teacher", "teacher_plain")
 OUTCOMES = paths.ARTIFACTS / "evaluate" / "outcomes.csv"
 _PLAIN_TOKENS = 512  # room for a worked solution to a word problem
@@ -43,7 +44,8 @@ class Evaluate(Sampled):
     models: tuple[Model, ...] = ("base", "plain", "teacher", "sft", "rl", "comas")
     """These models are scored. `base` is the untrained student as an agent. `plain` is the same
     model asked in one chat message, and is always scored with `base`. `teacher_plain` is the
-    teacher's model asked in that way."""
+    teacher's model asked in that way, and `before` the best on dev of the agents that went into
+    CoMAS."""
     split: Literal["test", "dev"] = "test"
     """The models are scored on this split. Use `dev` while you tune."""
     teacher_tasks: PositiveInt | None = None
@@ -192,6 +194,7 @@ def first_of_each_domain(tasks: Sequence[Task], count: int | None) -> Iterator[T
 def _checkpoints(params: Params, agent: Checkpoint) -> dict[str, Checkpoint]:
     every = {"base": Checkpoint(params.student, distilled=False), "plain": params.plain}
     every |= {stage: read_checkpoints(stage)[0] for stage in ("sft", "rl")} | {"comas": agent}
+    every["before"] = scores.best_start if (scores := DevScores.read()) else every["rl"]
     listed = params.evaluate.models
     wanted = {*listed, "plain"} if "base" in listed else listed
     return {name: each for name, each in every.items() if name in wanted}

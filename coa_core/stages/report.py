@@ -54,12 +54,14 @@ def finished_results(origins: Mapping[str, Any]) -> "Results":
 
     curves = stored({stage: (stage, "curve") for stage in OWN})
     grid = stored({"grid": ("xmas_bench", "grid")}).get("grid")
+    search = stored({"search": ("xmas_design", "search")}).get("search")
     unfiltered = {} if "filter" in done else {"generate": ("generate", "trajectories")}
     return Results(
         metrics={stage: done.get(stage, {}) for stage in files},
         notes={stage: read_checkpoints(stage)[0].note for stage in OWN if stage in done},
         curves={stage: read_table(path) for stage, path in curves.items()},
         grid=read_table(grid) if grid else None,
+        search=read_table(search) if search else None,
         shown=sample({k: read_parts(path) for k, path in stored(_EPISODES | unfiltered).items()}),
         origins=origins,
         unfinished=[stage for stage in files if stage not in done],

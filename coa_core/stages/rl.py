@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.evaluation.attempts import EvalRunner, attempt_of, outcome_of
@@ -22,11 +22,10 @@ from coa_core.system.errors import Outage, UserError
 from coa_core.system.plugins import check_import_path
 from coa_core.system.processes import rank
 from coa_core.system.sealed import sealing
-from coa_core.system.settings import Settings
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.training.rewards import BUILT_IN, EpisodeRunner, Rewarded
 from coa_core.training.selection import Selection, from_memory, select
-from coa_core.training.settings import RlSettings
+from coa_core.training.settings import Checks, RlSettings
 from coa_core.types import Task, derive_seed
 
 if TYPE_CHECKING:
@@ -34,13 +33,6 @@ if TYPE_CHECKING:
     from coa_core.training.learner.learner import Learner
 
 _TOTALS = ("updates", "episodes", "informative_groups", "tokens", "computed_tokens")
-
-
-class Checks(Settings):
-    every: PositiveInt
-    """The policy is scored on dev each time that it has made this many steps."""
-    tasks: PositiveInt | None = None
-    """A check uses this many dev tasks, by default all."""
 
 
 class Rl(RlSettings, Sampled):
@@ -77,7 +69,7 @@ class Params(GradedParams):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    settings, (start,) = params.rl, read_checkpoints("sft")
+    settings, start = params.rl, read_checkpoints("sft")[0]
     if not settings.enabled:
         write_checkpoints(tracker, [start.handed_on("switched off")])
         return {"updates": 0}

@@ -2,14 +2,15 @@
 
 import logging
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from hashlib import sha256
+from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import polars as pl
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from coa_core.comas.review import review_examples
 from coa_core.data.tables import count_rows, read_parts
@@ -27,11 +28,25 @@ from coa_core.system.progress import progress
 from coa_core.system.settings import Settings
 from coa_core.training.episode_store import EpisodeStore, Stored
 from coa_core.training.learner.settings import LearnerSettings
+from coa_core.training.settings import Share
 from coa_core.types import Tokens, derive_seed
 
 log = logging.getLogger(__name__)
 Kind = tuple[str, str]  # domain and difficulty
 _KEPT = paths.table("filter", "kept")
+
+
+class SftPeer(Settings):
+    student: str | None = None
+    """This peer starts from this model. The default is `student`."""
+    share: tuple[Share, Share] = (0.0, 1.0)
+    """Tasks are put in a seeded order from 0 to 1, and this peer learns from this stretch of it."""
+
+    @model_validator(mode="after")
+    def _has_tasks(self) -> Self:
+        if self.share[0] >= self.share[1]:
+            raise ValueError("share is a start and a larger end, such as [0, 0.5]")
+        return self
 
 
 class Sft(Settings):
@@ -51,6 +66,8 @@ class Sft(Settings):
     """Also teaches CoMAS's evaluator and scorer, from the teacher's graded runs."""
     judge_runs: Annotated[int, Field(ge=2)] | None = None
     """The evaluator and scorer are taught from at most this many runs, half of them wrong."""
+    peers: dict[Annotated[str, Field(pattern=r"^\w+$")], SftPeer] = {}
+    """Further students for CoMAS, each with its own seed. `comas.agents` names one `sft:NAME`."""
     learner: LearnerSettings = LearnerSettings(learning_rate=2e-4)
     """These settings say how the student's weights are updated."""
 
@@ -70,40 +87,66 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         write_checkpoints(tracker, [Checkpoint(params.student, distilled=False).handed_on(why)])
         return {"updates": 0}
 
-    from coa_core.models.rendering import Renderer
     from coa_core.runtime.resume import resumable_steps
     from coa_core.training.learner.learner import Learner
-    from coa_core.training.sft import Example, balanced_batches, sft_batches, train_sft
+    from coa_core.training.sft import train_sft
 
-    seed = derive_seed(params.seed, "sft")
-    learner = Learner.load(params.student, settings.learner, params.hardware, seed)
-    codec = Renderer(learner.tokenizer)
+    root, learners, courses = paths.ARTIFACTS / "sft", list[Learner](), []
+    students = {root / "model": SftPeer()} | {
+        root / "peers" / n: p for n, p in settings.peers.items()
+    }
     with EpisodeStore(paths.STATE) as store:
-        runs, too_long = stored_runs(_KEPT, store, codec, settings, params.agent)
-        judging = _stored_reviews(store, codec, settings, seed) if settings.teach_judge else []
-        taught = [*runs, *((None, each) for each in judging)]
-        kinds: dict[Kind | None, list[Example]] = {}
-        for kind, example in taught:
-            kinds.setdefault(kind, []).append(example)
-        size = settings.batch_size
-        batches = sft_batches([example for _, example in taught], settings.epochs, size, seed)
-        closing = balanced_batches(kinds.values(), settings.balanced_runs, size, seed)
-        steps = len(batches) + len(closing)
-        with resumable_steps(tracker, [learner], steps, "loss") as record:
-            for metrics in train_sft(learner, batches, len(tracker.curve), closing):
-                record(metrics)
-    folder = paths.ARTIFACTS / "sft" / "model"
-    learner.save(folder)
-    write_checkpoints(tracker, [Checkpoint(params.student, distilled=True).trained(folder)])
+        for folder, peer in students.items():
+            seed = derive_seed(params.seed, "sft", *[folder.name] * bool(learners))
+            source = peer.student or params.student
+            learner = Learner.load(source, settings.learner, params.hardware, seed, beside=learners)
+            courses.append(_batches(params, peer, learner.tokenizer, store, seed))
+            learners.append(learner)
+        steps = max(len(batches) + len(closing) for batches, closing, _ in courses)
+        with resumable_steps(tracker, learners, steps, "loss") as record:
+            done = len(tracker.curve)
+            trainings = (
+                train_sft(e, c[0], done, c[1]) for e, c in zip(learners, courses, strict=True)
+            )
+            for own, *others in zip_longest(*trainings, fillvalue=dict[str, float]()):
+                losses = zip(settings.peers, others, strict=True)
+                record(own | {f"{name}/loss": each["loss"] for name, each in losses if each})
+    made = []
+    for learner, (folder, peer) in zip(learners, students.items(), strict=True):
+        learner.save(folder)
+        made.append(Checkpoint(peer.student or params.student, distilled=True).trained(folder))
+    write_checkpoints(tracker, made)
+    counts, *of_peers = (course[2] for course in courses)
     return {
         "updates": steps,
-        "rows": len(runs),
-        "judge_runs": len(judging),
-        "too_long": too_long,
+        **counts,
         "mean_loss": tracker.total("loss") / steps,
         "tokens": tracker.total("tokens"),
         "computed_tokens": tracker.total("computed_tokens"),
-    }
+    } | ({"peers": dict(zip(settings.peers, of_peers, strict=True))} if of_peers else {})
+
+
+def _batches(
+    params: Params, peer: SftPeer, tokenizer: Any, store: EpisodeStore, seed: int
+) -> tuple[list[Any], list[Any], dict[str, int]]:
+    """One student's batches, its closing ones, and what went into them."""
+    from coa_core.models.rendering import Renderer
+    from coa_core.training.sft import Example, balanced_batches, sft_batches
+
+    def takes(id_: str) -> bool:
+        return peer.share[0] <= derive_seed(params.seed, "share", id_) / 2**31 < peer.share[1]
+
+    settings, codec = params.sft, Renderer(tokenizer)
+    runs, too_long = stored_runs(_KEPT, store, codec, settings, params.agent, takes)
+    judging = _stored_reviews(store, codec, settings, seed) if settings.teach_judge else []
+    taught = [*runs, *((None, each) for each in judging)]
+    kinds: dict[Kind | None, list[Example]] = {}
+    for kind, example in taught:
+        kinds.setdefault(kind, []).append(example)
+    size = settings.batch_size
+    batches = sft_batches([example for _, example in taught], settings.epochs, size, seed)
+    closing = balanced_batches(kinds.values(), settings.balanced_runs, size, seed)
+    return batches, closing, {"rows": len(runs), "judge_runs": len(judging), "too_long": too_long}
 
 
 def _rows(path: Path, *outcomes: str) -> Iterator[dict[str, Any]]:
@@ -113,12 +156,17 @@ def _rows(path: Path, *outcomes: str) -> Iterator[dict[str, Any]]:
 
 
 def stored_runs(
-    kept: Path, store: EpisodeStore, codec: Tokens, settings: Sft, agent: AgentPrompt
+    kept: Path,
+    store: EpisodeStore,
+    codec: Tokens,
+    settings: Sft,
+    agent: AgentPrompt,
+    takes: Callable[[str], bool] = lambda id_: True,
 ) -> tuple[list[tuple[Kind, list[Stored]]], int]:
     """Each row as often as its weight. One that is too long is dropped and counted, never cut."""
     runs, too_long, most = [], 0, settings.max_tokens
     with progress("tokenising", count_rows(kept)) as bar:
-        for row in _rows(kept):
+        for row in (row for row in _rows(kept) if takes(row.get("id", ""))):
             own = agent.model_copy(update={"system": row.get("system") or agent.system})
             spelling = format_of(codec, specs_of(row), own)
             episode = replay(spelling, row["question"], [Block(**block) for block in row["blocks"]])
@@ -128,6 +176,8 @@ def stored_runs(
                 stored = store.add(episode if settings.mask_observations else episode.unmasked())
                 runs += [((row["domain"], row["difficulty"]), [stored])] * row["weight"]
             bar.update()
+    if not runs and not too_long:
+        raise UserError("A peer's share holds no trajectory. Widen it in sft.peers.")
     if not runs:
         raise UserError(f"Every trajectory is over {most} tokens. Raise sft.max_tokens.")
     if too_long:

@@ -1,9 +1,9 @@
 """Measures every model of the pool at the five functions, by domain, on the dev split."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, Self
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.evaluation.summary import accuracy
@@ -27,6 +27,14 @@ class XmasBench(Sampled):
 class Params(PoolParams):
     xmas_bench: XmasBench
 
+    @model_validator(mode="after")
+    def _has_members(self) -> Self:
+        if self.xmas_bench.enabled and not self.xmas.members:
+            raise ValueError(
+                "xmas: the pool is empty; name a model in it, or set xmas_bench.enabled to false"
+            )
+        return self
+
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
     settings, taken, tasks = params.xmas_bench, Counter[str](), []
@@ -35,7 +43,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         return {}
 
     from coa_core.runtime.graded import open_graded
-    from coa_core.xmas.members import open_members
+    from coa_core.xmas.members import caller_of, open_members
 
     for task in for_teams(load_tasks(paths.split("dev"))):
         taken[task.domain] += 1
@@ -45,7 +53,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     async with opened as (runtime, runner):
         pool = await open_members(params, runtime, params.xmas.members)
         helpers = {name: pool[name] for name in params.xmas.helpers or list(pool)[:3]}
-        bench = Bench(runner, params.caller, helpers, settings.max_roles)
+        bench = Bench(
+            runner, caller_of(params, runner.grader, runtime), helpers, settings.max_roles
+        )
         helped = await bench.helper_answers(tasks)
         results = await bench.run(pool, tasks, helped)
     tracker.table("helpers", helped)

@@ -37,6 +37,13 @@ class PolicySettings(Settings):
         return min(1.0, (step + 1) / (self.warmup_steps + 1))
 
 
+class Checks(Settings):
+    every: PositiveInt
+    """The policy is scored on dev each time that it has made this many steps."""
+    tasks: PositiveInt | None = None
+    """A check uses this many dev tasks, by default all."""
+
+
 class CriticSettings(Settings):
     learning_rate: PositiveFloat = 1e-5
     """The learning rate of PPO's critic, whose other learner settings are the policy's."""

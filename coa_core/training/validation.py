@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from coa_core.evaluation.intervals import wilson
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.system.collectives import barrier
 from coa_core.system.errors import Outage
@@ -27,10 +28,17 @@ class Validation:
     max_outage_share: float
     saved: Path  # the stage's snapshots; beside them, each best step that a resumed run may need
     scores: dict[int, float] = field(default_factory=dict)  # by step; 0 is before training
+    prefix: str = ""  # of its metrics and its folder, where several policies train together
+
+    @property
+    def has_fallen(self) -> bool:
+        """Whether the latest check is below the first by more than chance allows."""
+        count, scores = len(self.tasks), self.scores
+        return bool(scores) and wilson(round(scores[max(scores)] * count), count)[1] < scores[0]
 
     @property
     def folder(self) -> Path:
-        return self.saved / "best"
+        return self.saved / "best" / self.prefix
 
     def state_dict(self) -> dict[str, Any]:
         return {str(step): score for step, score in self.scores.items()}
@@ -43,13 +51,15 @@ class Validation:
     ) -> AsyncIterator[dict[str, float]]:
         """The steps, with a check before the first, after the last, and every so many."""
         step = done
-        first = {} if step else {"dev_at_start": await self._check(0)}
+        first = {} if step else {f"{self.prefix}dev_at_start": await self._check(0)}
         async for metrics in steps:
             step += 1
             if step % every == 0 or step == self.trainee.settings.steps:
-                metrics["dev_accuracy"] = await self._check(step)
+                metrics[f"{self.prefix}dev_accuracy"] = await self._check(step)
             yield metrics | (first if step == 1 else {})
-        if step not in self.scores:  # the steps were lowered to those of a checkpoint
+        if (
+            step not in self.scores
+        ):  # the steps ended early, or were lowered to those of a checkpoint
             await self._check(step)
 
     def restore_best(self) -> dict[str, float]:

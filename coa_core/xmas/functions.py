@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from coa_core.rollouts.prompting import ANSWERING, Prompt
@@ -46,6 +46,10 @@ class Calls:
     max_tokens: int
     temperature: float
     _made: Counter[str] = field(default_factory=Counter)
+
+    def anew(self, made: int = 0) -> "Calls":
+        """On the same bill, as if the bare question had been asked only this often."""
+        return replace(self, _made=Counter({"": made}))
 
     async def answer(self, model: Chat, guidance: str = "") -> Reply:
         return await self._solve(model, guidance)

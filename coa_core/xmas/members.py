@@ -1,34 +1,37 @@
 """The pool's members as chat models: loaded when needed, cached by what they are, and priced."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from coa_core.graders.agreement import Agreement
 from coa_core.models.identity import identity_of
-from coa_core.models.remote.endpoint import Price
 from coa_core.models.remote.model_list import Replicas
 from coa_core.models.residency import ResidentModels
 from coa_core.net.cache import Cache
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.agent_prompts import agent_messages
+from coa_core.rollouts.prompting import instructed
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named
 from coa_core.runtime.identity import tool_digests
 from coa_core.runtime.resources import Runtime
 from coa_core.system.settings import result_settings
-from coa_core.types import Chat, Message, Reply, Sampling
+from coa_core.types import Chat, Grader, Message, Reply, Sampling, derive_seed
+from coa_core.xmas.chat_agent import ChatAgent
+from coa_core.xmas.costs import Priced, cost_rule
 from coa_core.xmas.pool import PoolParams
+from coa_core.xmas.solvers import Caller
 
-_TOKENS = Price(input=1e6, output=1e6)
 # Raise this when a change to the code makes local models reply differently to the same request.
 _SAMPLER_VERSION = "0.2.0"
 
 
 @dataclass(frozen=True)
 class LocalMember:
-    """A pipeline's checkpoint comes with its tools."""
+    """One that has a checkpoint is an agent, with tools."""
 
     source: str
     checkpoint: Checkpoint | None
@@ -39,7 +42,7 @@ class LocalMember:
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         model = await self.residents.get(self.source)
         if self.checkpoint is None:
-            return await model.reply(messages, settings)
+            return await model.reply(instructed(messages, self.params.agent.system), settings)
         agent = Agent(model, self.runtime.tools, self.params.agent, self.checkpoint.distilled)
         return await agent.reply(messages, settings)
 
@@ -52,10 +55,12 @@ class LocalMember:
             tool_digests(params.tools),
         )
 
+        system = [params.agent.system] * bool(params.agent.system)
+
         def identity(settings: dict[str, Any]) -> list[object]:
             facts = [_SAMPLER_VERSION, model, settings["hardware"], params.sampler.context_tokens]
             limits = {name: settings[name] for name in ("agent", "tools", "sandbox")}
-            return [*facts, agent[0], limits, agent[1]] if agent else facts
+            return [*facts, agent[0], limits, agent[1]] if agent else facts + system
 
         return [identity(result_settings(params)), identity(params.model_dump(mode="json"))]
 
@@ -70,14 +75,9 @@ class CachedChat:
         return await self._cache.get(key, partial(self._model.reply, messages, settings), aliases)
 
 
-@dataclass(frozen=True)
-class Priced:
-    model: Chat
-    price: Price
-
-    async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        reply = await self.model.reply(messages, settings)
-        return replace(reply, cost=self.price.of(reply.prompt_tokens, reply.generated_tokens))
+def caller_of(params: PoolParams, grader: Grader, runtime: Runtime) -> Caller:
+    pool, keys = params.xmas, Agreement(grader, runtime.sandbox)
+    return Caller(pool.max_tokens, pool.temperature, derive_seed(params.seed, "xmas"), keys)
 
 
 async def open_members(
@@ -93,6 +93,7 @@ async def open_members(
                 model = Replicas(entry, paths.CACHE)
             case str():
                 own = checkpoint_named(entry) if entry in OWN else None
+                own = own or (Checkpoint(entry, False) if name in pool.with_tools else None)
                 model = local = LocalMember(
                     own.source if own else entry, own, residents, params, runtime
                 )
@@ -102,5 +103,9 @@ async def open_members(
                     model = CachedChat(local, local.identities(), paths.CACHE)
             case _:
                 model = await runtime.chat(entry)
-        members[name] = Priced(model, pool.prices.get(name, _TOKENS))
+        if not isinstance(entry, str):
+            model = ChatAgent(
+                model, runtime.tools if name in pool.with_tools else None, params.agent
+            )
+        members[name] = Priced(model, cost_rule(pool, name))
     return members

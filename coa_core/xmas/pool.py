@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from pydantic import NonNegativeFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from coa_core.models.reference import ChatModel
 from coa_core.models.remote.endpoint import Endpoint, Price
@@ -12,8 +12,6 @@ from coa_core.models.remote.model_list import Listed, read_model_list
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime.params import GradedParams
 from coa_core.system.settings import Settings
-from coa_core.types import derive_seed
-from coa_core.xmas.solvers import Caller
 
 
 class Pool(Settings):
@@ -24,7 +22,11 @@ class Pool(Settings):
     helpers: tuple[str, ...] = ()
     """The bench revises, merges and judges these members' answers. The default is the first 3."""
     prices: dict[str, Price] = {}
-    """Give a price for every member or for none. Without prices, cost is counted in tokens."""
+    """Give a price for every member or for none. Without prices, cost is compute."""
+    sizes: dict[str, PositiveFloat] = {}
+    """The billions of weights that a member uses for a token. A local model's are counted."""
+    with_tools: tuple[str, ...] = ()
+    """These members answer as untrained agents, with the workspace's tools."""
     resident: PositiveInt = 2
     """The most local base models that are in memory at once."""
     max_tokens: PositiveInt = 1024
@@ -45,10 +47,9 @@ class Pool(Settings):
 
     @model_validator(mode="after")
     def _names_are_members(self) -> Self:
-        if not (names := list(self.members)):
-            raise ValueError("the pool is empty; name a model in pool, or a file in model_list")
-        for key, named in (("helpers", self.helpers), ("prices", self.prices)):
-            if strangers := set(named) - set(names):
+        names = list(self.members)
+        for key in ("helpers", "prices", "sizes", "with_tools"):
+            if strangers := set(getattr(self, key)) - set(names):
                 raise ValueError(f"{key} names {sorted(strangers)}; choose from {names}")
         if self.prices and (unpriced := set(names) - set(self.prices)):
             raise ValueError(f"prices lacks {sorted(unpriced)}; price every member, or none")
@@ -58,7 +59,3 @@ class Pool(Settings):
 class PoolParams(GradedParams):
     agent: AgentSettings
     xmas: Pool
-
-    @property
-    def caller(self) -> Caller:
-        return Caller(self.xmas.max_tokens, self.xmas.temperature, derive_seed(self.seed, "xmas"))

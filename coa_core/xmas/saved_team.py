@@ -13,6 +13,7 @@ from coa_core.system.settings import Settings
 from coa_core.xmas.functions import Function
 from coa_core.xmas.pool import Pool
 from coa_core.xmas.role_assignment import ALL
+from coa_core.xmas.selectors import SELECTORS
 from coa_core.xmas.team import Team
 from coa_core.xmas.teams import TEAMS
 
@@ -23,6 +24,8 @@ def program_of(name: str, options: dict[str, JsonValue]) -> Callable[[Team], Awa
     """A built-in team by its name, or the user's by its import path."""
     if name in TEAMS:
         return partial(TEAMS[name].program, **options)
+    if name in SELECTORS:
+        return partial(SELECTORS[name], **options)
     return load_plugin(name, "xmas_design.custom", options)
 
 
@@ -31,6 +34,7 @@ class SavedTeam(Settings):
     program: str
     options: dict[str, JsonValue] = {}
     roles: dict[str, dict[Function, str]]  # by domain; `all` serves any other
+    members: tuple[str, ...] = ()  # that the program asks by name
     xmas: Pool
 
     @model_validator(mode="after")
@@ -47,7 +51,7 @@ class SavedTeam(Settings):
 
     @property
     def names(self) -> set[str]:
-        return {name for roles in self.roles.values() for name in roles.values()}
+        return {*self.members, *(name for roles in self.roles.values() for name in roles.values())}
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(exist_ok=True)

@@ -9,7 +9,7 @@ from coa_core.rollouts.usage import Session
 from coa_core.system.errors import UserError
 from coa_core.types import Chat, Problem, Reply, Task, derive_seed
 from coa_core.xmas.functions import Calls, Function
-from coa_core.xmas.team import Team
+from coa_core.xmas.team import Keys, Team, spelt_keys
 
 
 def for_teams(tasks: list[Task]) -> list[Task]:
@@ -30,6 +30,7 @@ class Caller:
     max_tokens: int
     temperature: float
     seed: int
+    keys: Keys = spelt_keys
 
     def calls(self, problem: Problem, *salt: object) -> Calls:
         session = Session(derive_seed(self.seed, problem.id, *salt))
@@ -39,14 +40,20 @@ class Caller:
         calls = self.calls(problem, *salt)
         return replied(await calls.answer(model), calls)
 
+    async def sample(self, model: Chat, number: int, problem: Problem) -> Attempt:
+        """The same call as a system's that asks this model for the `number`th time, from 0."""
+        calls = self.calls(problem).anew(made=number)
+        return replied(await calls.answer(model), calls)
+
     async def together(
         self,
         program: Callable[[Team], Awaitable[str]],
         members: Mapping[Function, Chat],
         problem: Problem,
+        pool: Mapping[str, Chat] = {},
     ) -> Attempt:
         calls = self.calls(problem)
-        answer = await program(team := Team(calls, problem.kind, members))
+        answer = await program(team := Team(calls, problem.kind, members, pool, self.keys))
         if not isinstance(answer, str):
             raise UserError(
                 f"A team program returned a {type(answer).__name__}. Return its answer as text."

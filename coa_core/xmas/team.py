@@ -1,16 +1,22 @@
 """What a team program works with: the five functions, each played by its assigned model."""
 
 from collections import Counter
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from coa_core.graders.keys import answer_key
 from coa_core.rollouts.voting import majority
 from coa_core.system.concurrency import gather
-from coa_core.types import Chat, Kind, Reply
+from coa_core.system.errors import UserError
+from coa_core.types import Chat, Kind, Problem, Reply
 from coa_core.xmas.functions import Calls, Function, read_list, read_verdict
 
 T = TypeVar("T")
+Keys = Callable[[Problem, Sequence[str]], Awaitable[list[str | None]]]  # equal for equal answers
+
+
+async def spelt_keys(problem: Problem, answers: Sequence[str]) -> list[str | None]:
+    return [answer_key(problem.kind, answer) for answer in answers]
 
 
 class Verdict(NamedTuple):
@@ -21,7 +27,15 @@ class Verdict(NamedTuple):
 class Team:
     """On one question. No method fails on a malformed reply: it falls back, and counts that."""
 
-    def __init__(self, calls: Calls, kind: Kind, members: Mapping[Function, Chat]) -> None:
+    def __init__(
+        self,
+        calls: Calls,
+        kind: Kind,
+        members: Mapping[Function, Chat],
+        pool: Mapping[str, Chat] = {},
+        keys: Keys = spelt_keys,
+    ) -> None:
+        self._pool, self._keys = {name: (m, calls.anew()) for name, m in pool.items()}, keys
         self._calls, self._kind, self._members = calls, kind, members
         self.question = calls.question
         self.fallbacks = Counter[Function]()
@@ -30,6 +44,13 @@ class Team:
     async def answer(self, guidance: str = "") -> str:
         """Falls back to "", which has no vote and is never merged."""
         return self._or("", "qa", await self._calls.answer(self._members["qa"], guidance))
+
+    async def ask(self, member: str) -> str:
+        """A new answer of the pool's member of this name. Falls back like `answer`."""
+        if member not in self._pool:
+            raise UserError(f"A team asks {member!r}, and its members are {list(self._pool)}.")
+        model, calls = self._pool[member]
+        return self._or("", "qa", await calls.answer(model))
 
     async def revise(self, draft: str, feedback: str = "") -> str:
         """Falls back to the draft."""
@@ -63,11 +84,13 @@ class Team:
 
     def vote(self, answers: Sequence[str]) -> tuple[str, float]:
         """The commonest answer, and the share of all answers that agree with it."""
-        keys = [answer_key(self._kind, answer) for answer in answers]
-        if not any(keys):
-            return "", 0.0
-        winner = majority(keys)
-        return answers[winner], keys.count(keys[winner]) / len(keys)
+        return _leader(answers, [answer_key(self._kind, answer) for answer in answers])
+
+    async def poll(self, answers: Sequence[str]) -> tuple[str, float]:
+        """Like `vote`, but programs are run, and agree if their outputs do."""
+        return _leader(
+            answers, await self._keys(Problem("", self.question, self._kind, ""), answers)
+        )
 
     async def together(self, calls: Iterable[Awaitable[T]]) -> list[T]:
         """Use this in place of asyncio.gather, so that local models batch the calls."""
@@ -79,3 +102,10 @@ class Team:
             self.cut_off.add(reply.text if usable else "")
         self.fallbacks[function] += not usable
         return reply.text if usable else fallback
+
+
+def _leader(answers: Sequence[str], keys: list[str | None]) -> tuple[str, float]:
+    if not any(keys):
+        return "", 0.0
+    winner = majority(keys)
+    return answers[winner], keys.count(keys[winner]) / len(keys)

@@ -46,13 +46,13 @@ async def dylan(team: Team, agents: int = 4, rounds: int = 3, finalists: int = 2
     """DyLAN: each round reads the one before, and a ranker picks who goes into the last."""
     answers = await team.together(team.answer() for _ in range(agents))
     for number in range(2, rounds + 1):
-        if team.vote(answers)[1] > 2 / 3:
+        if (await team.poll(answers))[1] > 2 / 3:
             break
         if number == rounds:
             answers = await team.rank(answers, finalists)
         views = [answers[own:] + answers[:own] for own in range(len(answers))]
         answers = await team.together(team.answer(_reading(view)) for view in views)
-    return team.vote(answers)[0]
+    return (await team.poll(answers))[0]
 
 
 async def consistency(team: Team, samples: int = 5) -> str:

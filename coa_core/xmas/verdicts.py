@@ -1,7 +1,7 @@
-"""Mixed teams on test, each against three things that a user could run in its place."""
+"""Candidates on a set of tasks, each against what a user could run in its place."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,27 +9,17 @@ from typing import Any
 import polars as pl
 
 from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
-from coa_core.evaluation.scaling import voted
+from coa_core.evaluation.scaling import graded, voted
 from coa_core.evaluation.summary import compare, counted, summarise
+from coa_core.system.concurrency import each
 from coa_core.types import Chat, Problem, Task
-from coa_core.xmas.role_assignment import Roles
+from coa_core.xmas.candidates import Candidate
+from coa_core.xmas.role_assignment import ALL
+from coa_core.xmas.saved_team import program_of
 from coa_core.xmas.solvers import Caller
-from coa_core.xmas.team import Team
 
-
-@dataclass(frozen=True)
-class Lineup:
-    program: Callable[[Team], Awaitable[str]]
-    roles: Mapping[str, Roles]  # by domain
-
-    def all_played_by(self, model: str) -> "Lineup":
-        return Lineup(
-            self.program, {d: dict.fromkeys(roles, model) for d, roles in self.roles.items()}
-        )
-
-    @property
-    def models(self) -> set[str]:
-        return {model for roles in self.roles.values() for model in roles.values()}
+BETTER, AS_GOOD, SINGLE = "better", "as good and cheaper", "use the single model"
+CHEAPER = 0.9  # of the single model's cost, at most
 
 
 @dataclass(frozen=True)
@@ -38,66 +28,87 @@ class Contest:
     caller: Caller
     members: Mapping[str, Chat]
     tasks: Sequence[Task]
+    label: str
 
-    async def play(self, lineups: Mapping[str, Lineup]) -> dict[str, pl.DataFrame]:
-        """Equal lineups are run once."""
-        every = list(lineups.values())
-        distinct = [each for at, each in enumerate(every) if each not in every[:at]]
-        jobs = [EvalJob(partial(self._solve, each), self.tasks) for each in distinct]
-        tables = await self.runner.run("teams", jobs)
-        return {name: tables[distinct.index(each)] for name, each in lineups.items()}
+    async def play(self, candidates: Mapping[str, Candidate]) -> dict[str, pl.DataFrame]:
+        """Equal candidates are run once. A call that any has made before is replayed."""
+        every = list(candidates.values())
+        distinct = [one for at, one in enumerate(every) if one not in every[:at]]
+        jobs = [EvalJob(partial(self._solve, one), self.tasks) for one in distinct]
+        tables = await self.runner.run(self.label, jobs)
+        return {name: tables[distinct.index(one)] for name, one in candidates.items()}
 
     async def vote(
-        self, model: str, teams: Sequence[pl.DataFrame], most: int
-    ) -> tuple[pl.DataFrame, list[tuple[int, pl.DataFrame]]]:
-        """The model alone, and for each team the vote of as many samples as cost its tokens."""
-
-        async def sample(number: int, problem: Problem) -> Attempt:
-            return await self.caller.alone(self.members[model], problem, *[number] * (number > 0))
+        self, model: str, rivals: Sequence[pl.DataFrame], most: int
+    ) -> list[tuple[int, pl.DataFrame]]:
+        """For each rival, the model's vote of as many samples as it takes to cost as much."""
 
         async def more(count: int) -> list[pl.DataFrame]:
             numbers = range(len(samples), min(len(samples) + count, most))
-            jobs = [EvalJob(partial(sample, number), self.tasks) for number in numbers]
-            return await self.runner.run(f"votes from {len(samples) + 1}", jobs)
+            jobs = [
+                EvalJob(partial(self.caller.sample, self.members[model], n), self.tasks)
+                for n in numbers
+            ]
+            return await self.runner.run(f"{self.label}, votes from {len(samples) + 1}", jobs)
+
+        async def keys(rows: list[dict[str, Any]]) -> list[str | None]:
+            problem = Problem("", rows[0]["question"], rows[0]["kind"], "") if rows else None
+            return await self.caller.keys(problem, [r["response"] for r in rows]) if problem else []
 
         samples: list[pl.DataFrame] = []
         samples += await more(1)
-        budgets = [_tokens(table) for table in teams]
-        while len(samples) < most and (short := max(budgets) - sum(map(_tokens, samples))) > 0:
-            samples += await more(math.ceil(short / max(_tokens(samples[0]), 1)))
-        spent = pl.Series(map(_tokens, samples)).cum_sum()
+        budgets = [_cost(table) for table in rivals]
+        while (
+            len(samples) < most
+            and (short := max(budgets, default=0) - sum(map(_cost, samples))) > 0
+        ):
+            samples += await more(math.ceil(short / (_cost(samples[0]) or short)))
+        spent = pl.Series(map(_cost, samples)).cum_sum()
         counts = [min(int((spent < budget).sum()) + 1, len(samples)) for budget in budgets]
-        return samples[0], [(count, voted(samples[:count])) for count in counts]
+        votes = {
+            n: voted(samples[:n], await each(keys, graded(samples[:n]), self.runner.at_once))
+            for n in dict.fromkeys(counts)
+        }
+        return [(count, votes[count]) for count in counts]
 
-    async def _solve(self, lineup: Lineup, problem: Problem) -> Attempt:
-        members = {f: self.members[name] for f, name in lineup.roles[problem.domain].items()}
-        return await self.caller.together(lineup.program, members, problem)
+    async def _solve(self, candidate: Candidate, problem: Problem) -> Attempt:
+        own = candidate.unseen.get(problem.id, candidate)
+        roles = own.roles.get(problem.domain, own.roles[ALL])
+        cast = {function: self.members[name] for function, name in roles.items()}
+        named = {name: self.members[name] for name in own.members}
+        return await self.caller.together(
+            program_of(own.program, own.options), cast, problem, named
+        )
 
 
-def _tokens(table: pl.DataFrame) -> float:
-    return summarise(table)["tokens_per_task"]
+def _cost(table: pl.DataFrame) -> float:
+    rows = counted(table)
+    return round(float(rows["cost"].sum()) / max(len(rows), 1), 12)
 
 
 def scores(table: pl.DataFrame) -> dict[str, Any]:
-    return summarise(table) | {"cost_per_task": counted(table)["cost"].mean() or 0.0}
+    return summarise(table) | {"cost_per_task": _cost(table)}
 
 
-def judged(mixed: pl.DataFrame, rivals: Mapping[str, pl.DataFrame]) -> dict[str, Any]:
-    """A team wins only if all three paired intervals lie above zero."""
-    gaps = {name: compare(mixed, table) for name, table in rivals.items()}
+def judged(
+    table: pl.DataFrame, rivals: Mapping[str, pl.DataFrame], tested: int, margin: float
+) -> dict[str, Any]:
+    """A system is better only if every paired interval lies above zero. The intervals are widened
+    for the number of systems that are `tested` at once, by Bonferroni's rule."""
+    gaps = {name: compare(table, rival, tested) for name, rival in rivals.items()}
     verdicts = {name: verdict(gap) for name, gap in gaps.items()}
-    fallbacks = mixed["fallbacks"].explode().drop_nulls().to_list()
+    wins = set(verdicts.values()) == {BETTER}
+    saves = _cost(table) <= CHEAPER * _cost(rivals["single"]) and gaps["single"]["ci_low"] > -margin
+    fallbacks = table["fallbacks"].explode().drop_nulls().to_list()
     return (
-        scores(mixed)
+        scores(table)
         | {f"over_{name}": gap | {"verdict": verdicts[name]} for name, gap in gaps.items()}
-        | {name: scores(rivals[name]) for name in ("one_model", "voting")}
+        | {name: scores(rival) for name, rival in rivals.items() if name != "single"}
         | {"fallbacks": {name: fallbacks.count(name) for name in sorted(set(fallbacks))}}
-        | {"cost_matched": _tokens(rivals["voting"]) >= _tokens(mixed)}
-        | {"wins": set(verdicts.values()) == {"better"}}
+        | {"cost_matched": _cost(rivals["voting"]) >= _cost(table) * (1 - 1e-9), "wins": wins}
+        | {"verdict": BETTER if wins else AS_GOOD if saves else SINGLE}
     )
 
 
 def verdict(gap: Mapping[str, float]) -> str:
-    return (
-        "better" if gap["ci_low"] > 0 else "worse" if gap["ci_high"] < 0 else "no clear difference"
-    )
+    return BETTER if gap["ci_low"] > 0 else "worse" if gap["ci_high"] < 0 else "no clear difference"

@@ -132,7 +132,7 @@ async def test_an_ablation_leaves_its_role_out(reward, roles):
     assert ([turn.role for turn in turns], turns[0].reward) == (roles, 1)
 
 
-def scored(*scores, answer=None):
+def scored(*scores, answer="a"):
     reviews = [Review(Evaluation(1, BLANK, ""), Scoring(0, BLANK, score)) for score in scores]
     return Round(0, Rollout(BLANK, [], answer, False), reviews)
 
@@ -144,6 +144,10 @@ def test_o2_a_solution_with_several_reviews_counts_once_with_their_mean():
         *[(1, "evaluator", 0.5), (0, "scorer", 0)],
         *[(1, "evaluator", 0), (0, "scorer", -1)],
     ]
+
+
+def test_a_solution_without_an_answer_gets_nothing():
+    assert next(reviewed(scored(3, answer=None))).reward == 0
 
 
 def test_without_scorers_evaluators_vote():

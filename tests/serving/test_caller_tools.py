@@ -20,7 +20,8 @@ RUN = [Block("plan", "Look."), Block("getOrder", '{"n": 7}'), Block("observation
 TURNS = {
     "tags": ['<plan>Look.</plan><getOrder>{"n": 7}</getOrder>', "<answer>Sorry.</answer>"],
     "native": [
-        '<think>Plan: Look.</think><tool_call>{"name": "getOrder", "arguments": {"n": 7}}</tool_call>',
+        "<think>Plan: Look.</think>"
+        '<tool_call>{"name": "getOrder", "arguments": {"n": 7}}</tool_call>',
         "Sorry.",
     ],
 }

@@ -61,6 +61,6 @@ def test_an_edit_to_a_later_method_leaves_an_earlier_stage_alone(edited, stage):
     assert not any(map(Path(edited).is_relative_to, sources(stage)))
 
 
-def test_comas_is_given_no_file_with_answers():
+def test_comas_is_given_no_answers_but_those_of_dev():
     tables = [dep for dep in GRAPH["comas"]["deps"] if dep.endswith(".parquet")]
-    assert tables == ["artifacts/prepare/comas.parquet"]
+    assert tables == ["artifacts/prepare/comas.parquet", "artifacts/prepare/dev.parquet"]

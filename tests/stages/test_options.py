@@ -14,6 +14,7 @@ from coa_core.evaluation.attempts import Attempt
 from coa_core.rollouts.tags import Block
 from coa_core.system.errors import UserError
 from coa_core.training import validation
+from coa_core.training.validation import Validation
 from tests.servers import Response, serve
 from tests.tiny import CHATML, save_model, tokenizer
 from tests.tiny_pipeline import outputs, run_here, weights
@@ -142,7 +143,10 @@ def test_ppo_runs_with_groups_of_one_and_logs_what_users_watch(copy):
     assert logged | {"informative_groups", "critic/loss"} <= set(table(copy, "rl", "curve").columns)
 
 
-@pytest.mark.parametrize("reward", ["no_evaluation", "no_scoring", "shuffled", "majority", "gold"])
+@pytest.mark.parametrize(
+    "reward",
+    ["checked", "no_evaluation", "no_scoring", "shuffled", "shuffled_checked", "majority", "gold"],
+)
 def test_every_comas_reward_runs_and_only_gold_reads_answers(copy, reward):
     edit(copy, {"comas.reward": reward, "comas.agents": 1, "comas.steps": 1})
     (answers := copy / "artifacts/prepare/comas_gold.parquet").rename(copy / "hidden")
@@ -176,7 +180,41 @@ def test_agents_of_different_bases_and_tokenizers_train_together_and_are_audited
         < 1e-3
     )
     audit = metrics(copy, "comas_audit")
-    assert audit["before"]["n"] == audit["after"]["n"] == 2 and len(audit["dev_accuracy"]) == 2
+    assert audit["before"]["n"] == audit["after"]["n"] == 8 and len(audit["dev_accuracy"]) == 2
+
+
+def test_peers_from_different_shares_and_bases_go_into_comas_and_the_best_is_scored(copy, tmp_path):
+    other = save_model(tmp_path / "other", "qwen2", width=16)
+    peers = {"a": {"share": [0, 0.5]}, "b": {"share": [0.5, 1], "student": other}}
+    agents = [{"model": "sft:a"}, {"model": "sft:b"}]
+    changes = {"sft.peers": peers, "comas.agents": agents, "comas.reward": "vote"}
+    edit(copy, changes | {"evaluate.models": ["before", "comas"]})
+    alone = weights(copy, "sft")
+    shutil.rmtree(copy / "artifacts/comas")
+    for stage in ("sft", "comas", "comas_audit", "evaluate"):
+        run_here(copy, stage)
+    sft = metrics(copy, "sft")
+    assert sum(peer["rows"] for peer in sft["peers"].values()) == sft["rows"] == 5
+    assert all(weights(copy, "sft")[name].equal(tensor) for name, tensor in alone.items())
+    assert other in (copy / "artifacts/comas/agent1/adapter_config.json").read_text()
+    assert metrics(copy, "evaluate")["comas"]["over_before"]["n"] == 3
+
+
+def test_comas_stops_when_dev_falls_and_hands_on_the_weights_that_it_got(copy, monkeypatch):
+    check = Validation._check
+
+    async def falling(self, step):
+        self.scores[0] = 1.0
+        await check(self, step) if step else self.trainee.learner.save(self.folder / "0")
+        return self.scores[step]
+
+    monkeypatch.setattr(Validation, "_check", falling)
+    edit(copy, {"comas.steps": 5, "comas.validation": {"every": 2}})
+    run_here(copy, "comas")
+    comas, start = metrics(copy, "comas"), weights(copy, "rl")
+    assert (comas["steps"], comas["collapse"]) == (2, "every agent is clearly worse on dev")
+    for name, tensor in weights(copy, "comas").items():
+        assert comas["updates"] and tensor.equal(start[f"model/{name.partition('/')[2]}"])
 
 
 def test_scaling_and_the_four_ways_on_chosen_models_and_dev(copy):

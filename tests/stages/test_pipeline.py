@@ -53,8 +53,9 @@ def test_weights_move_exactly_where_a_stage_made_an_update(finished):
     rl, comas = metrics(finished, "rl"), metrics(finished, "comas")
     assert rl["updates"] and total("rl/model") != total("sft/model")
     for agent, updates in comas["updates_by_agent"].items():
-        assert (total(f"comas/{agent}") != total("rl/model")) == (updates > 0)
-    assert total("comas/agent0") != total("comas/agent1")
+        kept = comas["dev"][agent]
+        assert (total(f"comas/{agent}") != total("rl/model")) == bool(updates and kept["best_step"])
+        assert kept["dev_accuracy"] >= kept["dev_at_start"]
 
 
 def test_sft_learns_and_the_sampler_agrees_with_the_learner(finished):

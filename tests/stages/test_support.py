@@ -71,6 +71,8 @@ def shop(tmp_path_factory):
                 "questions_per_step": 1,
                 "discussions": 1,
                 "discussion": {"rounds": 1, "max_tokens": 2},
+                "reward": "checked",
+                "learner": {"learning_rate": 1e-4},
             },
             "evaluate": {"models": ["base", "teacher", "rl"], "plain_tokens": 4},
         }

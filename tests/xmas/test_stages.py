@@ -100,7 +100,11 @@ def endpoints(server, *names):
 def planted(server, tmp_path_factory):
     pool = endpoints(server, "law", "art", "merger", "critic", "editor", "planner", "mute")
     custom = {"mine": {"path": "plugins.teams:second_opinion"}}
-    folder = workspace(tmp_path_factory.mktemp("planted"), pool, {"xmas_design.custom": custom})
+    folder = workspace(
+        tmp_path_factory.mktemp("planted"),
+        pool,
+        {"xmas_design.custom": custom, "xmas_design.selectors": []},
+    )
     for stage in ("xmas_bench", "xmas_design", "report"):
         run_here(folder, stage)
     return folder
@@ -121,11 +125,12 @@ def test_the_planted_assignment_is_recovered_and_the_mixed_team_wins(planted):
     }
     for domain in ("law", "art"):
         assert design["proto"]["roles"][domain] == skills | {"qa": domain}
-    assert list(design) == [*TEAMS, "mine", "single"]
+    assert set(design) == {*TEAMS, "mine", "single"}
     assert all(row["ci_low"] <= row["accuracy"] <= row["ci_high"] for row in design.values())
-    assert design["proto"]["wins"] and design["proto"]["saved"]
+    assert design["proto"]["wins"] and not design["proto"]["finalist"]
+    assert design["agentverse"]["saved"]  # It is as accurate, and the cheapest of the four.
     assert list(design["proto"]["by_pool_size"]) == ["1", "2", "4", "7"]
-    assert "The mixed proto team beat all three" in (planted / "reports/index.html").read_text()
+    assert "The agentverse system is better" in (planted / "reports/index.html").read_text()
 
 
 def test_always_wrong_is_no_better_than_chance_in_balanced_accuracy(planted):
@@ -177,6 +182,48 @@ def test_with_identical_models_no_winner_is_declared(server, tmp_path):
     assert (
         json.loads((folder / "artifacts/xmas_design/team.json").read_text())["program"] == "single"
     )
+
+
+@pytest.fixture(scope="module")
+def searched(server, tmp_path_factory):
+    """`law` and `art` are each right in 70% of their own domain, at a tenth of `merger`'s size."""
+    changes = {"xmas.sizes": {"law": 1, "art": 1, "merger": 10}, "xmas_bench.items_per_cell": 4}
+    changes |= {"xmas_design": {"teams": ["debate"], "team_questions": 0, "max_votes": 3}}
+    pool = endpoints(server, "law", "art", "merger")
+    folder = workspace(tmp_path_factory.mktemp("searched"), pool, changes, size=80)
+    before = len(server.requests)
+    for stage in ("xmas_bench", "xmas_design", "report"):
+        run_here(folder, stage)
+    return folder, [request.json for request in server.requests[before:]]
+
+
+def test_the_search_finds_the_specialists_and_only_finalists_see_test(searched):
+    folder, requests = searched
+    design, search = (
+        metrics(folder, "xmas_design"),
+        pl.read_parquet(folder / "artifacts/xmas_design/search.parquet"),
+    )
+    (chosen,) = (name for name, row in design.items() if row["saved"])
+    assert (chosen, design[chosen]["verdict"]) == ("by_domain", "better")
+    assert design[chosen]["roles"]["law"] == {"qa": "law"} and design[chosen]["cost_per_task"] == 20
+    assert set(design) == {*search.filter("finalist")["system"], "single"}
+    assert search["n"].min() < 80 == search.filter(system="router")["n"][0]
+    assert (
+        search["accuracy"].filter(search["system"].str.contains("only|router|domain")).max()
+        <= design["single"]["dev_ceiling"]
+    )
+    assert len({json.dumps(body) for body in requests}) == len(requests)  # the rest were replayed
+    outcomes = pl.read_csv(folder / "artifacts/xmas_design/outcomes.csv")
+    assert outcomes.filter(model="chosen")["correct"].mean() == design[chosen]["accuracy"]
+
+
+@pytest.mark.parametrize("system", ["router", "most_consistent"])
+async def test_any_system_answers_and_the_router_needs_no_domain(searched, system):
+    with chdir(searched[0]):
+        async with open_assistant(f"artifacts/xmas_design/teams/{system}.json") as team:
+            heard = [(await team.ask(f"{domain} 777")).transcript for domain in ("law", "art")]
+    assert "[law]" in heard[0] and "[art]" in heard[1]
+    assert system != "router" or [text.count("[") for text in heard] == [1, 1]
 
 
 def test_a_ceiling_trades_skill_for_price_and_written_roles_stand(copy):

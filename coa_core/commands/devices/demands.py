@@ -8,7 +8,7 @@ from coa_core.commands.needs import Needs
 from coa_core.models.loading import base_of
 from coa_core.models.settings import BackendName
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import OWN, read_checkpoints
+from coa_core.runtime.checkpoints import OWN, SFT_PEER, read_checkpoints
 from coa_core.training.learner.settings import LearnerSettings
 
 
@@ -69,8 +69,8 @@ class Demands:
         if stage == "filter":
             return []
         params = self.needs.params[stage]
-        grades = stage != "comas" or params.comas.reward == "gold"
-        return [grades and params.judge, params.tools.web and params.tools.summariser]
+        tools = params.tools
+        return [params.judge, tools.web and tools.summariser, tools.user and tools.user.model]
 
     def _trained(self, stage: str, has_reference: bool) -> tuple[Trained, ...]:
         """Like agents share a reference, and a critic has none."""
@@ -105,7 +105,13 @@ class Demands:
                 continue
             selects = own.scaling and name in own.scaling.models
             selector = selects and (own.scaling.selector or teacher.model)
-            bases = self._handed_on(name) if name in OWN else [self._student]
+            bases = (
+                self._handed_on(name)
+                if name in OWN
+                else self._starts()
+                if name == "before"
+                else [self._student]
+            )
             yield from ([base, selector] for base in bases)
 
     def _xmas(self) -> Iterable[Iterable[Any]]:
@@ -122,8 +128,13 @@ class Demands:
         return _local(self.needs.params["sft"].student)[0]
 
     def _starts(self) -> list[Base]:
-        peers = self.needs.own("comas").peers
-        return [self._handed_on("rl")[0] if p.model == "rl" else _local(p.model)[0] for p in peers]
+        peers, own = self.needs.own("comas").peers, self.needs.own("sft").peers
+        bases = {
+            SFT_PEER + name: _local(p.student or self.needs.params["sft"].student)[0]
+            for name, p in own.items()
+        }
+        bases["rl"] = self._handed_on("rl")[0]
+        return [bases.get(peer.model) or _local(peer.model)[0] for peer in peers]
 
     def _made_by(self, stage: str) -> list[Base]:
         """Full weights are sampled from the stage's own folder, and an adapter on its start."""

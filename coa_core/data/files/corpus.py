@@ -9,6 +9,7 @@ from typing import Any
 from coa_core.data.files.chunks import chunk, chunk_markdown
 from coa_core.data.files.decoding import read_text, split_lines
 from coa_core.data.files.documents import html_lines, pdf_lines
+from coa_core.data.files.folders import RECORDS, parts_of, suffix_of
 from coa_core.data.files.record import Record, unpack
 from coa_core.data.files.rows import known_names, read_rows
 from coa_core.data.files.sources import FileSource, Source
@@ -19,15 +20,15 @@ from coa_core.types import Passage
 _log = logging.getLogger(__name__)
 _PROSE = (".txt", ".text", ".md", ".markdown", ".rst")
 _DOCUMENTS = {".html": html_lines, ".htm": html_lines, ".xhtml": html_lines, ".pdf": pdf_lines}
-_RECORDS = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
 
 
 def read_passages(source: Source) -> Iterator[Passage]:
     if source.use == "unlabelled" and str(source).endswith(".txt"):
         return
     if source.use != "corpus":
-        for row in islice(read_rows(source), source.limit):
-            yield from _carried(row)
+        for part in parts_of(source).values():
+            for row in islice(read_rows(part), source.limit):
+                yield from _carried(row)
         return
     total = empty = 0
     first_empty = ""
@@ -45,34 +46,13 @@ def read_passages(source: Source) -> Iterator[Passage]:
 
 
 def _documents(source: Source) -> Iterator[tuple[str, Iterator[Passage]]]:
-    for part in _parts(source):
-        if isinstance(part, FileSource) and (_suffix(part.path) in _DOCUMENTS or _is_prose(part)):
+    for part in parts_of(source, (*_PROSE, *_DOCUMENTS, *RECORDS)).values():
+        if isinstance(part, FileSource) and (suffix_of(part.path) in _DOCUMENTS or _is_prose(part)):
             name = Path(part.path.name.removesuffix(".gz")).stem.replace("_", " ")
-            read = _DOCUMENTS.get(_suffix(part.path), _lines)
+            read = _DOCUMENTS.get(suffix_of(part.path), _lines)
             yield str(part), chunk_markdown(name, read(part))
         else:
             yield from ((row.where, _passages(row)) for row in read_rows(part))
-
-
-def _parts(source: Source) -> Iterator[Source]:
-    if not isinstance(source, FileSource) or not source.path.is_dir():
-        yield source
-        return
-    others = []
-    for path in sorted(source.path.rglob("*")):
-        hidden = any(part.startswith((".", "~$")) for part in path.relative_to(source.path).parts)
-        if hidden or path.is_dir():
-            continue
-        if _suffix(path) in (*_PROSE, *_DOCUMENTS, *_RECORDS):
-            yield source.model_copy(update={"path": path})
-        else:
-            others.append(path)
-    if others:
-        _log.warning("Files of other types left out: %d. The first is %s.", len(others), others[0])
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _lines(source: FileSource) -> Iterator[str]:
@@ -81,8 +61,8 @@ def _lines(source: FileSource) -> Iterator[str]:
 
 def _is_prose(source: FileSource) -> bool:
     """Excel names its tab-separated files `.txt`, so those are told by their header."""
-    if _suffix(source.path) != ".txt":
-        return _suffix(source.path) in _PROSE
+    if suffix_of(source.path) != ".txt":
+        return suffix_of(source.path) in _PROSE
     known = known_names(source)
     return not any(
         line.startswith('{"') or header_score(line.split("\t"), known) > 1

@@ -40,7 +40,8 @@ class _Source(Settings):
     decimal_mark: Literal[".", ","] = "."
     """With a comma, `1.234,5` is read as 1234.5 in the source's answers and in responses to it."""
     limit: PositiveInt | None = None
-    """Only this many tasks or documents are read from the start of the source."""
+    """Only this many tasks or documents are read from the start of the source. In a folder of task
+    files, this many are read from each."""
     skip_broken: bool = False
     """If this is true, a row that cannot be used is logged and skipped, and is not an error."""
     tools: dict[str, Tag] = {}
@@ -49,7 +50,9 @@ class _Source(Settings):
 
 class FileSource(_Source):
     path: Path
-    """This is the file to read. A corpus may also be a folder."""
+    """This is the file to read, or a folder whose files are all read."""
+    pattern: Annotated[str, Field(pattern=r"^[^/]")] | None = None
+    """In a folder, only the files that match this pattern are read, such as `Med*.json`."""
     encoding: str | None = None
     """This names the file's encoding, where it is not UTF-8, UTF-16 or Windows-1252."""
     sheet: str | None = None

@@ -11,6 +11,7 @@ from coa_core.data.files.code import has_tests
 from coa_core.data.files.decoding import read_text, split_lines
 from coa_core.data.files.domains import usual_domain
 from coa_core.data.files.explanation import Explanation
+from coa_core.data.files.folders import parts_of
 from coa_core.data.files.kinds import Explained, decide_kinds
 from coa_core.data.files.layouts import to_question, to_task
 from coa_core.data.files.record import BrokenRecord, Record, plain_name, typed
@@ -29,6 +30,14 @@ def read_tasks(source: Source, *, quiet: bool = False, for_environment: bool = F
     Unless it is `quiet`, this says on standard error how the source was understood.
     `for_environment`, a task keeps its other columns and needs no answer.
     """
+    return [
+        replace(task, id=f"{name}/{task.id}") if name else task
+        for name, part in parts_of(source).items()
+        for task in _file_tasks(part, quiet, for_environment)
+    ]
+
+
+def _file_tasks(source: Source, quiet: bool, for_environment: bool) -> list[Task]:
     explanation = Explanation(source)
     rows = list(
         decide_kinds(list(islice(_tasks(source, explanation, for_environment), source.limit)))

@@ -1,0 +1,110 @@
+"""Which of several responses give the same answer, as the graders would see it: for votes."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from coa_core.graders.answers import final_answer
+from coa_core.graders.keys import episode_key
+from coa_core.graders.numbers import plain_number
+from coa_core.rollouts.tags import Block
+from coa_core.sandbox.fences import PYTHON, fences
+from coa_core.sandbox.runner import Sandbox
+from coa_core.system.concurrency import gather
+from coa_core.types import Grader, Problem, Task
+
+_MOST_INPUTS = 8
+_MARK = "results of the trial calls:"
+_TRIAL = """
+_results = []
+for _call in {calls!r}:
+    try:
+        _results.append(eval(_call))
+    except Exception:
+        _results.append(Exception)
+if any(_result is not Exception for _result in _results):
+    print({mark!r}, [float(r) if type(r) is int and abs(r) < 2**53 else r for r in _results])
+"""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Equal keys are equal answers, and None is no answer. No gold answer is involved."""
+
+    grader: Grader
+    sandbox: Sandbox
+
+    async def __call__(
+        self,
+        problem: Problem,
+        responses: Sequence[str | None],
+        episodes: Sequence[Sequence[Block]] = (),
+    ) -> list[str | None]:
+        pairs = zip(responses, episodes or [()] * len(responses), strict=True)
+        keys = [episode_key(problem.kind, *pair) for pair in pairs]
+        distinct = {
+            key: final_answer(r or "") or "" for key, r in zip(keys, responses, strict=True) if key
+        }
+        if problem.kind == "math":
+            merged = await self._by_value(problem, distinct)
+        elif problem.kind == "code":
+            trials = [text for blocks in episodes for tag, text in blocks if tag == "code"]
+            merged = await self._by_output(
+                distinct, [problem.question, *trials, *distinct.values()]
+            )
+        else:
+            return keys
+        return [key and merged[key] for key in keys]
+
+    async def _by_value(self, problem: Problem, answers: dict[str, str]) -> dict[str, str | None]:
+        """An expression is graded against each earlier one, as if that were the gold answer."""
+        merged: dict[str, str | None] = {}
+        for key, answer in answers.items():
+            merged[key] = key
+            for earlier in [each for each in merged if merged[each] == each != key]:
+                if plain_number(key) is None or plain_number(earlier) is None:
+                    task = Task("", problem.question, (answers[earlier],), "math", "")
+                    if (await self.grader(task, str(Block("answer", answer)))).correct:
+                        merged[key] = earlier
+                        break
+        return merged
+
+    async def _by_output(
+        self, answers: dict[str, str], texts: Sequence[str]
+    ) -> dict[str, str | None]:
+        """Every program gets the inputs that anyone tried. With none, only its spelling counts."""
+        programs = [
+            next((f.body for f in fences(a) if f.language in PYTHON), a) for a in answers.values()
+        ]
+        names = {name for program in programs for name in re.findall(r"^def (\w+)", program, re.M)}
+        calls = list(dict.fromkeys(c for text in texts for c in _calls(text, names)))[:_MOST_INPUTS]
+        given = (f.body for text in texts for f in fences(text) if f.language in ("sh", "bash"))
+        stdins = list(dict.fromkeys(given))[:_MOST_INPUTS]
+
+        async def output(program: str) -> str | None:
+            if stdins:
+                runs = await gather(self.sandbox.run(program, stdin) for stdin in stdins)
+                outputs = [None if run.failure else run.stdout.split() for run in runs]
+                return repr(outputs) if any(outputs) else None
+            run = await self.sandbox.run(program + _TRIAL.format(calls=calls, mark=_MARK))
+            _, found, results = run.stdout.rpartition(_MARK)
+            return results if found and not run.failure else None
+
+        keys = await gather(map(output, programs)) if calls or stdins else list(answers)
+        return dict(zip(answers, keys, strict=True))
+
+
+def _calls(text: str, names: set[str]) -> Iterator[str]:
+    """Calls of these functions whose arguments are all literals, wherever they stand in a line."""
+    for found in re.finditer(r"(?<![\w.])(\w+)\(", text):
+        line = text[found.start() : found.start() + 1000].partition("\n")[0]
+        for closing in re.finditer(r"\)", line) if found[1] in names else ():
+            with suppress(SyntaxError, ValueError, TypeError, RecursionError):
+                call = ast.parse(line[: closing.end()], mode="eval").body
+                if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
+                    for argument in (*call.args, *(each.value for each in call.keywords)):
+                        ast.literal_eval(argument)
+                    yield ast.unparse(call)
+                    break

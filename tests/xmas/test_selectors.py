@@ -1,0 +1,151 @@
+from functools import partial
+
+import polars as pl
+import pytest
+
+from coa_core.data.files.sources import FileSource
+from coa_core.data.files.tasks import read_tasks
+from coa_core.params import parse_params
+from coa_core.rollouts.settings import AgentSettings
+from coa_core.rollouts.toolbox import Toolbox
+from coa_core.system.errors import UserError
+from coa_core.types import Problem, Reply, Sampling
+from coa_core.xmas.chat_agent import ChatAgent
+from coa_core.xmas.costs import cost_rule, unit_of
+from coa_core.xmas.design import XmasDesign
+from coa_core.xmas.functions import FUNCTIONS
+from coa_core.xmas.pool import Pool
+from coa_core.xmas.search import Point, finalists, frontier
+from coa_core.xmas.selectors import cascade, early_vote, most_consistent
+from coa_core.xmas.solvers import Caller
+from coa_core.xmas.verdicts import judged
+from tests.tiny import FakeTool, ScriptedChat
+
+PROBLEM = Problem("1", "Q?", "text", "")
+REMOTE = {"url": "http://127.0.0.1:1", "model": "m"}
+
+
+@pytest.mark.parametrize(
+    ("program", "a", "b", "answer", "calls"),
+    [
+        (partial(cascade, cheap="aa", dear="b"), "xx", "y", "x", 2),
+        (partial(cascade, cheap="aa", dear="b"), "xz", "y", "y", 3),
+        (partial(most_consistent, members="ab"), "xxx", "yyy", "x", 3),
+        (partial(most_consistent, members="ab"), "xxz", "yyy", "y", 6),
+        (partial(most_consistent, members="ab"), "xzx", "yyz", "x", 6),
+        (partial(early_vote, member="a"), "xx", "", "x", 2),
+        (partial(early_vote, member="a"), "xzz", "", "z", 3),
+        (partial(early_vote, member="a"), "uvwxx", "", "x", 5),
+    ],
+)
+async def test_a_selector_asks_no_more_than_it_must(program, a, b, answer, calls):
+    pool = {
+        "a": ScriptedChat(*(f"<answer>{n}1</answer>" for n in a)),
+        "b": ScriptedChat(*(f"<answer>{n}1</answer>" for n in b)),
+    }
+    attempt = await Caller(9, 0.5, 0).together(program, {}, PROBLEM, pool)
+    assert (attempt.response, attempt.usage.calls) == (f"<answer>{answer}1</answer>", calls)
+
+
+def test_the_frontier_and_its_finalists():
+    points = {
+        "tiny": Point(0.2, 1),
+        "near": Point(0.58, 4),
+        "worse": Point(0.5, 5),
+        "free": Point(0.66, 9),
+    }
+    points |= {"single": Point(0.6, 10), "dear": Point(0.7, 30), "dearer": Point(0.7, 50)}
+    assert frontier(points) == ["tiny", "near", "free", "dear"]
+    assert finalists(points, points["single"], 0.05) == ["free", "dear", "near"]
+    assert finalists({"single": points["single"]}, points["single"], 0.05) == []
+
+
+def answers(right, cost, lost=0):
+    counts = dict.fromkeys(
+        ("prompt_tokens", "uncached_tokens", "generated_tokens", "calls", "tool_calls"), 1
+    )
+    rows = [
+        {
+            "id": n,
+            "outcome": "right" if lost <= n < right else "wrong",
+            "cost": cost,
+            "fallbacks": ["qa"],
+        }
+        | counts
+        for n in range(200)
+    ]
+    return pl.DataFrame(rows)
+
+
+@pytest.mark.parametrize(
+    ("system", "tested", "verdict"),
+    [
+        (answers(112, 1.0, lost=3), 1, "better"),
+        (answers(112, 1.0, lost=3), 3, "use the single model"),
+        (answers(99, 0.5), 3, "as good and cheaper"),
+        (answers(90, 0.5), 1, "use the single model"),
+    ],
+)
+def test_verdicts_allow_for_the_number_of_systems_and_keep_to_the_margin(system, tested, verdict):
+    single = answers(100, 1.0)
+    assert judged(system, {"single": single, "voting": single}, tested, 0.05)["verdict"] == verdict
+
+
+def test_cost_is_money_or_else_compute(tiny):
+    reply, price = Reply("", 100, 10, False, cached_tokens=60), {"input": 1e6, "output": 2e6}
+    sized = Pool(pool={"a": tiny(), "b": REMOTE}, sizes={"b": 3})
+    assert (unit_of(sized), cost_rule(sized, "b")(reply)) == ("GFLOP", 300)
+    assert 0 < cost_rule(sized, "a")(reply) < 0.01
+    priced = Pool(pool={"b": REMOTE | {"price": price}})
+    assert (unit_of(priced), cost_rule(priced, "b")(reply)) == ("money", 120)
+    assert unit_of(Pool(pool={"a": tiny(), "b": REMOTE})) == "tokens"
+
+
+def test_a_trained_agent_gets_no_role_that_reads_other_answers():
+    cell = {"domain": "d", "n": 9, "balanced_accuracy": 0.5, "tokens_per_task": 1.0}
+    grid = pl.DataFrame(
+        [
+            cell | {"model": m, "function": f, "accuracy": a}
+            for m, a in (("agent", 0.9), ("chat", 0.3))
+            for f in FUNCTIONS
+        ]
+    )
+    pool, design = Pool(pool={"agent": "rl", "chat": "x"}), XmasDesign()
+    assert design.team("debate", pool, grid, ["d"]).models == {"chat"}
+    roles = design.team("proto", pool, grid, ["d"]).roles["d"]
+    assert (roles["qa"], roles["revise"], roles["aggregation"]) == ("agent", "chat", "chat")
+    assert design.team("debate", pool, grid.filter(model="agent"), ["d"]).models == {"agent"}
+
+
+async def test_an_endpoint_can_have_the_tools():
+    model, tool = ScriptedChat("<code>1</code>", "<answer>7</answer>"), FakeTool("code", "7")
+    agent = ChatAgent(model, Toolbox([tool]), AgentSettings())
+    reply = await agent.reply([{"role": "user", "content": "Q?"}], Sampling(9, wants_answer=True))
+    assert (reply.text, reply.tool_calls, model.requests) == (
+        "<answer>7</answer>",
+        1,
+        ["Q?", "<observation>7</observation>"],
+    )
+
+
+def test_with_x_mas_off_its_settings_are_not_required():
+    given = {"seed": 0, "student": "s", "teacher": {"model": "t"}}
+    assert (
+        parse_params(given | {"xmas_bench": {"enabled": False}})["xmas_design"].xmas.members == {}
+    )
+    with pytest.raises(UserError, match="the pool is empty"):
+        parse_params(given)
+
+
+def test_a_folder_or_a_pattern_names_many_task_files(tmp_path):
+    (tmp_path / "a.csv").write_text("question,answer\nOne?,1\nTwo?,2\n")
+    (tmp_path / "b.jsonl").write_text('{"question": "Who?", "answer": "Ola"}\n')
+    (tmp_path / "notes.md").write_text("Not tasks.")
+
+    def read(path, **more):
+        return [(t.id, t.kind) for t in read_tasks(FileSource(path=path, use="test", **more))]
+
+    assert read(tmp_path, limit=1) == [("a.csv/0", "math"), ("b.jsonl/0", "text")]
+    assert read(tmp_path / "*.jsonl") == read(tmp_path, pattern="b*") == [("b.jsonl/0", "text")]
+    with pytest.raises(UserError, match=r"holds no file like \*\.xlsx"):
+        read(tmp_path / "*.xlsx")
