@@ -13,19 +13,25 @@ TWO_WORKERS := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadsco
 
 .PHONY: run install test test-fast test-gpu test-vllm test-services test-ui lint bench ui
 
-run: install
+run: .venv/.runnable
 	@$(BIN)/coa check
 	$(BIN)/dvc repro
 
-ui: install
+ui: .venv/.runnable
 	$(BIN)/python -m flows.ui $(if $(CRON),--cron "$(CRON)")
 
 install: .venv/.installed
 
+# A run needs none of the tools for tests, lint and benchmarks.
+.venv/.runnable: pyproject.toml infra/constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
 .venv/.installed: pyproject.toml infra/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) --editable '.[dev]'
-	touch $@
+	touch $@ .venv/.runnable
 
 test: install
 	$(TWO_WORKERS)

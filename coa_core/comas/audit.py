@@ -74,7 +74,7 @@ def audit(solutions: pl.DataFrame) -> dict[str, Any]:
         if useful
         else USELESS
         if area["auroc"] is not None
-        else "unknown",
+        else "untested",
     }
 
 

@@ -9,8 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from coa_core.commands.achieved import achieved
 from coa_core.commands.check import refuse_leftover_overrides, refuse_other_version
 from coa_core.commands.settings import write_stage_settings
+from coa_core.commands.terminal import printable
 from coa_core.params import read_params, stage_module
 from coa_core.runtime import paths
 from coa_core.runtime.launch import joined, launch
@@ -50,8 +52,10 @@ def run_stage(stage: str) -> None:
             asyncio.run(stage_module(stage).run(params, run))
             return None
         with courier(run.id), _tracked(run, everything):
-            run.finish(asyncio.run(stage_module(stage).run(params, run)))
+            run.finish(metrics := asyncio.run(stage_module(stage).run(params, run)))
     mark_finished(saved)
+    if line := achieved(stage, metrics):
+        print(printable(line))
     return None
 
 

@@ -41,7 +41,7 @@ def load_int8(source: str) -> Any:
 
     def read(name: str) -> Tensor:
         if name == f"{names[head]}.weight" and model.config.tie_word_embeddings:
-            name = embedded
+            return embedding.weight.data
         if name not in files:
             raise UserError(f"{source} stores no weight named {name}. Name it without `:int8`.")
         with safe_open(files[name], "pt") as file:  # Closing it frees the pages that were read.

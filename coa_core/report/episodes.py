@@ -11,6 +11,7 @@ import polars as pl
 from coa_core.rollouts.tags import SUPPLIED
 from coa_core.types import derive_seed
 
+_TRAINED = ("comas", "rl", "sft")
 BUDGET = 6_000_000  # bytes of the page
 _PER_STAGE = 300
 _BLOCK_CHARS, _BLOCKS = 1500, 60
@@ -46,7 +47,7 @@ def sample(tables: Mapping[str, Iterable[pl.DataFrame]]) -> Shown:
         if (left := left - _bytes(layer)) < 0:
             break
         kept += layer
-    order = list(stages)
+    order = [*_TRAINED, *stages]  # The viewer opens on the first.
     return Shown(sorted(kept, key=lambda episode: order.index(episode["stage"])), total)
 
 

@@ -74,7 +74,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         answers = Answers(
             await contest.play({name: alone(name) for name in members}), settings.margin
         )
-        best = answers.ranked[0]
+        within = (name for name in answers.ranked if settings.allows(answers.tables[name], pool))
+        best = next(within, answers.ranked[0])
         singles = {f"only_{name}": answers.tables[name] for name in answers.ranked}
         raced = dict(answers.candidates(settings.selectors)) | teams
         on_dev = singles | await race(contest, raced, singles)

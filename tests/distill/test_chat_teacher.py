@@ -181,3 +181,15 @@ async def test_a_sum_is_solved_by_hand_only_once():
     )
     assert texts(run, "double_check")[1] == "By hand: 2 Score: 4"
     assert len(models["verifier"].conversations) == 3
+
+
+async def test_a_reply_that_is_cut_off_ends_the_run_without_an_answer(monkeypatch):
+    plain = Recording.reply
+
+    async def looping(self, messages, settings):
+        reply = await plain(self, messages, settings)
+        return replace(reply, truncated=reply.text == "All found.")
+
+    monkeypatch.setattr(Recording, "reply", looping)
+    run, models = await solve()
+    assert (run.response, run.truncated, models["answerer"].requests) == (None, True, [])

@@ -1,6 +1,6 @@
 """The teacher of Chain-of-Agents: an orchestrator decides who acts after every observation."""
 
-from coa_core.distill.teacher.conversation import Conversation
+from coa_core.distill.teacher.conversation import Conversation, CutOff
 from coa_core.distill.teacher.replies import Code, is_error
 from coa_core.distill.teacher.run import Run
 from coa_core.rollouts.tags import USER, Block
@@ -22,14 +22,19 @@ class ChatTeacher:
         self._by_hand = ""
 
     async def solve(self) -> str | None:
+        """A run with a reply that was cut off has no answer, so that no student learns from it."""
+        try:
+            return await self._attempts()
+        except CutOff:
+            return None
+
+    async def _attempts(self) -> str | None:
         """A failed reflection or a low double check leads to a new plan, while plans are left."""
         run, answer = self._run, ""
         planner = "code_planner" if self._kind in ("math", "code") else "planner"
         for left in reversed(range(self._settings.max_plans)):
             cue = "replanner" if left + 1 < self._settings.max_plans else "planner"
-            if not (plan := await self._team.say(planner, cue)) and run.truncated:
-                break  # The context is full.
-            run.log("plan", plan)
+            run.log("plan", await self._team.say(planner, cue))
             if await self._work() == "reflect" and not await self._reflect() and left:
                 continue
             answer = await self._answer() or answer

@@ -10,6 +10,10 @@ from coa_core.rollouts.tags import Block
 from coa_core.types import Message, Sampling
 
 
+class CutOff(Exception):
+    """A reply met its limit, mostly by repeating itself. Later agents would only copy it."""
+
+
 class Conversation:
     """An agent whose prompt is in `teacher.prompts` gets a context of its own, made from that
     prompt and its fields. Its reply joins the conversation like any other."""
@@ -32,7 +36,9 @@ class Conversation:
         reply = await run.ask(
             prompt, request, Sampling(run.settings.max_tokens, run.temperature, stop)
         )
-        run.truncated |= reply.truncated
+        if reply.truncated:
+            run.truncated = True
+            raise CutOff
         self._turns[-1].reply = reply.text
         if run.settings.keep_reasoning and reply.reasoning.strip():
             run.log("think", reply.reasoning.strip())
