@@ -32,8 +32,9 @@ def test_every_link_reaches_its_page_and_heading(page):
 
 @each_page
 def test_every_source_path_exists(page):
+    roots = (ROOT, ROOT / "coa_core", ROOT / "coa_core" / "presets" / "support")
     paths = re.findall(r"`([\w/]+\.py|(?:coa_core|tests|infra)/[\w/.-]*)`", prose(page))
-    assert [p for p in paths if not ((ROOT / p).exists() or (ROOT / "coa_core" / p).exists())] == []
+    assert [p for p in paths if not any((root / p).exists() for root in roots)] == []
 
 
 def test_the_readme_lists_every_page():

@@ -39,6 +39,7 @@ CHANGES = {
     "rl.kl_weight": 0.01,
     "rl.validation": {"every": 2},
     "comas.steps": 2,
+    "comas.validation": {"every": 1},
     "comas.reward": "peer",
     "comas.normalise_by": "agent",
     "comas.discussion": {"rounds": 2, "history": 1},

@@ -117,8 +117,8 @@ def test_a_fault_is_named_with_its_place(read, name):
         read(name, content)
 
 
-def test_a_missing_file_and_a_folder_are_refused(tmp_path):
-    for path, message in ((tmp_path / "none.csv", "cannot be read"), (tmp_path, "not a file")):
+def test_a_missing_file_and_an_empty_folder_are_refused(tmp_path):
+    for path, message in ((tmp_path / "none.csv", "cannot be read"), (tmp_path, "holds no file")):
         with pytest.raises(UserError, match=message):
             read_tasks(FileSource(path=path, use="train"))
 

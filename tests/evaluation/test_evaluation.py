@@ -100,10 +100,11 @@ async def test_the_selector_sees_each_distinct_answer_once(tmp_path, pick, respo
 
 def test_the_audit_against_counts_made_by_hand():
     rows = {"reward": [1, 1, 0.5, 0, 1, 0], "outcome": ["right"] * 4 + ["wrong", "malformed"]}
-    found = audit(pl.DataFrame(rows, strict=False))
+    found = audit(pl.DataFrame(rows | {"id": list("aabbab")}, strict=False))
     assert [found[k] for k in ("base_rate", "precision", "recall")] == pytest.approx(
         [4 / 6, 2 / 3, 0.5]
     )
     assert found["auroc_low"] < found["auroc"] == (1.5 + 1.5 + 1 + 0.5) / 8 < found["auroc_high"]
-    alike = audit(pl.DataFrame({"reward": [0.0, 0.0], "outcome": ["right"] * 2}))
+    assert found["auroc_within"] == (0.5 + 0.5 + 1 + 0.5) / 4
+    alike = audit(pl.DataFrame({"id": ["a", "b"], "reward": [0.0, 0.0], "outcome": ["right"] * 2}))
     assert (alike["auroc"], alike["precision"]) == (None, None)

@@ -47,7 +47,7 @@ async def main(hardware, folder):
     learner.model.zero_grad()
     assert alive == [0], f"{alive} copies of weights outlive their layers"
 
-    settings = rl_settings(steps=20, tasks_per_step=2, group_size=16, max_staleness=1)
+    settings = rl_settings(steps=30, tasks_per_step=2, group_size=16, max_staleness=1)
     async with Host("torch", hardware, SamplerSettings()) as host:
         trainee = await Trainee.start(learner, host, folder / "rl", settings)
         found = await rising_reward(trainee, settings)

@@ -40,8 +40,8 @@ def counting(monkeypatch, owner, name):
 
 
 @pytest.mark.parametrize(
-    ("stage", "after"), [("sft", 3), ("sft", 4), ("rl", 1), ("rl", 2), ("comas", 1)]
-)  # an epoch of sft is 3 steps
+    ("stage", "after"), [("sft", 3), ("sft", 4), ("rl", 1), ("rl", 2), ("comas", 3)]
+)  # An epoch of sft is 3 steps, and the audit of comas counts as 2.
 def test_o7_training_after_kill_9_equals_an_unbroken_run(trained, copy, monkeypatch, stage, after):
     kill(copy, stage, after)
     updates = counting(monkeypatch, Learner, "update")
@@ -51,7 +51,7 @@ def test_o7_training_after_kill_9_equals_an_unbroken_run(trained, copy, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("stage", "rows"), [("generate", 6), ("evaluate", 18), ("xmas_bench", 16), ("xmas_design", 9)]
+    ("stage", "rows"), [("generate", 6), ("evaluate", 18), ("xmas_bench", 16), ("xmas_design", 17)]
 )
 def test_rows_after_kill_9_equal_an_unbroken_run(trained, copy, monkeypatch, stage, rows):
     kill(copy, stage, 2)

@@ -86,7 +86,7 @@ async def test_a_reply_whole_and_streamed():
     ("request_", "status", "message"),
     [
         (ASK | {"n": 2}, 400, "n: "),
-        (ASK | {"tools": [{"type": "function", "function": {"name": "f"}}]}, 400, "own tools"),
+        (ASK | {"tools": [{"type": "function", "function": {"name": "f"}}]}, 400, "A team cannot"),
         (ASK | {"messages": []}, 400, "messages"),
         (saying(" "), 400, "empty"),
         (saying("x" * 1700, stream=True), 400, "does not fit"),

@@ -12,6 +12,7 @@ from coa_core.data.tables import count_rows
 from coa_core.evaluation.attempts import Attempt, EvalRunner
 from coa_core.evaluation.journal import Journal
 from coa_core.rollouts.tags import Block
+from coa_core.rollouts.toolbox import Toolbox
 from coa_core.types import Grade, Task
 from tests.tiny_pipeline import run_here
 
@@ -33,7 +34,7 @@ async def right(*_):
 
 @asynccontextmanager
 async def open_graded(params, backend, saved):
-    runtime = SimpleNamespace(tools=SimpleNamespace(tags=["code"]))
+    runtime = SimpleNamespace(tools=Toolbox([SimpleNamespace(tag="code", description="")]))
     yield runtime, EvalRunner(right, 0, 64, Journal(saved, 512, lambda: None))
 
 

@@ -128,9 +128,9 @@ def test_the_planted_assignment_is_recovered_and_the_mixed_team_wins(planted):
     assert set(design) == {*TEAMS, "mine", "single"}
     assert all(row["ci_low"] <= row["accuracy"] <= row["ci_high"] for row in design.values())
     assert design["proto"]["wins"] and not design["proto"]["finalist"]
-    assert design["agentverse"]["saved"]  # It is as accurate, and the cheapest of the four.
+    assert design["mine"]["saved"]  # On dev it is as accurate, and cheaper.
     assert list(design["proto"]["by_pool_size"]) == ["1", "2", "4", "7"]
-    assert "The agentverse system is better" in (planted / "reports/index.html").read_text()
+    assert "The mine system is better" in (planted / "reports/index.html").read_text()
 
 
 def test_always_wrong_is_no_better_than_chance_in_balanced_accuracy(planted):
