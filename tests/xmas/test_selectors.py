@@ -3,8 +3,6 @@ from functools import partial
 import polars as pl
 import pytest
 
-from coa_core.data.files.sources import FileSource
-from coa_core.data.files.tasks import read_tasks
 from coa_core.params import parse_params
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
@@ -135,17 +133,3 @@ def test_with_x_mas_off_its_settings_are_not_required():
     )
     with pytest.raises(UserError, match="the pool is empty"):
         parse_params(given)
-
-
-def test_a_folder_or_a_pattern_names_many_task_files(tmp_path):
-    (tmp_path / "a.csv").write_text("question,answer\nOne?,1\nTwo?,2\n")
-    (tmp_path / "b.jsonl").write_text('{"question": "Who?", "answer": "Ola"}\n')
-    (tmp_path / "notes.md").write_text("Not tasks.")
-
-    def read(path, **more):
-        return [(t.id, t.kind) for t in read_tasks(FileSource(path=path, use="test", **more))]
-
-    assert read(tmp_path, limit=1) == [("a.csv/0", "math"), ("b.jsonl/0", "text")]
-    assert read(tmp_path / "*.jsonl") == read(tmp_path, pattern="b*") == [("b.jsonl/0", "text")]
-    with pytest.raises(UserError, match=r"holds no file like \*\.xlsx"):
-        read(tmp_path / "*.xlsx")

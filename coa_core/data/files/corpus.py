@@ -23,10 +23,10 @@ _DOCUMENTS = {".html": html_lines, ".htm": html_lines, ".xhtml": html_lines, ".p
 
 
 def read_passages(source: Source) -> Iterator[Passage]:
-    if source.use == "unlabelled" and str(source).endswith(".txt"):
-        return
     if source.use != "corpus":
         for part in parts_of(source).values():
+            if source.use == "unlabelled" and suffix_of(Path(str(part))) == ".txt":
+                continue  # It has a question on each line, and no columns.
             for row in islice(read_rows(part), source.limit):
                 yield from _carried(row)
         return

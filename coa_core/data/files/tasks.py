@@ -11,7 +11,7 @@ from coa_core.data.files.code import has_tests
 from coa_core.data.files.decoding import read_text, split_lines
 from coa_core.data.files.domains import usual_domain
 from coa_core.data.files.explanation import Explanation
-from coa_core.data.files.folders import parts_of
+from coa_core.data.files.folders import parts_of, suffix_of
 from coa_core.data.files.kinds import Explained, decide_kinds
 from coa_core.data.files.layouts import to_question, to_task
 from coa_core.data.files.record import BrokenRecord, Record, plain_name, typed
@@ -80,7 +80,7 @@ def _rows(source: Source) -> Iterator[Record]:
     if (
         source.use == "unlabelled"
         and isinstance(source, FileSource)
-        and source.path.suffix == ".txt"
+        and suffix_of(source.path) == ".txt"
     ):
         text = read_text(source.path, source.encoding, limits.TASK_FILE_BYTES)
         lines = enumerate(split_lines(source.path, text), 1)
