@@ -2,7 +2,7 @@
 student: HuggingFaceTB/SmolLM2-360M-Instruct
 teacher: {model: "HuggingFaceTB/SmolLM3-3B:int8", style: chat, max_steps: 5, max_tokens: 224}
 data:
-  splits: {test: 500, dev: 120, sft: 220, rl: 660, comas: 0}
+  splits: {test: 500, dev: 120, sft: 700, rl: 660, comas: 0}
   hub:  # a training question that is also a test question is left out
     math_train: {dataset: openai/gsm8k, subset: main, use: train, domain: math, limit: 740}
     math_test: {dataset: openai/gsm8k, subset: main, use: test, domain: math, limit: 300}

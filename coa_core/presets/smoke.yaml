@@ -9,6 +9,7 @@ rl: {steps: 1, tasks_per_step: 3, mini_batches: 1}
 comas:
   steps: 1
   discussions: 1
+  normalise_by: agent
 evaluate: {plain_tokens: 128}
 xmas: {max_tokens: 12}
 xmas_bench: {items_per_cell: 1, max_roles: 1}
