@@ -54,7 +54,7 @@ def browse(page, url):
     page.goto(url)
 
     assert (
-        page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 7
+        page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 8
     )
     page.select_option("#stage", "rl")
     page.select_option("#domain", "math")
