@@ -183,6 +183,19 @@ async def test_a_sum_is_solved_by_hand_only_once():
     assert len(models["verifier"].conversations) == 3
 
 
+async def test_a_refuted_program_is_replaced_by_one_that_follows_the_solution_by_hand():
+    run, models = await solve(
+        "math",
+        orchestrator=["code", "answer"] * 2,
+        coder=["print(777)", "print(2)"],
+        verifier=["1 + 1 = 2\nBy hand: 2", "1", "4"],
+    )
+    assert models["orchestrator"].settings[2].choices == ("code",)
+    request = models["coder"].conversations[1]
+    assert request[-1]["content"] == "Q?\n\n1 + 1 = 2\nBy hand: 2" and "777" not in str(request)
+    assert texts(run, "code")[1] == "```py\nprint(2)\n```"
+
+
 async def test_a_reply_that_is_cut_off_ends_the_run_without_an_answer(monkeypatch):
     plain = Recording.reply
 

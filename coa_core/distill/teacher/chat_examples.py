@@ -174,10 +174,19 @@ _ROLLS_BY_HAND = (
     "She makes 6 * 18 = 108 rolls.\nShe keeps a quarter, 108 / 4 = 27, so she sells 108 - 27 = 81."
     "\nThat is 81 / 3 = 27 lots at $2, so she earns 27 * 2 = 54.\nBy hand: 54"
 )
+_ROLLS_PROGRAM = (
+    "```py\n# 6 trays of 18 rolls\nrolls = 6 * 18\n# she keeps a quarter of them\n"
+    "kept = rolls / 4\n# she sells the rest\nsold = rolls - kept\n"
+    "# $2 for 3 rolls\nearned = sold / 3 * 2\nprint(earned)\n```"
+)
 _GOATS = "Omar has 8 goats. Each goat has 2 kids, and he sells 5 animals. How many has he now?"
 _GOATS_BY_HAND = (
     "The goats have 8 * 2 = 16 kids.\nWith the goats themselves he has 8 + 16 = 24 animals.\n"
     "He sells 5, so he has 24 - 5 = 19.\nBy hand: 19"
+)
+_GOATS_PROGRAM = (
+    "```py\n# 8 goats, each with 2 kids\nanimals = 8 + 8 * 2\n# he sells 5\n"
+    "left = animals - 5\nprint(left)\n```"
 )
 _SUM: Example = (
     _ROLLS,
@@ -185,13 +194,7 @@ _SUM: Example = (
         ("", "planner", "1. Count the rolls.\n2. Take away those kept.\n3. Price the rest."),
         ("", "thinker", "A program can compute it."),
         ("", "orchestrator", "code"),
-        (
-            "",
-            "calculator",
-            "```py\n# 6 trays of 18 rolls\nrolls = 6 * 18\n# she keeps a quarter of them\n"
-            "kept = rolls / 4\n# she sells the rest\nsold = rolls - kept\n"
-            "# $2 for 3 rolls\nearned = sold / 3 * 2\nprint(earned)\n```",
-        ),
+        ("", "calculator", _ROLLS_PROGRAM),
         ("54.0", "reader", "The program printed 54."),
         ("", "orchestrator", "reflect"),
         ("", "reflector", "It asks what she earns, and that is 54."),
@@ -227,12 +230,7 @@ _MENDED_SUM: Example = (
         ),
         ("", "rethinker", "A new program must follow these steps."),
         ("", "orchestrator", "code"),
-        (
-            "",
-            "calculator",
-            "```py\n# 8 goats, each with 2 kids\nanimals = 8 + 8 * 2\n# he sells 5\n"
-            "left = animals - 5\nprint(left)\n```",
-        ),
+        ("", "calculator", _GOATS_PROGRAM),
         ("19", "reader", "The program printed 19."),
         ("", "orchestrator", "reflect"),
         ("", "reflector", "It asks how many he has now, and that is 19."),
@@ -245,4 +243,4 @@ _MENDED_SUM: Example = (
 
 LOOKUPS = (_MENDED_CHAIN, _BRIDGED_COMPARISON, _RELATIVE, _COMPARISON, _CHAIN)
 SUMS = (_MENDED_SUM, _SUM)
-BY_HAND = ((_GOATS, _GOATS_BY_HAND), (_ROLLS, _ROLLS_BY_HAND))
+BY_HAND = ((_GOATS, _GOATS_BY_HAND, _GOATS_PROGRAM), (_ROLLS, _ROLLS_BY_HAND, _ROLLS_PROGRAM))

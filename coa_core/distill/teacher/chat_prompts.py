@@ -39,6 +39,7 @@ CUES = {
     "browser": Cue("URL:", "Browser: the URL alone."),
     "operator": Cue("Input for {name}:", "Operator: the input for {name}, and nothing else."),
     "calculator": Cue("Program:", "Coder: a program that prints the answer."),
+    "transcriber": Cue("Program:", "Coder: a program that follows the solution by hand."),
     "programmer": Cue(
         "Program (a function ends with print lines that try it, and any standard input follows in "
         "a ```sh fence):",
@@ -77,6 +78,7 @@ _SHAPES: dict[Kind, str] = {
 _BY_HAND = (
     'Solve the problem step by step, with one line a step. End with "By hand:" and the answer.'
 )
+_AS_PROGRAM = "Turn the solution into a program that follows its steps and prints the answer."
 
 
 @dataclass
@@ -146,10 +148,17 @@ def _in_labels(task: str, turns: Sequence[Turn]) -> Iterator[Message]:
 
 def by_hand(question: str) -> list[Message]:
     """The verifier of a sum sees nothing of the team's work, which it would only copy."""
-    messages = [Message(role="system", content=_BY_HAND)]
-    for task, solution in BY_HAND:
-        messages += [
-            Message(role="user", content=task),
-            Message(role="assistant", content=solution),
-        ]
-    return [*messages, Message(role="user", content=question)]
+    return _apart(_BY_HAND, [(task, solution) for task, solution, _ in BY_HAND], question)
+
+
+def as_program(question: str, solution: str) -> list[Message]:
+    """Nor does the coder see its refuted program, while it turns that solution into a new one."""
+    shown = [(f"{task}\n\n{steps}", program) for task, steps, program in BY_HAND]
+    return _apart(_AS_PROGRAM, shown, f"{question}\n\n{solution}")
+
+
+def _apart(instruction: str, examples: Sequence[tuple[str, str]], request: str) -> list[Message]:
+    messages = [Message(role="system", content=instruction)]
+    for asked, reply in examples:
+        messages += [Message(role="user", content=asked), Message(role="assistant", content=reply)]
+    return [*messages, Message(role="user", content=request)]

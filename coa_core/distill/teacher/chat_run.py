@@ -16,10 +16,11 @@ class ChatTeacher:
         self._code: Code | None = None  # The last program that ran.
         self._errors = 0  # How many of the latest programs failed in a row.
         self._by_hand = ""  # The verifier's own solution of a sum.
+        self._refuted = False  # Whether that solution has just contradicted the team's answer.
 
     def hear(self, said: str) -> None:
         self._team.show(Block(USER, said))
-        self._by_hand = ""
+        self._by_hand, self._refuted = "", False
 
     async def solve(self) -> str | None:
         """A run with a reply that was cut off has no answer, so that no student learns from it."""
@@ -52,6 +53,8 @@ class ChatTeacher:
             if self._errors > self._settings.max_repairs:
                 workers.pop("code", None)
             options = [*(workers if left else ()), "reflect", "answer"]
+            if self._refuted and "code" in options:  # Or it would give the same answer again.
+                options = ["code"]
             if (agent := await self._team.choose("orchestrator", options)) not in workers:
                 return agent or "reflect"
             if not await self._act(workers[agent].tag):
@@ -65,7 +68,10 @@ class ChatTeacher:
         coder = "repairer" if self._errors else coder
         prompt = coder if tag == "code" else _WRITERS.get(tag, "operator")
         worker = next(each for each in self._team.workers.values() if each.tag == tag)
-        if not (text := await self._team.say(prompt, tool=f"{tag} ({worker.duty})", name=tag)):
+        cue = "transcriber" if self._refuted and prompt == "calculator" else prompt
+        fields = {"tool": f"{tag} ({worker.duty})", "name": tag, "solution": self._by_hand}
+        self._refuted = False
+        if not (text := await self._team.say(prompt, cue, **fields)):
             return False
         bare = text.strip("`").removeprefix("json")
         if worker.typed and (arguments := json_object(bare)) is not None:
@@ -107,4 +113,5 @@ class ChatTeacher:
         scores = tuple("12" if self._errors else "1234")
         score = await self._team.choose("verifier", scores, cue, answer=answer)
         self._run.log("double_check", f"{reason} Score: {score}" if score else "unreadable")
+        self._refuted = self._kind == "math" and score in ("1", "2")
         return score in ("3", "4")

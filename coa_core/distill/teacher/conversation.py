@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from coa_core.distill.teacher.chat_prompts import NEXT_LABEL, Turn, by_hand, conversation
+from coa_core.distill.teacher.chat_prompts import NEXT_LABEL, Turn, as_program, by_hand, conversation
 from coa_core.distill.teacher.plans import workers_of
 from coa_core.distill.teacher.run import Run
 from coa_core.distill.teacher.settings import PROMPTS
@@ -59,6 +59,8 @@ class Conversation:
             return by_hand(problem.question)
         if prompt in settings.prompts and cue not in ("verdict", "critic"):
             return settings.templates[prompt].messages(**self._fields() | fields)
+        if cue == "transcriber":
+            return as_program(problem.question, fields["solution"])
         continues = getattr(self._run.models[PROMPTS[prompt][0]], "continues_replies", False)
         labelled = continues and not settings.keep_reasoning  # A trace only ever opens a reply.
         return conversation(problem.question, problem.kind, self.workers, self._turns, labelled)
