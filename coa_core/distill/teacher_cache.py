@@ -1,7 +1,9 @@
 """Finished runs of the teacher, kept by what defines them, so that none is paid for twice."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,7 +42,14 @@ class CachedTeacher:
         runtime: Runtime,
         system: str = "",
     ) -> Self:
-        teacher = await Teacher.open(settings, runtime, params.seed, system)
+        @cache
+        def opened() -> asyncio.Task[Teacher]:
+            """Its models are loaded only if a run is missing."""
+            return asyncio.create_task(Teacher.open(settings, runtime, params.seed, system))
+
+        async def teacher(problem: Problem, attempt: int) -> Attempt:
+            return await (await opened())(problem, attempt)
+
         name = digest([*_identity(settings, params, backend), system]).hex()[:20]
         local = any(isinstance(model, str) for model in (settings.model, *settings.roles.values()))
 

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.scalarstring import LiteralScalarString
 
 from coa_core.params import parse_params
 from coa_core.stages import STAGES
@@ -87,3 +89,5 @@ def _overlay(params: MutableMapping[str, Any], changes: Mapping[str, Any]) -> No
             old[:] = value  # in place, so that it stays on one line
         elif key not in params or old != value:
             params[key] = value
+        if isinstance(value, LiteralScalarString) and isinstance(params, CommentedMap):
+            params.fa.set_block_style()  # On one line, its line breaks would be escaped.

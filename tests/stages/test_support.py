@@ -2,7 +2,9 @@
 
 import json
 import re
-from contextlib import chdir
+import runpy
+from contextlib import chdir, closing
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -13,6 +15,7 @@ from coa_core.commands.init import init
 from coa_core.commands.settings import write_settings
 from coa_core.data.stored_tasks import load_problems
 from coa_core.data.tables import read_table
+from coa_core.presets import params_text
 from tests.servers import Response, serve
 from tests.tiny import save_model
 from tests.tiny_pipeline import run_here
@@ -35,7 +38,9 @@ def careful(request):
     elif "Operator" in cue:
         reply = json.dumps({"parcel": parcel[0]} if parcel else {"order_id": int(order[0])})
     else:
-        usual = {"Verdict": "done", "Score": "4", "Answerer": "No." if order else "Its number?"}
+        found = " ".join(re.findall("shipped|delivered|in transit", seen))
+        answer = f"No: {found}." if order else "Its number?"
+        usual = {"Verdict": "done", "Score": "4", "Answerer": answer}
         reply = usual.get(cue.rpartition("\n")[2].partition(":")[0], "Fine.")
     choice = {"message": {"content": reply}, "finish_reason": "stop"}
     return Response({"choices": [choice], "usage": {"prompt_tokens": 1, "completion_tokens": 1}})
@@ -55,6 +60,7 @@ def shop(tmp_path_factory):
             "teacher.model": {"url": teacher.url, "model": "careful"},
             "data.splits": {"test": 6, "dev": 2, "sft": 24, "rl": 2, "comas": 2},
             "data.files.bare": {"path": "data/bare.jsonl", "use": "unlabelled"},
+            "generate.attempts": 1,
             "agent.max_tokens": 8,
             "hardware.dtype": "auto",
             "sft.epochs": 1,
@@ -92,6 +98,22 @@ def test_a_run_is_right_exactly_if_it_leaves_the_state_that_the_policy_wants(sho
     scored = read_table(shop / "artifacts/evaluate/episodes.parquet")
     assert set(scored["model"]) == {"base", "plain", "teacher", "rl"} and "setup" not in scored
     assert not {"outage", "ungraded"} & set(scored["outcome"])
+
+
+@pytest.mark.parametrize(("reply", "right"), [("It was delivered.", True), ("No.", False)])
+def test_a_refusal_is_right_only_with_its_reason(shop, reply, right):
+    tasks = map(json.loads, (shop / "data/train.jsonl").read_text().splitlines())
+    task = next(each for each in tasks if each["reason"] == "delivered")
+    with closing(runpy.run_path(str(shop / "plugins/tools.py"))["Shop"]()) as world:
+        world.reset(task)
+        world.get_order(task["order"])
+        world.user_turn(reply)
+        assert world.get_reward() is right
+
+
+def test_the_instructions_stay_readable_in_the_params():
+    text = params_text("support", (Path(__file__).parents[2] / "params.yaml").read_text())
+    assert "  system: |-\n    You are the support agent" in text
 
 
 def test_kept_runs_are_standard_messages_with_the_mcp_tool_and_the_users_second_turn(shop):

@@ -3,8 +3,8 @@
 from coa_core.distill.teacher.chat_examples import Example, Turn
 
 _ASIDE = (
-    "(An example, with a library's tools and its one rule: a loan is renewed only if it is not "
-    "overdue.)\n"
+    "(An example, with a library's tools and rules: a loan is renewed only if it is not "
+    "overdue, and a fine is waived only if the branch was closed.)\n"
 )
 _PLAN = "1. Look up the loan.\n2. Check the rule.\n3. Renew the loan if the rule allows it."
 
@@ -31,7 +31,7 @@ _REFUSED: Example = (
         ("", "thinker", "I need loan 17."),
         *_call(
             "find_loan",
-            '{"loan": 17}',
+            '{"loan_id": 17}',
             '{"book": "Low Tide", "overdue": true}',
             "The rule needs a loan that is not overdue. This one is overdue, so I must refuse.",
         ),
@@ -48,12 +48,37 @@ _ASKED_BACK: Example = (
         ("", "thinker", "I need loan 52."),
         *_call(
             "find_loan",
-            '{"loan": 52}',
+            '{"loan_id": 52}',
             '{"book": "Winter Quay", "overdue": false}',
             "The rule needs a loan that is not overdue. This one is not overdue, so I renew it.",
         ),
-        *_call("renew_loan", '{"loan": 52, "weeks": 2}', "Renewed.", "It is done."),
+        *_call("renew_loan", '{"loan_id": 52, "weeks": 2}', "Renewed.", "It is done."),
         *_reply("The loan was renewed.", "I have renewed loan 52 for two weeks."),
     ),
 )
-ACTIONS = (_REFUSED, _ASKED_BACK)
+_TWO_LOOKUPS: Example = (
+    f"{_ASIDE}I should not have to pay the fine on loan 31.",
+    (
+        (
+            "",
+            "planner",
+            "1. Look up the loan.\n2. Check its branch.\n3. Waive the fine if allowed.",
+        ),
+        ("", "thinker", "I need loan 31."),
+        *_call(
+            "find_loan",
+            '{"loan_id": 31}',
+            '{"book": "Glass Hours", "overdue": true, "branch": "B7"}',
+            "The rule needs to know if the branch was closed. This result does not say, so I "
+            "check branch B7.",
+        ),
+        *_call(
+            "check_branch",
+            '{"branch": "B7"}',
+            "open",
+            "The rule needs a branch that was closed. This one was open, so I must refuse.",
+        ),
+        *_reply("Nothing was changed.", "I cannot waive the fine, because the branch was open."),
+    ),
+)
+ACTIONS = (_REFUSED, _ASKED_BACK, _TWO_LOOKUPS)

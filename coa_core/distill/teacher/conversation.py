@@ -2,7 +2,13 @@
 
 from collections.abc import Sequence
 
-from coa_core.distill.teacher.chat_prompts import NEXT_LABEL, Turn, as_program, by_hand, conversation
+from coa_core.distill.teacher.chat_prompts import (
+    NEXT_LABEL,
+    Turn,
+    as_program,
+    by_hand,
+    conversation,
+)
 from coa_core.distill.teacher.plans import workers_of
 from coa_core.distill.teacher.run import Run
 from coa_core.distill.teacher.settings import PROMPTS

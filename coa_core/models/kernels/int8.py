@@ -21,7 +21,7 @@ OUTLIERS = 32
 _BLOCK = 64  # The channels that one rotation mixes.
 _LEVELS = 63  # With 8 bits, FBGEMM's 16-bit sums overflow on CPUs without VNNI.
 _ZERO = _LEVELS + 1  # Activations are unsigned.
-_ROWS = 8192  # The output channels that are in float32 at once.
+_AT_ONCE = 2**18  # The weights that are in float32 at once, few enough to stay in the cache.
 
 
 class Rounded(NamedTuple):
@@ -70,8 +70,8 @@ class Int8Linear(nn.Module):
         ordinary = torch.ones(width).index_fill_(0, self._outliers, 0)
         self._exact = weight[:, self._outliers].T.float().contiguous()
         levels, scales = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight))
-        for start in range(0, len(weight), _ROWS):
-            rows = slice(start, start + _ROWS)
+        step = max(1, _AT_ONCE // width)
+        for rows in (slice(start, start + step) for start in range(0, len(weight), step)):
             mixed = _rotated(weight[rows] * ordinary)
             scales[rows] = mixed.abs().amax(1).clamp_(min=1e-20) / 127
             levels[rows] = mixed.div_(scales[rows, None]).round_()

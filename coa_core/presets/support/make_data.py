@@ -70,7 +70,7 @@ def make_task(
         status = "pending" if allowed else chance.choice(["shipped", "delivered"])
         states = [{"pending": "not sent yet", "shipped": "in transit"}.get(status, status)]
     db.execute("INSERT INTO orders VALUES (?, ?, ?, ?, ?)", [order, item, status, old, parcel])
-    db.execute("INSERT INTO parcels VALUES (?, ?)", [parcel, chance.choice(states)])
+    db.execute("INSERT INTO parcels VALUES (?, ?)", [parcel, state := chance.choice(states)])
     changes = {"cancel": {"status": "cancelled"}, "refund": {"status": "refunded"}}
     asked_back = chance.random() < 0.25
     named = "my order" if asked_back else f"order {order}"
@@ -83,6 +83,7 @@ def make_task(
         "difficulty": ("allowed" if allowed else "refused") + ", two turns" * asked_back,
         "order": order,
         "change": changes.get(wish, {"address": new}) if allowed else {},
+        "reason": "" if allowed else state if wish == "refund" else status,
         "follow_up": chance.choice(FOLLOW_UPS[split]).format(order) if asked_back else None,
     }
 

@@ -18,7 +18,7 @@ class Shop:
         with closing(sqlite3.connect(f"{DATABASE.as_uri()}?mode=ro", uri=True)) as saved:
             saved.backup(self._db)
         self._before, self._seen = self._orders(), set[int]()
-        self._unsaid = task.get("follow_up")
+        self._unsaid, self._told = task.get("follow_up"), ""
 
     def get_order(self, order_id: int) -> dict[str, Any]:
         """Shows an order, with its status and its parcel."""
@@ -43,14 +43,18 @@ class Shop:
 
     def user_turn(self, reply: str) -> str | None:
         """A customer who gave no order number gives it once the agent asks for it."""
-        said, self._unsaid = self._unsaid, None
-        return said if any(word in reply.lower() for word in ("number", " id")) else None
+        said, self._unsaid, self._told = self._unsaid, None, reply.lower()
+        return said if any(word in self._told for word in ("number", " id")) else None
 
     def get_reward(self) -> bool:
-        """The order was looked up, and the database is as the policy would leave it."""
+        """The order was looked up, and the database is as the policy would leave it.
+
+        A refusal must name its true reason, or refusing everything would often be right.
+        """
         wanted, order = dict(self._before), self._task["order"]
         wanted[order] = wanted[order] | self._task["change"]
-        return order in self._seen and self._orders() == wanted
+        explained = self._task["reason"] in self._told
+        return order in self._seen and self._orders() == wanted and explained
 
     def close(self) -> None:
         self._db.close()
