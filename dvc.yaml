@@ -29,7 +29,7 @@ stages:
     outs: [artifacts/generate]
     metrics: [{metrics/generate.json: {cache: false}}]
     deps: [artifacts/settings/generate.json, artifacts/prepare/sft.parquet, artifacts/prepare/imported.parquet,
-           artifacts/prepare/index, plugins/tools.py, plugins/tool_files,
+           artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/generate.py, coa_core/distill/teacher, coa_core/distill/teacher_cache.py,
            coa_core/distill/imported.py, coa_core/distill/labelling.py,
            coa_core/evaluation, coa_core/graders, coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox,
@@ -60,7 +60,7 @@ stages:
     outs: [artifacts/rl]
     metrics: [{metrics/rl.json: {cache: false}}]
     deps: [artifacts/settings/rl.json, artifacts/sft, artifacts/prepare/rl.parquet, artifacts/prepare/dev.parquet,
-           artifacts/prepare/index, plugins/tools.py, plugins/tool_files, plugins/rewards.py,
+           artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files, plugins/rewards.py,
            coa_core/stages/rl.py, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
            coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data,
            coa_core/runtime, coa_core/system, coa_core/types.py]
@@ -71,7 +71,7 @@ stages:
     outs: [artifacts/comas]
     metrics: [{metrics/comas.json: {cache: false}}]
     deps: [artifacts/settings/comas.json, artifacts/sft, artifacts/rl, artifacts/prepare/comas.parquet,
-           artifacts/prepare/dev.parquet, artifacts/prepare/index, plugins/tools.py, plugins/tool_files,
+           artifacts/prepare/dev.parquet, artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/comas.py, coa_core/comas, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
            coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data,
            coa_core/runtime, coa_core/system, coa_core/types.py]
@@ -82,7 +82,7 @@ stages:
     outs: [artifacts/comas_audit]
     metrics: [{metrics/comas_audit.json: {cache: false}}]
     deps: [artifacts/settings/comas_audit.json, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/prepare/dev.parquet,
-           artifacts/prepare/index, plugins/tools.py, plugins/tool_files,
+           artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/comas_audit.py, coa_core/comas, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
            coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data,
            coa_core/runtime, coa_core/system, coa_core/types.py]
@@ -93,7 +93,7 @@ stages:
     outs: [artifacts/evaluate]
     metrics: [{metrics/evaluate.json: {cache: false}}]
     deps: [artifacts/settings/evaluate.json, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/comas_audit,
-           artifacts/prepare/dev.parquet, artifacts/prepare/test.parquet, artifacts/prepare/index, plugins/tools.py, plugins/tool_files,
+           artifacts/prepare/dev.parquet, artifacts/prepare/test.parquet, artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/evaluate.py, coa_core/comas, coa_core/distill/teacher, coa_core/distill/teacher_cache.py,
            coa_core/xmas, coa_core/evaluation, coa_core/graders, coa_core/models, coa_core/net, coa_core/rollouts,
            coa_core/sandbox, coa_core/tools, coa_core/data, coa_core/runtime, coa_core/system, coa_core/types.py]
@@ -104,7 +104,7 @@ stages:
     outs: [artifacts/xmas_bench]
     metrics: [{metrics/xmas_bench.json: {cache: false}}]
     deps: [artifacts/settings/xmas_bench.json, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/comas_audit,
-           artifacts/prepare/dev.parquet, artifacts/prepare/index, plugins/tools.py, plugins/tool_files, plugins/model_lists,
+           artifacts/prepare/dev.parquet, artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files, plugins/model_lists,
            coa_core/stages/xmas_bench.py, coa_core/xmas, coa_core/evaluation, coa_core/graders, coa_core/models,
            coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data, coa_core/runtime,
            coa_core/system, coa_core/types.py]
@@ -115,7 +115,7 @@ stages:
     outs: [artifacts/xmas_design]
     metrics: [{metrics/xmas_design.json: {cache: false}}]
     deps: [artifacts/settings/xmas_design.json, artifacts/xmas_bench, artifacts/sft, artifacts/rl, artifacts/comas,
-           artifacts/comas_audit, artifacts/prepare/dev.parquet, artifacts/prepare/test.parquet, artifacts/prepare/index,
+           artifacts/comas_audit, artifacts/prepare/dev.parquet, artifacts/prepare/test.parquet, artifacts/prepare/index/passages.sha256,
            plugins/tools.py, plugins/tool_files, plugins/teams.py, plugins/model_lists,
            coa_core/stages/xmas_design.py, coa_core/xmas, coa_core/evaluation, coa_core/graders, coa_core/models,
            coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data, coa_core/runtime,

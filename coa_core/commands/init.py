@@ -25,12 +25,8 @@ _IGNORED = {
 def init(folder: Path, preset: str) -> None:
     params = params_text(preset, _template("params.yaml").read_text())
     example = PRESETS[preset].with_suffix("")
-    for name in (
-        "params.yaml",
-        "dvc.yaml",
-        ".dvc",
-        *("data", "plugins", "make_data.py") * example.is_dir(),
-    ):
+    own = ["data", *(path.name for path in example.glob("[!_]*"))] if example.is_dir() else []
+    for name in ("params.yaml", "dvc.yaml", ".dvc", *own):
         if (folder / name).exists():
             raise UserError(f"{folder / name} exists, and is left as it is. Name a new folder.")
     try:

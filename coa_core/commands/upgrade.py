@@ -14,6 +14,7 @@ from coa_core.runtime.provenance import locked_stages
 from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
 from coa_core.system.sealed import digest_of
+from coa_core.tools.search import note_digest
 
 _OFFER = paths.STATE / "upgrade.json"  # what `--keep` can keep, and the state in which it can
 
@@ -30,6 +31,8 @@ def upgrade(keep: bool = False) -> None:
             finished = _finished()
             if pinned := pin_splits():
                 print(f"{pinned} tasks keep their splits. Commit {PINNED}, which says so.")
+            if paths.INDEX.is_dir():
+                note_digest(paths.INDEX)
             _replace_graph()
             paths.STATE.mkdir(exist_ok=True)
             _OFFER.write_text(json.dumps({"finished": finished, "state": _state()}))

@@ -14,7 +14,7 @@ agent: {max_tool_calls: 6, max_tokens: 512}
 hardware: {dtype: mixed}
 sampler: {context_tokens: 6144, cache_tokens: 80000, max_batch: 64}
 sft: {epochs: 2, batch_size: 4, learner: {learning_rate: 1.0e-3, lora_rank: 32}}
-rl: {steps: 12, tasks_per_step: 16, group_size: 8, learner: {learning_rate: 1.0e-4, lora_rank: 32}}
+rl: {steps: 12, tasks_per_step: 16, group_size: 8, validation: {every: 4}, learner: {learning_rate: 1.0e-4, lora_rank: 32}}
 comas: {enabled: false}
 evaluate: {models: [base, plain, teacher, teacher_plain, sft, rl], teacher_tasks: 100, plain_passages: 4}
 xmas_bench: {enabled: false}

@@ -25,7 +25,7 @@ from coa_core.runtime.run import Run
 from coa_core.system.errors import UserError
 from coa_core.system.sealed import digest_of
 from coa_core.system.settings import Settings
-from coa_core.tools.search import build_index
+from coa_core.tools.search import build_index, note_digest
 from coa_core.types import Passage, Task, derive_seed
 
 log = logging.getLogger(__name__)
@@ -161,6 +161,6 @@ def _index(passages: Iterable[Passage]) -> int:
     stream = iter(passages)
     first = next(stream, None)
     if first is None:
-        (paths.INDEX / "empty").touch()  # DVC would not restore an empty folder
+        note_digest(paths.INDEX)
         return 0
     return build_index(chain([first], stream), paths.INDEX)

@@ -83,6 +83,12 @@ def index_digest(folder: Path) -> str:
     return named.read_text() if named.is_file() else digest_of(folder)  # as version 0.2.0 built it
 
 
+def note_digest(folder: Path) -> None:
+    """For a folder that `build_index` did not fill. Later stages depend on this file alone."""
+    if not (named := folder / _DIGEST).is_file():
+        named.write_text(digest_of(folder))
+
+
 class LocalSearch:
     tag = TAG
     description = DESCRIPTION

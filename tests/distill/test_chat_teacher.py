@@ -192,7 +192,7 @@ async def test_a_refuted_program_is_replaced_by_one_that_follows_the_solution_by
     )
     assert models["orchestrator"].settings[2].choices == ("code",)
     request = models["coder"].conversations[1]
-    assert request[-1]["content"] == "Q?\n\n1 + 1 = 2\nBy hand: 2" and "777" not in str(request)
+    assert request[-1]["content"] == "1 + 1 = 2\nBy hand: 2" and "777" not in str(request)
     assert texts(run, "code")[1] == "```py\nprint(2)\n```"
 
 

@@ -91,6 +91,12 @@ def test_a_corrected_answer_is_graded_anew_and_repeats_no_run(folder, rerun):
     assert list(table["outcome"]) == ["wrong", "right"]
 
 
+def test_a_teacher_whose_runs_are_all_kept_is_not_loaded(rerun, monkeypatch):
+    rerun(TASKS[:2])
+    monkeypatch.delattr(Teacher, "open")
+    assert not rerun(TASKS[:2])
+
+
 def test_finished_runs_survive_a_crash_and_a_move_with_the_model(folder, rerun):
     with pytest.raises(ValueError, match="crash"):
         crash = replace(TASKS[3], question="crash")

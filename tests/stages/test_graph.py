@@ -61,6 +61,11 @@ def test_an_edit_to_a_later_method_leaves_an_earlier_stage_alone(edited, stage):
     assert not any(map(Path(edited).is_relative_to, sources(stage)))
 
 
+def test_no_stage_depends_on_the_index_files_whose_names_are_random():
+    deps = {dep for stage in GRAPH.values() for dep in stage.get("deps", ())}
+    assert {dep for dep in deps if "index" in dep} == {"artifacts/prepare/index/passages.sha256"}
+
+
 def test_comas_is_given_no_answers_but_those_of_dev():
     tables = [dep for dep in GRAPH["comas"]["deps"] if dep.endswith(".parquet")]
     assert tables == ["artifacts/prepare/comas.parquet", "artifacts/prepare/dev.parquet"]

@@ -151,10 +151,9 @@ def by_hand(question: str) -> list[Message]:
     return _apart(_BY_HAND, [(task, solution) for task, solution, _ in BY_HAND], question)
 
 
-def as_program(question: str, solution: str) -> list[Message]:
-    """Nor does the coder see its refuted program, while it turns that solution into a new one."""
-    shown = [(f"{task}\n\n{steps}", program) for task, steps, program in BY_HAND]
-    return _apart(_AS_PROGRAM, shown, f"{question}\n\n{solution}")
+def as_program(solution: str) -> list[Message]:
+    """With its refuted program or the question in sight, the coder would repeat its mistake."""
+    return _apart(_AS_PROGRAM, [(steps, program) for _, steps, program in BY_HAND], solution)
 
 
 def _apart(instruction: str, examples: Sequence[tuple[str, str]], request: str) -> list[Message]:

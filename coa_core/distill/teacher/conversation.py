@@ -66,7 +66,7 @@ class Conversation:
         if prompt in settings.prompts and cue not in ("verdict", "critic"):
             return settings.templates[prompt].messages(**self._fields() | fields)
         if cue == "transcriber":
-            return as_program(problem.question, fields["solution"])
+            return as_program(fields["solution"])
         continues = getattr(self._run.models[PROMPTS[prompt][0]], "continues_replies", False)
         labelled = continues and not settings.keep_reasoning  # A trace only ever opens a reply.
         return conversation(problem.question, problem.kind, self.workers, self._turns, labelled)
