@@ -30,3 +30,15 @@ def test_attention_by_trunks_equals_attention_over_each_whole_path(dtype, error)
         key, value = pairs[path].float().repeat_interleave(3, 2).unbind(1)
         weights = (torch.einsum("hd,khd->hk", row.float(), key) * 0.5).softmax(-1)
         assert torch.allclose(got, torch.einsum("hk,khd->hd", weights, value), atol=error)
+
+
+def test_a_lone_branch_that_shares_a_few_tokens_does_not_shorten_its_neighbours_trunk():
+    """As when one verifier runs beside many teachers, and all begin with the template's header."""
+    header, examples = np.arange(40), np.arange(40, 1740)
+    lone = Branch(np.concatenate([header, np.arange(2000, 2300)]), 1)
+    many = [
+        Branch(np.concatenate([header, examples, np.arange(own, own + 50)]), 1)
+        for own in range(3000, 3400, 50)
+    ]
+    [trunk] = plan_forest([lone, *many], 3, torch.zeros(1)).trunks
+    assert (trunk.rows, len(trunk.keys)) == (slice(1, 9), 1740)

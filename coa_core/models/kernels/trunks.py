@@ -5,8 +5,10 @@ two results are then weighed by their softmax denominators, which gives attentio
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,10 +37,12 @@ class Forest(NamedTuple):
 
 
 def plan_forest(branches: Sequence[Branch], group: int, like: Tensor) -> Forest:
+    if not like.is_cpu:
+        return Forest([], plan_tiles(branches, group, like))
     trunks, rest, first_row = [], list[Branch](), 0
     for family, length in _families(branches):
         rows = slice(first_row, first_row := first_row + sum(branch.new for branch in family))
-        if like.is_cpu and (len(family) - 1) * length >= LEAST_SAVED:
+        if (len(family) - 1) * length >= LEAST_SAVED:
             trunks.append(Trunk(rows, torch.from_numpy(family[0].path[:length])))
             rest += (Branch(path[length:], new) for path, new in family)
         else:
@@ -46,19 +50,24 @@ def plan_forest(branches: Sequence[Branch], group: int, like: Tensor) -> Forest:
     return Forest(trunks, plan_tiles(rest, group, like))
 
 
-def _families(branches: Sequence[Branch]) -> Iterator[tuple[list[Branch], int]]:
-    """Neighbours, and the length of their trunk. One joins if more keys are then saved."""
-    family, length = [branches[0]], len(branches[0].path) - branches[0].new
-    for branch in branches[1:]:
-        earlier = branch.path[: -branch.new]
-        joint = shared_length(family[0].path[:length], earlier)
-        if len(family) * joint > (len(family) - 1) * length:
-            family.append(branch)
-            length = joint
-        else:
-            yield family, length
-            family, length = [branch], len(earlier)
-    yield family, length
+def _families(branches: Sequence[Branch]) -> Iterator[tuple[Sequence[Branch], int]]:
+    """Runs of neighbours and the length of their trunk, so cut that the most keys are saved."""
+    earlier = [path[:-new] for path, new in branches]
+    shared = np.array([shared_length(*pair) for pair in pairwise(earlier)], dtype=int)
+
+    def best(start: int, end: int) -> tuple[int, list[tuple[slice, int]]]:
+        """The keys saved, and the runs: either all as one, or cut wherever they share the least."""
+        if end - start == 1:
+            return 0, [(slice(start, end), 0)]
+        length = int(shared[start : end - 1].min())
+        cuts = start + 1 + np.flatnonzero(shared[start : end - 1] == length)
+        parts = [best(*part) for part in pairwise([start, *cuts.tolist(), end])]
+        together, apart = (end - start - 1) * length, sum(saved for saved, _ in parts)
+        if together >= apart:
+            return together, [(slice(start, end), length)]
+        return apart, [run for _, runs in parts for run in runs]
+
+    return ((branches[run], length) for run, length in best(0, len(branches))[1])
 
 
 def attend_forest(forest: Forest, query: Tensor, pairs: Tensor, scale: float) -> Tensor:
