@@ -27,7 +27,7 @@ generate: {attempts: 2}
 filter: {keep_unreflective: 1.0}
 sft: {epochs: 2, batch_size: 3, learner: {learning_rate: 1.0e-3, lora_rank: 16, micro_batch_tokens: 2048}}
 rl:
-  steps: 3
+  steps: 1
   tasks_per_step: 12
   group_size: 6
   sampling_rounds: 1
