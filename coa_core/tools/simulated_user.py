@@ -17,6 +17,10 @@ _WHETHER = (
     "Reply `speak` if the assistant asked you something, or your brief has a wish that you have "
     "not yet stated. Otherwise reply `leave`."
 )
+# A small model leaves with a second wish unsaid, unless it is asked about that alone.
+_MORE = (
+    "Does your brief have a further wish that you have not yet told the assistant? Reply yes or no."
+)
 _WHAT = "Write your next message to the assistant, in a sentence or two, and nothing else."
 
 
@@ -36,13 +40,16 @@ class SimulatedUser:
         async def say(reply: str) -> str | None:
             lines.append("Assistant: " + "\n  ".join(reply.splitlines()))
             own, known = derive_seed(seed, "user", len(lines)), (brief, "\n".join(lines))
-            choice = Sampling(16, 0.0, seed=own, choices=("speak", "leave"))
-            if (
-                text := (await self.model.reply(_USER.messages(*known, _WHETHER), choice)).text
-            ) == "leave":
-                return None
-            words = Sampling(self.max_tokens, self.temperature, seed=own)
-            text = text and (await self.model.reply(_USER.messages(*known, _WHAT), words)).text
+
+            async def ask(request: str, sampling: Sampling) -> str:
+                return (await self.model.reply(_USER.messages(*known, request), sampling)).text
+
+            text = await ask(_WHETHER, Sampling(16, 0.0, seed=own, choices=("speak", "leave")))
+            if text == "leave":
+                text = await ask(_MORE, Sampling(16, 0.0, seed=own, choices=("yes", "no")))
+                if text == "no":
+                    return None
+            text = text and await ask(_WHAT, Sampling(self.max_tokens, self.temperature, seed=own))
             if not (text := text.strip().removeprefix("You:").strip()):
                 raise Outage("the model that plays the user gave no readable reply")
             lines.append(f"You: {text}")

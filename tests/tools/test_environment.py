@@ -79,13 +79,19 @@ async def test_the_users_words_are_masked_and_limited():
 
 
 async def test_a_model_plays_the_user_from_a_brief_that_the_agent_never_sees():
-    model = ScriptedChat("speak", "You: It is 5.", "leave")
+    model = ScriptedChat("speak", "You: It is 5.", "leave", "no")
     world = environments(user=SimulatedUser(model, "user", 20, 0.0))
     turns = ["<answer>Which?</answer>", "<answer>Bye.</answer>"]
     rollout, policy = await run(world, setup(user="SECRET is 5"), *turns)
     assert rollout.blocks[1:] == [(USER, "It is 5."), ("answer", "Bye.")]
     assert "SECRET" in model.requests[0] and "Assistant: Bye." in model.requests[2]
     assert "SECRET" not in policy.tokens.decode(policy.contexts[-1])
+
+
+async def test_a_user_who_would_leave_first_states_a_further_wish():
+    user = SimulatedUser(ScriptedChat("leave", "yes", "Also move order 7."), "user", 20, 0.0)
+    say = user.meeting({"question": "Cancel order 5.", "user": "Then move order 7."}, 0)
+    assert await say("It is cancelled.") == "Also move order 7."
 
 
 async def test_a_class_written_for_trl_gets_columns_by_name_and_adds_to_the_question():
