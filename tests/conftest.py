@@ -1,4 +1,5 @@
 import os
+import sys
 import shutil
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,16 @@ telemetry.switch_off()
 def pytest_collection_modifyitems(items):
     """The smoke run takes as long as all the rest, so it starts first."""
     items.sort(key=lambda item: item.path.name != "test_pipeline.py")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_plugins():
+    """Every workspace has a `plugins` package, and here many workspaces share one process."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == "plugins"]:
+        del sys.modules[name]
+    before = list(sys.path)
+    yield
+    sys.path[:] = before
 
 
 @pytest.fixture(scope="session")
