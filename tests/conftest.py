@@ -1,6 +1,6 @@
 import os
-import sys
 import shutil
+import sys
 from functools import cache
 from pathlib import Path
 
