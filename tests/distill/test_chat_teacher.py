@@ -172,27 +172,36 @@ async def test_a_model_that_continues_replies_gets_one_reply_that_only_grows(mon
     assert "\nNext:" in models["reader"].settings[0].stop and texts(run, "answer") == ["Vik"]
 
 
-async def test_a_sum_is_solved_by_hand_only_once():
-    run, models = await solve(
-        "math",
-        orchestrator=["code", "answer"] * 2,
-        coder=["print(1)", "print(2)"],
-        verifier=["1 + 1 = 2\nBy hand: 2", "1", "4"],
-    )
-    assert texts(run, "double_check")[1] == "By hand: 2 Score: 4"
-    assert len(models["verifier"].conversations) == 3
-
-
-async def test_a_refuted_program_is_replaced_by_one_that_follows_the_solution_by_hand():
-    run, models = await solve(
+async def contested(*verifier):
+    return await solve(
         "math",
         orchestrator=["code", "answer"] * 2,
         coder=["print(777)", "print(2)"],
-        verifier=["1 + 1 = 2\nBy hand: 2", "1", "4"],
+        verifier=["By hand: 555", "1", *verifier],
     )
+
+
+async def test_a_full_solution_that_sides_with_the_program_keeps_it_but_proves_nothing():
+    run, models = await contested("It is 777.", "4")
+    assert texts(run, "code") == ["```py\nprint(777)\n```"]
+    assert texts(run, "double_check") == ["It is 777. Score: 3"]
+    _, _, (asked,), scoring = models["verifier"].conversations
+    assert asked["content"].startswith("Q?") and "555" not in str(scoring)
+    short, _, full, _ = models["verifier"].settings
+    assert full.max_tokens == 2 * short.max_tokens
+
+
+async def test_a_repaired_sum_is_not_solved_again():
+    run, models = await contested("1 + 1 = 2\nIt is 2.", "1", "4")
+    assert texts(run, "double_check")[1] == "It is 2. Score: 3"
+    assert len(models["verifier"].conversations) == 5
+
+
+async def test_a_refuted_program_is_replaced_by_one_that_follows_the_full_solution():
+    run, models = await contested("1 + 1 = 2\nIt is 2.", "1", "4")
     assert models["orchestrator"].settings[2].choices == ("code",)
     request = models["coder"].conversations[1]
-    assert request[-1]["content"] == "1 + 1 = 2\nBy hand: 2" and "777" not in str(request)
+    assert request[-1]["content"] == "1 + 1 = 2\nIt is 2." and "777" not in str(request)
     assert texts(run, "code")[1] == "```py\nprint(2)\n```"
 
 

@@ -54,6 +54,7 @@ CUES = {
         "Check:", "Verifier: what does it ask for, and does this answer fit the results?"
     ),
     "recalculator": Cue("Check:", "Verifier: solve it by hand."),
+    "arbiter": Cue("Check:", "Verifier: solve it by hand."),
     "verifier": Cue("Score:", "Score: 1 wrong, 2 unproven, 3 likely, 4 proven."),
     "comparer": Cue(
         "Score, against the team's {answer}:",
@@ -78,6 +79,7 @@ _SHAPES: dict[Kind, str] = {
 _BY_HAND = (
     'Solve the problem step by step, with one line a step. End with "By hand:" and the answer.'
 )
+_IN_FULL = '{}\n\nThink step by step, and end with "The answer is" and your final answer.'
 _AS_PROGRAM = "Turn the solution into a program that follows its steps and prints the answer."
 
 
@@ -149,6 +151,11 @@ def _in_labels(task: str, turns: Sequence[Turn]) -> Iterator[Message]:
 def by_hand(question: str) -> list[Message]:
     """The verifier of a sum sees nothing of the team's work, which it would only copy."""
     return _apart(_BY_HAND, [(task, solution) for task, solution, _ in BY_HAND], question)
+
+
+def in_full(question: str) -> list[Message]:
+    """With no example to imitate, a model reasons at the length that it was trained to."""
+    return [Message(role="user", content=_IN_FULL.format(question))]
 
 
 def as_program(solution: str) -> list[Message]:

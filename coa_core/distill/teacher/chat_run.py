@@ -7,6 +7,7 @@ from coa_core.rollouts.tags import USER, Block
 from coa_core.rollouts.tool_specs import as_json, json_object
 
 _WRITERS = {"wiki_search": "searcher", "web_search": "searcher", "crawl_page": "browser"}
+_LOW = ("1", "2")
 
 
 class ChatTeacher:
@@ -101,17 +102,30 @@ class ChatTeacher:
         return answer
 
     async def _verify(self, answer: str) -> bool:
-        """An answer that rests on a program which failed cannot pass."""
-        if self._kind != "math":
-            reason, cue = await self._team.say("verifier", "critic"), "verifier"
-        elif self._by_hand:  # It would come out the same again, so only its result is repeated.
-            reason, cue = self._by_hand.splitlines()[-1], "comparer"
+        if self._kind == "math":
+            reason, score = await self._check_sum(answer)
+        else:
+            reason = await self._team.say("verifier", "critic")
+            score = await self._score("verifier", answer)
+        self._run.log("double_check", f"{reason} Score: {score}" if score else "unreadable")
+        self._refuted = self._kind == "math" and score in _LOW
+        return score in ("3", "4")
+
+    async def _check_sum(self, answer: str) -> tuple[str, str]:
+        """A short solution by hand is wrong about as often as a program, so a full one decides
+        between them. An answer that was once contradicted is at best likely."""
+        if self._by_hand:  # It would come out the same again, so only its result is repeated.
+            reason = self._by_hand.splitlines()[-1]
             self._team.recall("recalculator", reason)
         else:
-            reason, cue = await self._team.say("verifier", "recalculator"), "comparer"
-            self._by_hand = reason
-        scores = tuple("12" if self._errors else "1234")
-        score = await self._team.choose("verifier", scores, cue, answer=answer)
-        self._run.log("double_check", f"{reason} Score: {score}" if score else "unreadable")
-        self._refuted = self._kind == "math" and score in ("1", "2")
-        return score in ("3", "4")
+            reason = self._by_hand = await self._team.say("verifier", "recalculator")
+            if (score := await self._score("comparer", answer)) not in _LOW or self._errors:
+                return reason, score
+            self._team.retract(2)  # Or the verifier would copy its score.
+            reason = self._by_hand = await self._team.say("verifier", "arbiter")
+        return reason, min(await self._score("comparer", answer), "3")
+
+    async def _score(self, cue: str, answer: str) -> str:
+        """An answer that rests on a program which failed cannot pass."""
+        scores = _LOW if self._errors else tuple("1234")
+        return await self._team.choose("verifier", scores, cue, answer=answer)

@@ -8,6 +8,7 @@ from coa_core.distill.teacher.chat_prompts import (
     as_program,
     by_hand,
     conversation,
+    in_full,
 )
 from coa_core.distill.teacher.plans import workers_of
 from coa_core.distill.teacher.run import Run
@@ -35,13 +36,17 @@ class Conversation:
     def recall(self, cue: str, reply: str) -> None:
         self._turns.append(Turn(cue, reply=reply))
 
+    def retract(self, turns: int) -> None:
+        """No later agent sees the last turns. What was supplied before them is still shown."""
+        self._unread[:0] = [block for turn in self._turns[-turns:] for block in turn.supplied]
+        del self._turns[-turns:]
+
     async def say(self, prompt: str, cue: str = "", **fields: str) -> str:
         """`prompt` names the role, and `cue` what it is asked for where that differs."""
         run, request = self._run, self._request(prompt, cue or prompt, fields)
         stop = NEXT_LABEL if request[-1]["role"] == "assistant" else ()
-        reply = await run.ask(
-            prompt, request, Sampling(run.settings.max_tokens, run.temperature, stop)
-        )
+        room = run.settings.max_tokens * (2 if cue == "arbiter" else 1)
+        reply = await run.ask(prompt, request, Sampling(room, run.temperature, stop))
         if reply.truncated:
             run.truncated = True
             raise CutOff
@@ -63,6 +68,8 @@ class Conversation:
         self._unread = []
         if cue == "recalculator":
             return by_hand(problem.question)
+        if cue == "arbiter":
+            return in_full(problem.question)
         if prompt in settings.prompts and cue not in ("verdict", "critic"):
             return settings.templates[prompt].messages(**self._fields() | fields)
         if cue == "transcriber":

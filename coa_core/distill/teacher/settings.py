@@ -42,7 +42,8 @@ class TeacherSettings(Settings):
     max_repairs: NonNegativeInt = 1
     """How often in a row a program that ends in an error is mended."""
     max_tokens: PositiveInt = 768
-    """The longest reply of an agent. In the `completion` style a one-line reply gets a quarter."""
+    """The longest reply of an agent. A sum that is solved in full gets twice as much, and in the
+    `completion` style a one-line reply gets a quarter."""
     temperature: NonNegativeFloat = 0.0
     """The temperature of the first attempt at a task, and of every verdict."""
     retry_temperature: NonNegativeFloat = 0.7
