@@ -31,7 +31,7 @@ class _Costs(NamedTuple):
     most_keys: int  # in a batch, so that what was fetched is still in cache when it is used
 
 
-_CPU, _GPU = _Costs(2500, 200, 8, 128, 2048), _Costs(300_000, 2000, 32, 1024, 1 << 17)
+_CPU, _GPU = _Costs(2500, 200, 8, 128, 512), _Costs(300_000, 2000, 32, 1024, 1 << 17)
 
 
 class _Tile(NamedTuple):
