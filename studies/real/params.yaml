@@ -15,7 +15,7 @@ teacher:  # the agents whose runs the student learns from: docs/teacher.md
 judge: null  # a model that grades tasks of kind `judged`
 
 data:  # with no files, tasks and corpus are the built-in world's: docs/own-data.md
-  splits: {test: 128, dev: 40, sft: 236, rl: 400, comas: 0}
+  splits: {test: 500, dev: 40, sft: 236, rl: 400, comas: 0}
   files:
     math_train: {path: data/gsm8k_train.jsonl, use: train, domain: math, limit: 740}
     math_test: {path: data/gsm8k_test.jsonl, use: test, domain: math}
@@ -43,22 +43,23 @@ filter:
   min_interactions: 5  # a run with fewer blocks from role and tool agents is dropped
 
 sft:  # the student imitates the runs that were kept
-  enabled: false  # a training stage that is off hands its input model on
+  enabled: true  # a training stage that is off hands its input model on
   epochs: 1
   batch_size: 4
   peers: {}  # further students for CoMAS, such as {a: {share: [0, 0.5]}, b: {share: [0.5, 1]}}
   learner: {learning_rate: 1.0e-3, lora_rank: 32}  # a rank of null trains all weights
 
 rl:  # DAPO with live tools; for GRPO, REINFORCE++ and PPO see docs/rl.md
-  enabled: false
+  enabled: true
   reward: correct  # f1, judge, correct_format, or your own: plugins/rewards.py
+  temperature: 0.8
   steps: 2  # raise it later, and training goes on from the finished run
   tasks_per_step: 8
   group_size: 6  # episodes of each task
   sampling_rounds: 1  # above 1, groups that teach nothing are replaced by new ones
   mini_batches: 1  # updates in one step
-  learner: {learning_rate: 1.0e-4, lora_rank: 32}
-  validation: {every: 2, tasks: 30}
+  learner: {learning_rate: 5.0e-5, lora_rank: 32}
+  validation: {every: 3}
 
 comas:  # agents solve and check each other's work: docs/comas.md
   enabled: false
@@ -76,7 +77,7 @@ comas:  # agents solve and check each other's work: docs/comas.md
   learner: {learning_rate: 1e-05, lora_rank: 16}
 
 evaluate:
-  models: [teacher, teacher_plain]  # plain is the student in an ordinary chat
+  models: [plain, sft]  # plain is the student in an ordinary chat
   split: test  # use dev while you tune
   teacher_tasks: 100
   plain_passages: 4
