@@ -37,8 +37,7 @@ class Conversation:
         self._turns.append(Turn(cue, reply=reply))
 
     def retract(self, turns: int) -> None:
-        """No later agent sees the last turns. What was supplied before them is still shown."""
-        self._unread[:0] = [block for turn in self._turns[-turns:] for block in turn.supplied]
+        """No later agent sees the last turns."""
         del self._turns[-turns:]
 
     async def say(self, prompt: str, cue: str = "", **fields: str) -> str:
