@@ -12,7 +12,7 @@ teacher:  # the agents whose runs the student learns from: docs/teacher.md
   max_steps: 5  # tool calls under one plan
   max_repairs: 1  # tries to mend code that ends in an error
   max_tokens: 224  # the longest reply of an agent
-judge: null  # a model that grades tasks of kind `judged`
+judge:       # a model that grades tasks of kind `judged`
 
 data:  # with no files, tasks and corpus are the built-in world's: docs/own-data.md
   splits: {test: 500, dev: 40, sft: 236, rl: 400, comas: 0}
@@ -26,7 +26,7 @@ data:  # with no files, tasks and corpus are the built-in world's: docs/own-data
 tools:  # docs/tools.md
   top_k: 1  # passages that a search returns
   python: true  # runs code in a sandbox: docs/sandbox.md
-  web: null  # such as {provider: serper}, for web search and crawling
+  web:       # such as {provider: serper}, for web search and crawling
   custom: {}  # your own tools, by import path: plugins/tools.py
   max_observation_chars: 900
 agent: {max_tool_calls: 6, max_tokens: 512}  # the limits of one episode
@@ -73,11 +73,11 @@ comas:  # agents solve and check each other's work: docs/comas.md
     rounds: 4  # waves that follow each other in one discussion
   normalise_by: agent
   validation: {every: 10, tasks: null}  # each agent keeps the weights that did best on dev
-  audit_tasks: null  # dev tasks on which the reward is checked; null is all
+  audit_tasks:       # dev tasks on which the reward is checked; null is all
   learner: {learning_rate: 1e-05, lora_rank: 16}
 
 evaluate:
-  models: [plain, sft]  # plain is the student in an ordinary chat
+  models: [plain, teacher, teacher_plain, sft, rl] # plain is the student in an ordinary chat
   split: test  # use dev while you tune
   teacher_tasks: 100
   plain_passages: 4
@@ -94,10 +94,10 @@ xmas_bench:
   items_per_cell: 60  # dev tasks for each model, function and domain
   max_roles: 3  # roles that a planner may list
 xmas_design:
-  dev_questions: null  # dev tasks on which systems are tried; null is all
+  dev_questions:       # dev tasks on which systems are tried; null is all
   selectors: [by_domain, router, cascade, most_consistent, early_vote]  # the others are most_consistent and early_vote
   teams: [proto]  # the others are debate, agentverse and dylan
   questions: 200  # test tasks for the finalists
-  team_questions: null  # test tasks for a team that is no finalist
+  team_questions:       # test tasks for a team that is no finalist
   approaches: 4  # approaches that proto solves and merges
   cycles: 3  # times that proto evaluates and revises one of them
