@@ -352,9 +352,10 @@ async def test_a_server_with_neither_schemas_nor_tools_is_a_clear_error(chat):
         await chat(server).reply(ASK, VERDICT)
 
 
-async def test_a_prompt_too_long_is_truncated_but_one_that_just_fits_is_answered(chat):
+async def test_a_prompt_too_long_is_truncated_but_one_that_just_fits_is_answered(chat, caplog):
     with serve(TOO_LONG, TOO_LONG, TOO_LONG, says("4")) as server:
         assert await chat(server).reply(ASK, SAMPLING) == Reply("", 0, 0, True)
+        assert "Raise its context" in caplog.text
         assert (await chat(server).reply(ASK, SAMPLING)).text == "4"
     assert "max_tokens" not in server.requests[-1].json
 

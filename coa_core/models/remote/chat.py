@@ -44,6 +44,7 @@ class RemoteChat:
         try:
             reply = await self._cache.get(keys[0], partial(self._ask, messages, settings), keys[1:])
         except TooLong:
+            self._warn_once("refused a prompt as too long, so that run is cut. Raise its context.")
             return Reply("", prompt_tokens=0, generated_tokens=0, truncated=True)
         count_work(calls=1, tokens=reply.prompt_tokens + reply.generated_tokens)
         return reply
