@@ -71,8 +71,8 @@ async def vllm(setup: Setup) -> list[float]:
     watch, dtype = Stopwatch(), str(setup.dtype).removeprefix("torch.")
     options = [f"--model={setup.model}", "--host=127.0.0.1", f"--dtype={dtype}"]
     options += ["--generation-config=vllm", "--max-model-len=512"]
-    eager = ["--enforce-eager"] if setup.device == "cpu" else []
-    server = Server(os.environ["COA_VLLM_PYTHON"], options + eager, (), setup.model)
+    placed = ["--enforce-eager"] if setup.device == "cpu" else ["--gpu-memory-utilization=0.4"]
+    server = Server(os.environ["COA_VLLM_PYTHON"], options + placed, (), setup.model)
     try:
         await server.ready(900)
         for repeat in range(setup.repeats):

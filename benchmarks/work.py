@@ -2,12 +2,12 @@
 
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -57,11 +57,14 @@ def rl_settings(**changes: Any) -> Any:
 
 
 class Stopwatch:
+    wait_for_turn: ClassVar[Callable[[], None]] = staticmethod(lambda: None)  # before each lap
+
     def __init__(self) -> None:
         self.laps: list[float] = []
         self._started = 0.0
 
     def start(self) -> None:
+        Stopwatch.wait_for_turn()
         self._started = _now()
 
     def stop(self) -> None:
