@@ -93,7 +93,8 @@ stages:
     outs: [artifacts/evaluate]
     metrics: [{metrics/evaluate.json: {cache: false}}]
     deps: [artifacts/settings/evaluate.json, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/comas_audit,
-           artifacts/prepare/dev.parquet, artifacts/prepare/test.parquet, artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
+           artifacts/prepare/dev.parquet, artifacts/prepare/test.parquet, artifacts/prepare/reworded.parquet,
+           artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/evaluate.py, coa_core/comas, coa_core/distill/teacher, coa_core/distill/teacher_cache.py,
            coa_core/xmas, coa_core/evaluation, coa_core/graders, coa_core/models, coa_core/net, coa_core/rollouts,
            coa_core/sandbox, coa_core/tools, coa_core/data, coa_core/runtime, coa_core/system, coa_core/types.py]

@@ -11,10 +11,12 @@ from pydantic import NonNegativeFloat, PositiveInt
 from coa_core.comas.dev_scores import DevScores
 from coa_core.comas.team_setups import TeamSetups
 from coa_core.data.stored_tasks import load_tasks
+from coa_core.data.world import REWORDED
 from coa_core.distill.teacher.solver import TeacherParams
 from coa_core.evaluation.attempts import EvalJob, EvalRunner, Solver
 from coa_core.evaluation.outcomes import write_outcomes
-from coa_core.evaluation.scores import gains, own_scores
+from coa_core.evaluation.scores import TRAINED, gains, own_scores
+from coa_core.evaluation.summary import accuracy
 from coa_core.models.reference import ModelName
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
@@ -45,7 +47,7 @@ class Evaluate(Sampled):
     """These models are scored. `base` is the untrained student as an agent. `plain` is the same
     model asked in one chat message, and is always scored with `base`. `teacher_plain` is the
     teacher's model asked in that way, and `before` the best on dev of the agents that went into
-    CoMAS."""
+    CoMAS, or `rl` if that stage made no checks on dev."""
     split: Literal["test", "dev"] = "test"
     """The models are scored on this split. Use `dev` while you tune."""
     teacher_tasks: PositiveInt | None = None
@@ -100,6 +102,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         few = list(first_of_each_domain(tasks, settings.teacher_tasks))
         results = await evaluate_teachers(params, runtime, runner, settings.models, few)
         results |= await evaluate_students(params, runtime, runner, checkpoints, tasks)
+        for name, table in (await _reworded(params, runtime, runner, checkpoints)).items():
+            tracker.table(f"{REWORDED}_{name}", table)
+            extras[name][REWORDED] = accuracy(table)
         for name, checkpoint in checkpoints.items():
             if (scaling := settings.scaling) and name in scaling.models:
                 async with runtime.host.borrowing():
@@ -175,6 +180,18 @@ async def evaluate_students(
     return await evaluate_checkpoints(
         runtime, _unbatched(runner), checkpoints, params.limits, tasks, heat, params.seed, cache
     )
+
+
+async def _reworded(
+    params: Params, runtime: "Runtime", runner: EvalRunner, checkpoints: Mapping[str, Checkpoint]
+) -> dict[str, pl.DataFrame]:
+    """The trained models on the built-in world's test tasks in wordings that they never saw."""
+    path = paths.split(REWORDED)
+    if params.evaluate.split != "test" or not path.exists() or not (tasks := load_tasks(path)):
+        return {}
+    trained = {f"{REWORDED} {name}": each for name, each in checkpoints.items() if name in TRAINED}
+    tables = await evaluate_students(params, runtime, runner, trained, tasks)
+    return {name.removeprefix(f"{REWORDED} "): table for name, table in tables.items()}
 
 
 def _unbatched(runner: EvalRunner) -> EvalRunner:

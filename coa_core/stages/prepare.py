@@ -17,7 +17,7 @@ from coa_core.data.splits import Duplicate, deal, deal_unlabelled, wording
 from coa_core.data.stored_tasks import load_tasks, write_problems, write_tasks
 from coa_core.data.tables import TableWriter
 from coa_core.data.trajectories import SCHEMA, imported_row
-from coa_core.data.world import build_world
+from coa_core.data.world import REWORDED, build_world
 from coa_core.distill.logs import read_logs
 from coa_core.runtime import paths
 from coa_core.runtime.pinned_splits import read_pinned
@@ -45,6 +45,9 @@ class Splits(Settings):
     """The number of questions that the CoMAS agents discuss. Unlabelled ones are taken first."""
     unlabelled: NonNegativeInt = 1000
     """The number of unlabelled questions that the teacher tries, beside the sft tasks."""
+    reworded: NonNegativeInt = 0
+    """The built-in world makes this many further test tasks, in wordings that no other split has.
+    Trained models are scored on them apart."""
 
 
 class Data(Settings):
@@ -87,6 +90,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     source_ids: dict[str, str] = {}
     passages: Iterable[Passage]
     for_teacher = sizes.pop("unlabelled")
+    if sources or not sizes[REWORDED]:
+        del sizes[REWORDED]
+        write_tasks([], paths.split(REWORDED))
     if sources:
         train, test, bare = (_tasks(params, use) for use in ("train", "test", "unlabelled"))
         bare, repeated = deal_unlabelled(bare, [*train, *test], params.seed)

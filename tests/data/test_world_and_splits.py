@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -33,6 +34,20 @@ def test_a_seed_fixes_the_world_and_training_sizes_leave_the_test_alone(world):
     assert build_world(0, SIZES | {"sft": 7})[0]["test"] == world[0]["test"]
     assert build_world(0, SIZES | {"sft": 7})[0]["sft"] == world[0]["sft"][:7]
     assert build_world(1, SIZES)[0]["test"] != world[0]["test"]
+
+
+def test_reworded_tasks_share_no_wording_with_training_and_leave_the_other_splits_alone(world):
+    splits, _ = build_world(0, SIZES | {"reworded": 60})
+    reworded = splits.pop("reworded")
+    assert splits == world[0]
+
+    def openings(tasks):
+        return {re.sub(r"\d+", "0", task.question)[:30] for task in tasks}
+
+    assert not openings(reworded) & openings(build_world(0, {"sft": 2000})[0]["sft"])
+    assert [(t.domain, t.difficulty) for t in reworded] == [
+        (t.domain, t.difficulty) for t in splits["test"]
+    ]
 
 
 def test_the_largest_world_can_be_made_and_a_larger_one_is_refused():

@@ -20,6 +20,7 @@ _MIX = [
     *[("lookup", 1), ("code", 2), ("lookup", 2), ("math", 2), ("lookup", 4)],
 ]
 MAX_TASKS = 4000
+REWORDED = "reworded"  # the split whose questions are worded as those of no other
 
 
 def build_world(seed: int, sizes: Mapping[str, int]) -> tuple[dict[str, list[Task]], list[Passage]]:
@@ -37,8 +38,8 @@ def build_world(seed: int, sizes: Mapping[str, int]) -> tuple[dict[str, list[Tas
         chance = random.Random(derive_seed(seed, "world", split))
         splits[split] = []
         for index, (domain, level) in enumerate(islice(cycle(_MIX), size)):
-            while (task := makers[domain](chance, level)).id in used:  # the id names the instance
-                pass
+            while (task := makers[domain](chance, level, split == REWORDED)).id in used:
+                pass  # The id names the instance.
             used.add(task.id)
             splits[split].append(replace(task, id=f"{split}-{index}", difficulty=str(level)))
     return splits, book.pages

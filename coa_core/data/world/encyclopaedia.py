@@ -12,6 +12,7 @@ class Relation(NamedTuple):
     facts: tuple[str, ...]
     phrases: tuple[str, ...]
     questions: tuple[str, ...]
+    reworded: str
 
 
 _RELATIONS = {
@@ -21,12 +22,14 @@ _RELATIONS = {
             ("was born in {}", "is a native of {}"),
             ("the birthplace of {}", "the home town of {}"),
             ("Where was {} born?", "In which town was {} born?"),
+            "Name the town that {} comes from.",
         ),
         Relation(
             "firm",
             ("works for {}", "is employed by {}"),
             ("the employer of {}", "the company that employs {}"),
             ("Which company does {} work for?", "Which company employs {}?"),
+            "Name the firm at which {} has a job.",
         ),
     ],
     "town": [
@@ -35,12 +38,14 @@ _RELATIONS = {
             ("is run by mayor {}", "elected {} as mayor"),
             ("the mayor of {}",),
             ("Who is the mayor of {}?", "Who serves as mayor of {}?"),
+            "Name the person who governs {}.",
         ),
         Relation(
             "river",
             ("lies on the river {}", "stands by the river {}"),
             (),
             ("Which river flows through {}?", "On which river does {} lie?"),
+            "Name the river that passes {}.",
         ),
     ],
     "firm": [
@@ -49,12 +54,14 @@ _RELATIONS = {
             ("was founded by {}", "was started by {}"),
             ("the founder of {}", "the person who founded {}"),
             ("Who founded {}?", "Who is the founder of {}?"),
+            "Name the person who set up {}.",
         ),
         Relation(
             "town",
             ("is based in {}", "has its head office in {}"),
             ("the town where {} is based",),
             ("Where is {} based?", "In which town is {} based?"),
+            "Name the town that houses the head office of {}.",
         ),
     ],
     "book": [
@@ -63,12 +70,14 @@ _RELATIONS = {
             ("was written by {}", "is a novel by {}"),
             ("the author of {}", "the writer of {}"),
             ("Who wrote {}?", "Who is the author of {}?"),
+            "Name the person who penned {}.",
         ),
         Relation(
             "firm",
             ("was published by {}", "was first printed by {}"),
             ("the publisher of {}",),
             ("Which company published {}?", "Who is the publisher of {}?"),
+            "Name the firm that brought out {}.",
         ),
     ],
 }
@@ -116,7 +125,7 @@ class Encyclopaedia:
                     facts.append(chance.choice(relation.facts).format(target))
                 self.pages.append(Passage(name, f"{name} {' and '.join(facts)}."))
 
-    def question(self, chance: random.Random, hops: int) -> Task:
+    def question(self, chance: random.Random, hops: int, reworded: bool = False) -> Task:
         kind = chance.choice(list(_RELATIONS))
         start = phrase = entity = chance.choice(self._names[kind])
         for _ in range(hops - 1):
@@ -126,5 +135,7 @@ class Encyclopaedia:
         relation = chance.choice(_RELATIONS[kind])
         answer = self._links[entity, relation]
         aliases = (f"river {answer}", f"{answer} river") if relation.target == "river" else ()
-        question = chance.choice(relation.questions).format(phrase)
+        question = (relation.reworded if reworded else chance.choice(relation.questions)).format(
+            phrase
+        )
         return Task(start, question, (answer, *aliases), "text", "lookup")

@@ -28,7 +28,7 @@ _SUMMARIES = [
 _NAMES = ("solve", "compute", "process", "convert", "measure", "apply", "pick", "score")
 
 
-def function_task(chance: random.Random, level: int) -> Task:
+def function_task(chance: random.Random, level: int, reworded: bool = False) -> Task:
     if level == 1:
         argument, goal, body = chance.choice(_SIMPLE)
     else:
@@ -45,5 +45,7 @@ def function_task(chance: random.Random, level: int) -> Task:
         for value in (numbers if argument == "n" else lists)
     )
     question = f"Write a Python function {name}({argument}) that returns {goal}."
+    if reworded:
+        question = f"I need {goal}. Implement that in Python, as {name}({argument})."
     solution = f"def {name}({argument}):\n    return {body}"
     return Task(body, question, (solution,), "code", "code", tests=CodeTests(checks, name))
