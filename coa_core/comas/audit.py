@@ -7,12 +7,13 @@ import polars as pl
 
 from coa_core.comas.discussion import Discussion
 from coa_core.comas.loop import hold
-from coa_core.comas.rewards import Rewarder
+from coa_core.comas.rewards import APPROVAL, Rewarder
 from coa_core.evaluation.attempts import attempt_of, outcome_of
 from coa_core.evaluation.intervals import auroc
 from coa_core.evaluation.journal import as_frames
 from coa_core.graders.state import graded
 from coa_core.rollouts.outages import OutageWatch
+from coa_core.system.progress import progress
 from coa_core.types import Grade, Grader, Task, derive_seed
 
 USELESS = "no better than chance"
@@ -29,7 +30,9 @@ async def audited_solutions(
 ) -> pl.DataFrame:
     """`count` discussions of each task, held as in training. A masked solution has no reward."""
     visits = [(task.problem, derive_seed(seed, "audit", task.id)) for task in tasks]
-    topics, rows = await hold(discussion, visits, count, outages), list[dict[str, Any]]()
+    with progress("audit", len(tasks)) as bar:
+        topics, rows = await hold(discussion, visits, count, outages), list[dict[str, Any]]()
+        bar.update(len(tasks))
     for task, (_, rounds), turns in zip(tasks, topics, await reward(topics, seed), strict=True):
         paid = {id(turn.episode): turn.reward for turn in turns if turn.role == "solver"}
         for round_ in rounds:
@@ -56,9 +59,9 @@ async def audited_solutions(
 
 
 def audit(solutions: pl.DataFrame) -> dict[str, Any]:
-    """Of rows with `id`, `reward` and `outcome`. A reward above one half approves."""
+    """Of rows with `id`, `reward` and `outcome`."""
     paid = solutions.drop_nulls("reward")
-    right, approved = paid["outcome"] == "right", paid["reward"] > 0.5
+    right, approved = paid["outcome"] == "right", paid["reward"] > APPROVAL
     both, area, within = int((right & approved).sum()), auroc(paid["reward"], right), _within(paid)
     useful = (area["auroc_low"] or 0) > 0.5 and (within is None or within > 0.5)
     return {

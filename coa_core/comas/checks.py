@@ -27,7 +27,8 @@ class _Work(NamedTuple):
     weight: float = 1.0
 
     def paid(self, reward: float) -> Turn:
-        return Turn(self.agent, self.role, self.rollout.episode, reward, self.rollout.truncated)
+        own, blind = self.rollout, self.rollout if self.blind else None
+        return Turn(self.agent, self.role, own.episode, reward, own.truncated, blind)
 
 
 def is_supported(problem: Problem, rollout: Rollout) -> bool:
@@ -35,9 +36,10 @@ def is_supported(problem: Problem, rollout: Rollout) -> bool:
     results = [text for tag, text in rollout.blocks if tag == "observation"]
     if not results or re.search(ERROR, results[-1]):
         return False
-    answer = _words(rollout.answer or "")
-    offered = problem.kind == "text" and answer in f"{_words(problem.question)} yes no "
-    return problem.kind not in ("text", "math") or offered or answer in _words(results[-1])
+    answer, question = _words(rollout.answer or ""), _words(problem.question)
+    if problem.kind == "text" and answer in f"{question}yes no ":
+        return answer in " yes no " or " or " in question  # Otherwise it only echoes the question.
+    return problem.kind not in ("text", "math") or answer in _words(results[-1])
 
 
 def _words(text: str) -> str:
@@ -60,8 +62,8 @@ class ByEvidence:
     min_majority: float
 
     async def checked(self, topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
-        """A solution gets the share of checks that reach its answer, less if its own results do
-        not support it. A critic gets 1 for reaching the outcome, which is the others' majority."""
+        """A solution gets the share of checks that reach its answer, and a critic 1 for reaching
+        the outcome, which is the others' majority. An unsupported answer gets less."""
         turns: list[list[Turn]] = []
         for (problem, _), works in zip(topics, await self._keyed(topics), strict=True):
             works = [
@@ -75,7 +77,7 @@ class ByEvidence:
                 if work.role == "solver":
                     turns[-1].append(work.paid(_tally(others)[work.key] * work.weight / best))
                 else:
-                    turns[-1] += self._against_majority(work, others)
+                    turns[-1] += self._against_majority(work, others, work.weight / best)
         return turns
 
     async def voted(self, topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
@@ -91,13 +93,15 @@ class ByEvidence:
             for works in await self._keyed(topics)
         ]
 
-    def _against_majority(self, work: _Work, voters: Sequence[_Work]) -> list[Turn]:
+    def _against_majority(
+        self, work: _Work, voters: Sequence[_Work], pay: float = 1.0
+    ) -> list[Turn]:
         """A weak or tied majority says nothing, so the turn is left out."""
         first, second, *_ = [*sorted((shares := _tally(voters)).values(), reverse=True), 0, 0]
         if work.key is None:
             return [work.paid(0.0)]
         strong = first >= self.min_majority and first > second
-        return [work.paid(float(shares[work.key] == first))] if strong else []
+        return [work.paid(pay * (shares[work.key] == first))] if strong else []
 
     async def _keyed(self, topics: Sequence[Topic]) -> list[list[_Work]]:
         async def keys_of(topic: Topic) -> list[str | None]:

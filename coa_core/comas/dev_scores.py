@@ -21,7 +21,7 @@ class DevScores:
 
     @classmethod
     def read(cls) -> Self | None:
-        """None if the stage was off, had no dev tasks, or was run by version 0.2.0."""
+        """None if the stage was off, made no checks on dev, or was run by version 0.2.0."""
         if not _FILE.is_file():
             return None
         found = json.loads(_FILE.read_text())

@@ -1,4 +1,4 @@
-"""CoMAS: every agent learns from its own turns in shared discussions, by REINFORCE++."""
+"""CoMAS: every agent learns from shared discussions, by REINFORCE++ or by imitation."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from statistics import fmean, pstdev
 from typing import TYPE_CHECKING
 
 from coa_core.comas.discussion import Discussion, Round
+from coa_core.comas.imitation import imitate, lesson_for
 from coa_core.comas.rewards import Rewarder, Topic, Turn
 from coa_core.losses.dapo import ClippedLoss
 from coa_core.rollouts.outages import OutageWatch
@@ -43,19 +44,37 @@ class ComasLoop:
             metrics = _scores(topics) | _unanswered(topics)
             metrics |= _rewards([t for each in turns for t in each])
             for agent, trainee in enumerate(self.trainees):
-                own = [[t for t in each if t.agent == agent and self._trains(t)] for each in turns]
-                logged = await trainee.improve(partial(self._update, trainee, own, step))
+                own = derive_seed(seed, "imitate", step, agent)
+                logged = await trainee.improve(
+                    partial(self._imitate, agent, topics, turns, own)
+                    if self.settings.update == "imitate"
+                    else partial(self._reinforce, agent, turns, step)
+                )
                 metrics |= {f"agent{agent}/{name}": value for name, value in logged.items()}
             yield metrics | self.outages.counts
 
     def _trains(self, turn: Turn) -> bool:
         return bool(turn.episode.written) and not (turn.truncated and self.settings.mask_truncated)
 
-    def _update(
-        self, trainee: Trainee, by_topic: Sequence[Sequence[Turn]], step: int
+    def _imitate(
+        self, agent: int, topics: Sequence[Topic], paid: Sequence[Sequence[Turn]], seed: int
     ) -> dict[str, float]:
-        settings, turns = self.settings, [turn for topic in by_topic for turn in topic]
-        if not turns:
+        lessons = [
+            (problem.question, lesson)
+            for (problem, _), turns in zip(topics, paid, strict=True)
+            if (lesson := lesson_for(agent, turns))
+        ]
+        learner, size = self.trainees[agent].learner, self.settings.batch_size
+        return (
+            _rewards([turn for turns in paid for turn in turns if turn.agent == agent])
+            | {"lessons": len(lessons), "from_peers": sum(t.agent != agent for _, t in lessons)}
+            | imitate(learner, self.discussion.agents[agent], lessons, size, seed)
+        )
+
+    def _reinforce(self, agent: int, paid: Sequence[Sequence[Turn]], step: int) -> dict[str, float]:
+        settings, trainee = self.settings, self.trainees[agent]
+        by_topic = [[t for t in each if t.agent == agent and self._trains(t)] for each in paid]
+        if not (turns := [turn for topic in by_topic for turn in topic]):
             return {"updates": 0}
         peers = [
             {"agent": (), "role": turn.role, "question": (turn.role, number)}[settings.normalise_by]

@@ -66,7 +66,9 @@ class Comas(ComasLoopSettings, Sampled):
     with the other agents, `peer` is the paper's judge, and the rest are ablations and baselines."""
     min_majority: Share = 0.5
     """A turn is not trained on if the majority that it is compared with has a smaller share."""
-    validation: Checks = Checks(every=10)
+    validation: Checks | None = Checks(every=10)
+    """Each agent is scored on dev, and keeps the weights that did best. With `null` it keeps its
+    last weights, as a control should, even if they are worse."""
     stop_on_collapse: bool = True
     """Training ends once the reward has collapsed, or every agent is clearly worse on dev."""
     audit_tasks: NonNegativeInt | None = None
@@ -81,6 +83,12 @@ class Comas(ComasLoopSettings, Sampled):
             raise ValueError("no_scoring pays for agreement; set discussion.evaluations above 1")
         if self.reward == "vote" and len(self.peers) < 2:
             raise ValueError("vote pays for agreeing with other agents; set agents above 1")
+        return self
+
+    @model_validator(mode="after")
+    def _kl_is_used(self) -> Self:
+        if self.update == "imitate" and self.kl_weight:
+            raise ValueError("imitate has no KL term; set kl_weight to 0, or update to reinforce")
         return self
 
     @property

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from coa_core.comas.discussion import Evaluation, Round, Scoring
 from coa_core.comas.review import approves
+from coa_core.rollouts.agent import Rollout
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.voting import majority, plain_key
 from coa_core.types import Problem
@@ -56,8 +57,10 @@ class Turn:
     episode: Episode
     reward: float
     truncated: bool = False
+    solution: Rollout | None = None  # if the turn solved the question without seeing an answer
 
 
+APPROVAL = 0.5  # a reward above this approves of a solution
 Topic = tuple[Problem, list[Round]]  # every round of one question's discussions
 Rewarder = Callable[[Sequence[Topic], int], Awaitable[list[list[Turn]]]]  # with a seed; by topic
 
@@ -93,7 +96,8 @@ def solved(round_: Round, reward: float) -> Turn:
     """A solution with no answer gets nothing, whatever its reviewers say."""
     solution = round_.solution
     earned = 0.0 if solution.answer is None else reward
-    return Turn(round_.solver, "solver", solution.episode, earned, solution.truncated)
+    blind = solution if round_.blind else None
+    return Turn(round_.solver, "solver", solution.episode, earned, solution.truncated, blind)
 
 
 async def by_peers(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:

@@ -31,6 +31,11 @@ class ComasLoopSettings(PolicySettings):
     """The number of questions that are discussed in one step."""
     discussions: PositiveInt = 4
     """The number of separate discussions of each question."""
+    update: Literal["reinforce", "imitate"] = "reinforce"
+    """With `reinforce`, an agent takes the paper's policy-gradient step on its own turns. With
+    `imitate`, it learns the best-paid solution of each question that it failed, from any agent."""
+    batch_size: PositiveInt = 2
+    """The number of solutions in one update of `imitate`."""
     normalise_by: Literal["agent", "role", "question"] = "agent"
     """An agent's advantages are normalised over all its turns (`agent`), over its turns in one
     `role`, or over its turns in one role on one `question`."""

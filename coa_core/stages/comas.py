@@ -74,17 +74,19 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         loop = ComasLoop(
             trainees, assembly.discussion, assembly.rewarder(outages), outages, settings
         )
+        wanted = settings.validation
+        every, checked = (wanted.every, dev[: wanted.tasks]) if wanted else (0, [])
         checks = {
             name: Validation(
                 trainee,
                 EpisodeRunner(agent, runner.grader, "correct", penalise_length=False),
-                dev[: settings.validation.tasks],
+                checked,
                 params.max_outage_share,
                 tracker.saved,
                 prefix=f"{name}/",
             )
             for name, trainee, agent in zip(names, trainees, agents, strict=True)
-            if dev
+            if checked
         }
         learners = [trainee.learner for trainee in trainees]
         parts: Any = {"outages": outages, **checks}
@@ -96,7 +98,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             steps = loop.train(problems, params.seed, done)
             steps = _until(lambda: settings.stop_on_collapse and fault(), steps)
             for check in checks.values():
-                steps = check.along(steps, settings.validation.every, done)
+                steps = check.along(steps, every, done)
             async for metrics in steps:
                 record(metrics)
         if fault():

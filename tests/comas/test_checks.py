@@ -91,6 +91,17 @@ def test_evidence_is_the_last_result(kind, answer, seen, supported):
     assert is_supported(Problem("1", PROBLEM.question, kind, ""), solved(answer, seen)) is supported
 
 
+def test_a_name_from_a_question_that_offers_no_choice_is_no_evidence():
+    asked = Problem("1", "Who is the mayor of East Torfield?", "text", "")
+    assert not is_supported(asked, solved("East Torfield", "East Torfield elected Ann."))
+    assert is_supported(asked, solved("Ann", "East Torfield elected Ann."))
+
+
+async def test_a_critic_that_reaches_the_outcome_without_evidence_gets_less():
+    guess = Review(None, None, Check(1, solved("Ola", seen="Nothing.")))
+    assert (await paid(REWARDS.checked, Round(0, solved("Ola"), [guess])))[1] == ("e", 0.25)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "question", "answers", "groups"),

@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
+from coa_core.comas.assembly import Assembly
+from coa_core.comas.rewards import solved
 from coa_core.data.files.sources import FileSource
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.distill.logs import read_trajectories
@@ -158,6 +161,24 @@ def test_every_comas_reward_runs_and_only_gold_reads_answers(copy, reward):
     assert table(copy, "comas", "curve")["solutions"].to_list() == [2]
 
 
+def test_agents_imitate_only_where_they_failed_and_another_did_not(copy, monkeypatch):
+    async def second_agent_wins(topics, seed):
+        whole = {"answer": "a", "blocks": [Block("answer", "a")], "tidy": True}
+        return [
+            [solved(replace(r, solution=replace(r.solution, **whole)), r.solver) for r in rounds]
+            for _, rounds in topics
+        ]
+
+    monkeypatch.setattr(Assembly, "rewarder", lambda *_: second_agent_wins)
+    waves = {"protocol": "waves", "rounds": 1}
+    edit(copy, {"comas.update": "imitate", "comas.discussion": waves, "comas.steps": 1})
+    edit(copy, {"comas.validation": None})
+    run_here(copy, "comas")
+    assert metrics(copy, "comas")["dev"] == {}
+    assert metrics(copy, "comas")["updates_by_agent"] == {"agent0": 1, "agent1": 0}
+    assert table(copy, "comas", "curve")["agent0/from_peers"].to_list() == [1]
+
+
 def test_agents_of_different_bases_and_tokenizers_train_together_and_are_audited(copy, tmp_path):
     other = save_model(tmp_path / "other", "qwen2", width=16)
     tokenizer("Hi. " + CHATML, merges=[("e", "r"), ("t", "h")]).save_pretrained(other)
@@ -227,6 +248,16 @@ def test_scaling_and_the_four_ways_on_chosen_models_and_dev(copy):
     calls = {way: row["calls_per_task"] for way, row in scores["rl"]["ways"].items()}
     assert calls == {"single": 1, "consistency": 6, "dialogue": 2, "debate": 7}
     assert 0 < scores["rl"]["uncached_tokens_per_task"] < scores["rl"]["prompt_tokens_per_task"]
+
+
+def test_reworded_tasks_are_scored_apart_and_only_for_trained_models(copy):
+    edit(copy, {"data.splits.reworded": 2, "evaluate.models": ["plain", "sft"]})
+    for stage in ("prepare", "evaluate"):
+        run_here(copy, stage)
+    scores = metrics(copy, "evaluate")
+    assert (scores["sft"]["n"], scores["sft"]["reworded"]["n"]) == (3, 2)
+    assert "reworded" not in scores["plain"]
+    assert table(copy, "evaluate", "reworded_sft")["question"][0].startswith("Name the ")
 
 
 def test_a_choice_question_in_test_is_left_out_of_training_whatever_its_shuffle(copy):
