@@ -7,6 +7,8 @@ from typing import Any
 
 from coa_core import __version__
 from coa_core.commands.init import dvc, write_graph
+from coa_core.data.stored_tasks import write_tasks
+from coa_core.data.world import REWORDED
 from coa_core.params import read_params
 from coa_core.runtime import paths
 from coa_core.runtime.pinned_splits import PINNED, pin_splits
@@ -33,6 +35,8 @@ def upgrade(keep: bool = False) -> None:
                 print(f"{pinned} tasks keep their splits. Commit {PINNED}, which says so.")
             if paths.INDEX.is_dir():
                 note_digest(paths.INDEX)
+            if paths.split("test").exists() and not paths.split(REWORDED).exists():
+                write_tasks([], paths.split(REWORDED))
             _replace_graph()
             paths.STATE.mkdir(exist_ok=True)
             _OFFER.write_text(json.dumps({"finished": finished, "state": _state()}))
