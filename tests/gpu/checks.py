@@ -130,7 +130,7 @@ async def comas(device, folder):
         **talk, format="tags", system="", evaluator_history=True, balanced_reviewers=True
     )
     own = {"questions_per_step": 1, "discussions": 2, "normalise_by": "agent", "clip": 0.2}
-    settings = rl_settings(steps=2, kl_weight=0.01, mask_truncated=False, **own)
+    settings = rl_settings(steps=2, kl_weight=0.01, mask_truncated=False, update="reinforce", **own)
     hardware = Hardware(device, "bfloat16")
     first = Learner.load(save_model(folder / "base"), LearnerSettings(0.004), hardware, 0)
     async with Host("torch", hardware, SamplerSettings()) as host:
