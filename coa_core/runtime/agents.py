@@ -1,7 +1,7 @@
 """Opens checkpoints as agents, and scores them on tasks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -90,7 +90,8 @@ async def evaluate_checkpoints(
         return cache.around(agent, checkpoint.source, "rollouts", settings) if cache else agent
 
     tables: dict[Checkpoint, pl.DataFrame] = {}
-    weights = {name: replace(checkpoint, note="") for name, checkpoint in checkpoints.items()}
+    first: dict[Checkpoint, Checkpoint] = {}
+    weights = {name: first.setdefault(each.weights, each) for name, each in checkpoints.items()}
     for base in dict.fromkeys(base_of(each.source) for each in weights.values()):
         group = [each for each in dict.fromkeys(weights.values()) if base_of(each.source) == base]
         async with runtime.host.borrowing():

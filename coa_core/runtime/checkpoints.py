@@ -33,6 +33,11 @@ class Checkpoint:
     def handed_on(self, why: str) -> Self:
         return replace(self, note=why)
 
+    @property
+    def weights(self) -> Self:
+        """Equal for two records of the same weights, as when a stage kept those that it got."""
+        return replace(self, source="" if self.digest else self.source, note="")
+
 
 def write_checkpoints(run: Run, checkpoints: list[Checkpoint]) -> None:
     """MLflow gets a record of each model that the stage made. The weights stay in DVC alone."""

@@ -37,6 +37,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     )
     tables = {"before": read_table(earlier)} if earlier.exists() else {}
     moments = {"before": [peer.start for peer in settings.peers], "after": agents}
+    if tables and [e.weights for e in agents] == [e.weights for e in moments["before"]]:
+        tables["after"] = tables["before"]
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         for moment in [each for each in moments if audited and each not in tables]:
             async with runtime.host.borrowing():

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import AsyncMock
 
 import polars as pl
 import pytest
@@ -15,6 +16,7 @@ from coa_core.distill.logs import read_trajectories
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.evaluation.attempts import Attempt
 from coa_core.rollouts.tags import Block
+from coa_core.runtime.agents import open_agent
 from coa_core.system.errors import UserError
 from coa_core.training import validation
 from coa_core.training.validation import Validation
@@ -236,6 +238,15 @@ def test_comas_stops_when_dev_falls_and_hands_on_the_weights_that_it_got(copy, m
     assert (comas["steps"], comas["collapse"]) == (2, "every agent is clearly worse on dev")
     for name, tensor in weights(copy, "comas").items():
         assert comas["updates"] and tensor.equal(start[f"model/{name.partition('/')[2]}"])
+
+    opened = AsyncMock(wraps=open_agent)
+    for module in ("runtime.agents", "stages.comas_audit"):
+        monkeypatch.setattr(f"coa_core.{module}.open_agent", opened)
+    edit(copy, {"evaluate.models": ["rl", "before", "comas"]})
+    for stage in ("comas_audit", "evaluate"):
+        run_here(copy, stage)
+    audit = metrics(copy, "comas_audit")
+    assert opened.call_count == 1 and audit["after"] == audit["before"]
 
 
 def test_scaling_and_the_four_ways_on_chosen_models_and_dev(copy):
