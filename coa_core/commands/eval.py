@@ -15,6 +15,8 @@ from coa_core.commands.results import as_texts
 from coa_core.commands.terminal import one_line
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
+from coa_core.data.stored_tasks import load_tasks
+from coa_core.data.world import REWORDED
 from coa_core.evaluation.scores import own_scores
 from coa_core.evaluation.summary import COST, LOST, summarise
 from coa_core.params import read_params
@@ -66,7 +68,11 @@ def evaluate_file(source: Mapping[str, Any], model: str | None, out: Path | None
 def _tasks(source: Mapping[str, Any], has_judge: bool, for_environment: bool) -> list[Task]:
     """A task that could never be graded is refused before any model loads."""
     try:
-        tasks = read_tasks(FileSource(use="test", **source), for_environment=for_environment)
+        file = FileSource(use="test", **source)
+        if source.keys() <= {"path", "limit"} and _is_split(file.path):
+            tasks = load_tasks(file.path)[: file.limit]
+        else:
+            tasks = read_tasks(file, for_environment=for_environment)
     except ValidationError as error:
         fault = error.errors()[0]
         raise UserError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
@@ -80,6 +86,12 @@ def _tasks(source: Mapping[str, Any], has_judge: bool, for_environment: bool) ->
         if task.kind == "judged" and not has_judge:
             raise UserError(f"{where} needs a judge. Name a model in `judge`, or use --kind text.")
     return tasks
+
+
+def _is_split(path: Path) -> bool:
+    """Its tasks are already understood, so reading them as a user's file would change them."""
+    splits = (paths.split(name).resolve() for name in ("test", "dev", "sft", "rl", REWORDED))
+    return path.resolve() in splits
 
 
 def _refuse_unwritable(out: Path, source: Path) -> None:

@@ -9,7 +9,9 @@ import polars as pl
 import pytest
 from safetensors.torch import load_file, save_file
 
+from coa_core.data.stored_tasks import write_tasks
 from coa_core.data.tables import write_table
+from coa_core.data.world import build_world
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.evaluation.attempts import Attempt
 from coa_core.evaluation.plain import Plain
@@ -45,6 +47,15 @@ def test_eval_needs_no_stage_and_says_when_nothing_can_search(coa, sums, caplog)
     assert "Nothing is trained" in coa("eval", sums, status=2).err
     assert json.loads(coa("eval", sums, "--model", "plain").out.splitlines()[-1])["n"] == 3
     assert "no search index" in caplog.text
+
+
+def test_eval_takes_a_prepared_split_as_it_is(coa):
+    tasks = build_world(0, {"dev": 20})[0]["dev"]
+    code = [task for task in tasks if task.tests][:2]
+    write_tasks([*code, *tasks[:1]], split := Path("artifacts/prepare/dev.parquet"))
+    coa("eval", str(split), "--model", "plain", "--limit", "2", "--out", "rows.jsonl")
+    rows = pl.read_ndjson("rows.jsonl")["id", "question", "kind"].rows()
+    assert rows == [(task.id, task.question, "code") for task in code]
 
 
 def test_eval_refuses_before_any_work_what_would_lose_it(coa, sums):
