@@ -96,7 +96,12 @@ class Agent:
             text = settings.cut(self.policy.tokens.decode(sample.tokens))
             return episode.usage.as_reply(text, sample.finish == "length")
         rollout = await self.run(messages[-1]["content"], settings.temperature, settings.seed)
-        text = "" if rollout.answer is None else str(Block("answer", rollout.answer))
+        if rollout.answer is not None:
+            text = str(Block("answer", rollout.answer))
+        elif self.distilled or rollout.truncated:
+            text = ""
+        else:  # A chat model's plain last words count, as they would if it had no tools.
+            text = "".join(piece for piece, own in rollout.pieces[-1:] if own)
         return rollout.episode.usage.as_reply(text, rollout.truncated)
 
 

@@ -70,7 +70,9 @@ class Data(Settings):
         if twice := self.files.keys() & self.hub.keys():
             raise ValueError(f"{sorted(twice)} is in both files and hub; rename one")
         if odd := [name for name in self.sources if not name.replace("-", "_").isidentifier()]:
-            raise ValueError(f"name sources with letters, digits, - and _, unlike {odd[0]!r}")
+            raise ValueError(
+                f"name sources with letters, digits, - and _, and no digit first, unlike {odd[0]!r}"
+            )
         return self
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import polars as pl
@@ -74,14 +75,15 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         answers = Answers(
             await contest.play({name: alone(name) for name in members}), settings.margin
         )
-        within = (name for name in answers.ranked if settings.allows(answers.tables[name], pool))
-        best = next(within, answers.ranked[0])
-        singles = {f"only_{name}": answers.tables[name] for name in answers.ranked}
+        own = {name: answers.tables[name] for name in answers.ranked}
+        best = next((n for n, t in own.items() if settings.allows(t, t, pool)), answers.ranked[0])
+        allowed = partial(settings.allows, single=own[best], pool=pool)
+        singles = {f"only_{name}": table for name, table in own.items()}
         raced = dict(answers.candidates(settings.selectors)) | teams
-        on_dev = singles | await race(contest, raced, singles)
+        on_dev = singles | await race(contest, raced, singles, allowed)
         every = {f"only_{name}": alone(name) for name in members} | raced
         points = {name: point_of(table) for name, table in on_dev.items() if len(table) == len(dev)}
-        affordable = {n: p for n, p in points.items() if settings.allows(on_dev[n], pool)}
+        affordable = {n: p for n, p in points.items() if allowed(on_dev[n])}
         final = finalists(affordable, points[f"only_{best}"], settings.margin)
 
         contest = replace(contest, tasks=test, label="finalists")

@@ -6,6 +6,7 @@ import polars as pl
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from coa_core.runtime.checkpoints import OWN
+from coa_core.runtime.model_names import trained_agent
 from coa_core.runtime.params import Sampled
 from coa_core.system.plugins import ImportPath
 from coa_core.system.settings import Settings
@@ -50,6 +51,8 @@ class XmasDesign(Sampled):
     """Fixes the member for a function, by domain or under `all`. The bench decides the rest."""
     max_cost: PositiveFloat | None = None
     """The most that a system may spend on a question, by `xmas.prices` or else in tokens."""
+    max_cost_ratio: Annotated[float, Field(ge=1)] | None = None
+    """The most that a system may spend, as a multiple of the single model's cost."""
     max_votes: PositiveInt = 64
     """The most samples in the majority vote that a system is compared with."""
     pool_sizes: bool = False
@@ -80,9 +83,13 @@ class XmasDesign(Sampled):
         calls |= {"qa": self.approaches, "evaluation": self.cycles, "revise": self.cycles}
         return name, {"approaches": self.approaches, "cycles": self.cycles}, calls
 
-    def allows(self, answers: pl.DataFrame, pool: Pool) -> bool:
-        spent = scores(answers)["cost_per_task" if pool.prices else "tokens_per_task"]
-        return self.max_cost is None or spent <= self.max_cost
+    def allows(self, answers: pl.DataFrame, single: pl.DataFrame, pool: Pool) -> bool:
+        """`single` has the single model's answers to these tasks, and perhaps to later ones."""
+        own, rival = scores(answers), scores(single.head(len(answers)))
+        ratio, unit = self.max_cost_ratio, "cost_per_task" if pool.prices else "tokens_per_task"
+        if ratio and own["cost_per_task"] > ratio * rival["cost_per_task"]:
+            return False
+        return self.max_cost is None or own[unit] <= self.max_cost
 
     def team(self, name: str, pool: Pool, grid: pl.DataFrame, domains: list[str]) -> Candidate:
         """A trained agent has only ever seen bare questions, so it gets no role that reads others'
@@ -90,7 +97,8 @@ class XmasDesign(Sampled):
         program, options, calls = self.design(name)
         if not pool.prices:  # The ceiling is then in tokens.
             grid = grid.with_columns(cost="tokens_per_task")
-        trained = pl.col("model").is_in([key for key, model in pool.pool.items() if model in OWN])
+        agents = [key for key, model in pool.pool.items() if model in OWN or trained_agent(model)]
+        trained = pl.col("model").is_in(agents)
         reading = pl.col("function").is_in(
             ["revise", "aggregation", *["qa"] * (name in _READING_TEAMS)]
         )

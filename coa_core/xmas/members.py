@@ -15,8 +15,9 @@ from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.prompting import instructed
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named
+from coa_core.runtime.checkpoints import Checkpoint
 from coa_core.runtime.identity import tool_digests
+from coa_core.runtime.model_names import as_trained, trained_agent
 from coa_core.runtime.resources import Runtime
 from coa_core.system.settings import result_settings
 from coa_core.types import Chat, Grader, Message, Reply, Sampling, derive_seed
@@ -43,7 +44,8 @@ class LocalMember:
         model = await self.residents.get(self.source)
         if self.checkpoint is None:
             return await model.reply(instructed(messages, self.params.agent.system), settings)
-        agent = Agent(model, self.runtime.tools, self.params.agent, self.checkpoint.distilled)
+        limits = as_trained(self.checkpoint, self.params.agent)
+        agent = Agent(model, self.runtime.tools, limits, self.checkpoint.distilled)
         return await agent.reply(messages, settings)
 
     def identities(self) -> list[list[object]]:
@@ -92,7 +94,7 @@ async def open_members(
             case list():
                 model = Replicas(entry, paths.CACHE)
             case str():
-                own = checkpoint_named(entry) if entry in OWN else None
+                own = trained_agent(entry)
                 own = own or (Checkpoint(entry, False) if name in pool.with_tools else None)
                 model = local = LocalMember(
                     own.source if own else entry, own, residents, params, runtime

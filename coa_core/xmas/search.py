@@ -1,6 +1,6 @@
 """The search on dev: candidates race on ever more tasks, and those far below the frontier leave."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,7 +33,10 @@ def frontier(points: Mapping[str, Point]) -> list[str]:
 
 
 async def race(
-    contest: Contest, candidates: Mapping[str, Candidate], singles: Mapping[str, pl.DataFrame]
+    contest: Contest,
+    candidates: Mapping[str, Candidate],
+    singles: Mapping[str, pl.DataFrame],
+    affordable: Callable[[pl.DataFrame], bool],
 ) -> dict[str, pl.DataFrame]:
     """Each candidate's answers, to as many tasks as it stayed for. Each round doubles them."""
     tables: dict[str, pl.DataFrame] = {}
@@ -43,7 +46,8 @@ async def race(
         part = replace(contest, tasks=contest.tasks[done:until], label=f"dev from {done + 1}")
         for name, table in (await part.play({n: candidates[n] for n in running})).items():
             tables[name] = pl.concat([tables[name], table]) if done else table
-        field = {n: t.head(until) for n, t in singles.items()} | {n: tables[n] for n in running}
+        field = {name: table.head(until) for name, table in singles.items()}
+        field |= {name: tables[name] for name in running if affordable(tables[name])}
         running, done = [name for name in _survivors(field) if name in candidates], until
     return tables
 

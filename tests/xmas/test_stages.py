@@ -19,6 +19,7 @@ from coa_core.models.identity import identity_of
 from coa_core.models.remote.model_list import read_model_list
 from coa_core.net.cache import digest
 from coa_core.params import read_params
+from coa_core.rollouts.agent import Agent
 from coa_core.runtime.resources import open_runtime
 from coa_core.system.errors import UserError
 from coa_core.types import Sampling
@@ -217,6 +218,20 @@ def test_the_search_finds_the_specialists_and_only_finalists_see_test(searched):
     assert outcomes.filter(model="chosen")["correct"].mean() == design[chosen]["accuracy"]
 
 
+def test_a_system_above_the_ceiling_leaves_after_the_first_round(searched, tmp_path):
+    folder = shutil.copytree(searched[0], tmp_path / "copy")
+    edit(folder, {"xmas_design.max_cost_ratio": 1})
+    run_here(folder, "xmas_design")
+    free, capped = (
+        pl.read_parquet(each / "artifacts/xmas_design/search.parquet").filter(
+            pl.col("cost_per_task") > 20, ~pl.col("system").str.starts_with("only_")
+        )
+        for each in (searched[0], folder)
+    )
+    assert free["n"].max() > 16 == capped["n"].max()
+    assert metrics(folder, "xmas_design")["by_domain"]["saved"]
+
+
 @pytest.mark.parametrize("system", ["router", "most_consistent"])
 async def test_any_system_answers_and_the_router_needs_no_domain(searched, system):
     with chdir(searched[0]):
@@ -301,6 +316,22 @@ def test_e8_local_results_follow_the_weights_and_one_model_is_loaded_at_a_time(
     assert second != first and ran == {pool["b"]}
     save_model(tmp_path / "b", seed=1)
     assert bench() == (first, set())
+
+
+@pytest.mark.parametrize("suffix", ["", ":int8"])
+async def test_an_exported_agent_is_a_trained_member_with_its_tools(tmp_path, monkeypatch, suffix):
+    exported = Path(save_model(tmp_path / "exported"))
+    (exported / "coa_agent.json").write_text('{"distilled": true, "system": "Be kind."}')
+    pool, agents = {"a": f"{exported}{suffix}"}, []
+    folder = await asyncio.to_thread(workspace, tmp_path / "w", pool, size=2)
+    reply = Agent.reply
+    monkeypatch.setattr(Agent, "reply", lambda *args: agents.append(args[0]) or reply(*args))
+    with chdir(folder):
+        params = read_params()["xmas_bench"]
+        async with open_runtime(params, "torch") as runtime:
+            members = await open_members(params, runtime, ["a"])
+            await members["a"].reply([{"role": "user", "content": "Who?"}], Sampling(2))
+    assert [(agent.distilled, agent.settings.system) for agent in agents] == [(True, "Be kind.")]
 
 
 def test_what_a_local_member_replied_in_0_2_0_still_counts(tmp_path, tiny):

@@ -131,3 +131,10 @@ async def test_an_agent_uses_its_tools_only_for_the_calls_that_want_an_answer():
     assert (await calls.answer(agent)).tool_calls == 1
     verdict = await calls.evaluate(agent, "<answer>1</answer>")
     assert (verdict.text, verdict.tool_calls) == ("<code>2</code>", 0)
+
+
+@pytest.mark.parametrize(("distilled", "text"), [(False, "It is 7."), (True, "")])
+async def test_an_untrained_member_may_answer_without_tags(distilled, text):
+    policy = ScriptedPolicy("<code>1</code>", "It is 7.")
+    agent = Agent(policy, Toolbox([FakeTool("code", "7")]), AgentSettings(), distilled)
+    assert (await Calls("q", Session(0), 50, 0.0).answer(agent)).text == text
