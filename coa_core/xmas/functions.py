@@ -8,11 +8,22 @@ from typing import Literal, get_args
 
 from coa_core.rollouts.prompting import ANSWERING, Prompt
 from coa_core.rollouts.usage import Session
-from coa_core.types import Chat, Reply, Sampling, derive_seed
+from coa_core.types import Chat, Kind, Reply, Sampling, derive_seed
 
 Function = Literal["qa", "revise", "aggregation", "planning", "evaluation"]
 FUNCTIONS: tuple[Function, ...] = get_args(Function)
 
+# A text answer is graded by exact match, which a chat model's whole sentence never passes.
+_NAMING = Prompt(
+    "Be brief. End with the answer alone, with no sentence around it, in <answer></answer> tags.",
+    (
+        (
+            "Which city is older, Rome or Madrid?",
+            "Rome dates from 753 BC, and Madrid from the 9th century.\n<answer>Rome</answer>",
+        ),
+        ("Where was the author of Dracula born?", "It is by Bram Stoker.\n<answer>Dublin</answer>"),
+    ),
+)
 _LISTING = "Do not answer yet. Write a numbered list of up to {} {}, one a line."
 _PLANNING = Prompt(
     "Be brief, and keep to the form that is asked for.",
@@ -46,6 +57,7 @@ class Calls:
     max_tokens: int
     temperature: float
     _made: Counter[str] = field(default_factory=Counter)
+    kind: Kind | None = None
 
     def anew(self, made: int = 0) -> "Calls":
         """On the same bill, as if the bare question had been asked only this often."""
@@ -81,7 +93,8 @@ class Calls:
 
     async def _solve(self, model: Chat, request: str) -> Reply:
         """A call that wants an answer to the question, for which an agent uses its tools."""
-        return await self._ask(model, ANSWERING, request, wants_answer=True)
+        prompt = _NAMING if self.kind == "text" else ANSWERING
+        return _closed(await self._ask(model, prompt, request, wants_answer=True))
 
     async def _ask(
         self,
@@ -98,6 +111,14 @@ class Calls:
         settings = Sampling(self.max_tokens, heat, seed=seed, wants_answer=wants_answer)
         self.session.usage.add(reply := await model.reply(messages, settings))
         return reply
+
+
+def _closed(reply: Reply) -> Reply:
+    """A model that ends its turn inside its answer has answered. One that is cut off has not."""
+    _, opened, answer = reply.text.rpartition("<answer>")
+    if reply.truncated or not opened or "</answer>" in answer:
+        return reply
+    return replace(reply, text=reply.text.rstrip().removesuffix("</answer") + "</answer>")
 
 
 def listed(answers: Sequence[str]) -> str:

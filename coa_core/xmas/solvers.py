@@ -34,7 +34,9 @@ class Caller:
 
     def calls(self, problem: Problem, *salt: object) -> Calls:
         session = Session(derive_seed(self.seed, problem.id, *salt))
-        return Calls(problem.question, session, self.max_tokens, self.temperature)
+        return Calls(
+            problem.question, session, self.max_tokens, self.temperature, kind=problem.kind
+        )
 
     async def alone(self, model: Chat, problem: Problem, *salt: object) -> Attempt:
         calls = self.calls(problem, *salt)

@@ -5,7 +5,9 @@ from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.rollouts.usage import Session
+from coa_core.types import Problem, Reply
 from coa_core.xmas.functions import FUNCTIONS, Calls, read_verdict
+from coa_core.xmas.solvers import Caller
 from coa_core.xmas.team import Team
 from coa_core.xmas.teams import TEAMS, agentverse, debate, dialogue, dylan, proto
 from plugins.teams import second_opinion
@@ -138,3 +140,23 @@ async def test_an_untrained_member_may_answer_without_tags(distilled, text):
     policy = ScriptedPolicy("<code>1</code>", "It is 7.")
     agent = Agent(policy, Toolbox([FakeTool("code", "7")]), AgentSettings(), distilled)
     assert (await Calls("q", Session(0), 50, 0.0).answer(agent)).text == text
+
+
+@pytest.mark.parametrize(
+    ("said", "key"),
+    [("<answer>13", "13"), ("<answer>13</answer", "13"), ("<answer>13</answer> Bye.", "13")],
+)
+async def test_a_member_that_ends_its_turn_inside_its_answer_has_answered(said, key):
+    reply = await Calls("q", Session(0), 50, 0.0).answer(ScriptedChat(said))
+    assert answer_key("math", reply.text) == key
+
+
+@pytest.mark.parametrize(("kind", "shown"), [("text", True), ("math", False), ("code", False)])
+async def test_only_where_exact_match_grades_is_a_member_shown_bare_answers(kind, shown):
+    class CutOff:
+        async def reply(self, messages, settings):
+            assert any("<answer>Rome</answer>" in each["content"] for each in messages) == shown
+            return Reply("<answer>1", 9, 9, truncated=True)
+
+    attempt = await Caller(9, 0.0, 0).alone(CutOff(), Problem("id", "q", kind, "d"))
+    assert (attempt.response, attempt.truncated) == ("<answer>1", True)
