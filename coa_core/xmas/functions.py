@@ -38,6 +38,8 @@ _EVALUATING = Prompt(
     ),
 )
 _ITEM = re.compile(r"^\s*(?:\d+[.)]|[-*])\s+(\S.*)$", re.M)
+_PICK = re.compile(r"\W*Candidate (\d{1,3}) is (?:the )?(?:best|correct)(?: answer| one)?\W*?\.")
+_OWN_ANSWER = re.compile(r"<answer>|```")
 _VERDICT = re.compile(
     r"((?:\bnot|n['’]t) (?:\w+ )?)?\b(?:(correct|right)|incorrect|wrong)\b|\A\W*no[,.!:]", re.I
 )
@@ -72,8 +74,13 @@ class Calls:
         return await self._solve(model, request)
 
     async def aggregate(self, model: Chat, answers: Sequence[str]) -> Reply:
+        """A reply that only names the best candidate stands for that candidate."""
         request = f"{listed(answers)}Weigh the candidates, and give the best answer."
-        return await self._solve(model, request)
+        reply = await self._solve(model, request)
+        picked = _PICK.match(reply.text)
+        if picked and 0 < int(picked[1]) <= len(answers) and not _OWN_ANSWER.search(reply.text):
+            return replace(reply, text=answers[int(picked[1]) - 1], truncated=False)
+        return reply
 
     async def rank(self, model: Chat, answers: Sequence[str], keep: int) -> list[int]:
         """The places of up to `keep` candidates, best first."""

@@ -160,3 +160,18 @@ async def test_only_where_exact_match_grades_is_a_member_shown_bare_answers(kind
 
     attempt = await Caller(9, 0.0, 0).alone(CutOff(), Problem("id", "q", kind, "d"))
     assert (attempt.response, attempt.truncated) == ("<answer>1", True)
+
+
+@pytest.mark.parametrize(
+    ("said", "picked"),
+    [
+        ("Candidate 2 is the best answer. It handles the empty list.", "second"),
+        ("**Candidate 1 is correct.** The other fails.", "first"),
+        ("Candidate 1 is correct. <answer>mended</answer>", None),
+        ("Candidate 1 is correct in part, and the answer is 7.", None),
+        ("Candidate 3 is the best.", None),
+    ],
+)
+async def test_a_merger_may_name_a_candidate_in_place_of_its_answer(said, picked):
+    reply = await Calls("q", Session(0), 50, 0.0).aggregate(ScriptedChat(said), ["first", "second"])
+    assert reply.text == (picked or said)
