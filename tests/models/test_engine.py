@@ -52,6 +52,19 @@ async def test_a_small_cache_evicts_and_queues_without_changing_any_result(tiny)
         assert sample.logprobs == pytest.approx(expected, abs=1e-4)
 
 
+async def test_episodes_that_outgrow_the_cache_together_do_not_evict_each_other(tiny):
+    async with host(context_tokens=64, cache_tokens=128) as models:
+        model = await models.open(tiny())
+        batches = watch_batches(model)
+
+        async def episode(n):
+            for turn in range(4):
+                await model.sample([n + 2] * (50 + turn), Sampling(1))
+
+        await each(episode, range(8), 8)
+    assert sum(map(len, batches)) == 8 * 53
+
+
 async def test_a_prompt_longer_than_one_prefill_step(tiny):
     prompt = random.Random(0).choices(range(2, 250), k=1300)
     async with host() as models:

@@ -139,7 +139,10 @@ class TorchBackend:
         self._waiting = [request for request in self._waiting if not request.done.done()]
 
     def _admit(self) -> bool:
-        self._waiting += sorted(self._arrived, key=lambda request: request.order)
+        # An episode that has just had a turn goes first, while the cache still holds its tokens.
+        # Outside lockstep someone may be waiting for each reply, so the oldest goes first.
+        place = 0 if any(request.lockstep for request in self._arrived) else len(self._waiting)
+        self._waiting[place:place] = sorted(self._arrived, key=lambda request: request.order)
         self._arrived = []
         self._drop_cancelled()
         while (

@@ -52,7 +52,9 @@ class Decoder:
         self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
         self.head = Projection(model, "lm_head")
         self.like: Tensor = self._body.norm.weight  # in device and dtype
-        self._like_queries: Tensor = self._layers[0].cache if rounded else self.like
+        # With one query to a kv head, attention in bfloat16 is five times as slow.
+        grouped = self._heads > model.config.num_key_value_heads
+        self._like_queries: Tensor = self._layers[0].cache if rounded and grouped else self.like
 
     def load_adapter(self, name: str, folder: Path) -> None:
         weights = read_adapter(folder, self.like)
