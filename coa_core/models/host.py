@@ -12,7 +12,7 @@ from coa_core.models.engine.backend import TorchBackend
 from coa_core.models.loading import (
     adapter_config,
     base_of,
-    device_of,
+    has_int8,
     load_tokenizer,
     return_freed_memory,
 )
@@ -168,8 +168,8 @@ class Host:
     async def _start(self, base: str, urls: Sequence[str], lora_rank: int = 1) -> None:
         renderer = Renderer(load_tokenizer(base))
         backend: Backend
-        if base.endswith(INT8) and (self._name, device_of(self._hardware).type) != ("torch", "cpu"):
-            log.warning("%s is loaded as published: int8 is for the torch backend on a CPU.", base)
+        if base.endswith(INT8) and not (self._name == "torch" and has_int8(self._hardware)):
+            log.warning("%s is loaded as published: int8 needs the torch backend on x86.", base)
         if self._name == "torch":
             backend = TorchBackend(base, renderer, self._hardware, self._settings)
         else:

@@ -12,6 +12,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
+from coa_core.models.kernels.matmul import on_x86
 from coa_core.models.settings import INT8, Hardware
 from coa_core.system.errors import UserError
 
@@ -33,6 +34,11 @@ def dtype_of(hardware: Hardware) -> torch.dtype:
 def rounds_products(hardware: Hardware) -> bool:
     """Whether a float32 model's frozen layers multiply in bfloat16. Its logits never do."""
     return hardware.dtype == "mixed" and torch.cpu._is_avx512_bf16_supported()
+
+
+def has_int8(hardware: Hardware) -> bool:
+    """The kernels are for x86 CPUs with AVX2."""
+    return on_x86() and device_of(hardware).type == "cpu"
 
 
 def context_of(config: Any, wanted: int) -> int:

@@ -29,8 +29,6 @@ _CALIBRATION = (
 
 def load_int8(source: str) -> Any:
     """An ordinary transformers model in float32, but for its linear layers and its embedding."""
-    if torch.backends.quantized.engine not in ("x86", "fbgemm"):
-        raise UserError(f"int8 needs an x86 CPU with AVX2. Name {source} without `:int8`.")
     with reading(source), init_empty_weights():
         model = AutoModelForCausalLM.from_config(load_config(source), dtype=torch.float32).eval()
         files = _weight_files(source)

@@ -19,6 +19,7 @@ from coa_core.models.loading import (
     context_of,
     device_of,
     dtype_of,
+    has_int8,
     load_model,
     return_freed_memory,
     rounds_products,
@@ -56,11 +57,10 @@ class TorchBackend:
         self._load(base)
 
     def _load(self, base: str) -> None:
-        device = device_of(self._hardware)
-        if base.endswith(INT8) and device.type == "cpu":
+        if base.endswith(INT8) and has_int8(self._hardware):
             model = load_int8(base.removesuffix(INT8))
         else:
-            model = load_model(base, device, dtype_of(self._hardware))
+            model = load_model(base, device_of(self._hardware), dtype_of(self._hardware))
         model.requires_grad_(False)
         if reason := why_no_tree(model.config):
             log.warning("%s is sampled in plain batches, not prefix trees: %s.", base, reason)

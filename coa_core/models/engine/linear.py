@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from coa_core.models.kernels.int8 import Int8Linear
-from coa_core.models.kernels.matmul import Product, can_pack, packed
+from coa_core.models.kernels.matmul import Product, can_pack, packed, plain
 from coa_core.models.loading import adapter_config
 from coa_core.system.errors import UserError
 
@@ -69,8 +69,7 @@ def _products(linears: list[Any], rounded: bool) -> Callable[[Tensor], list[Tens
 
 def _product(linear: Any, rounded: bool) -> Product:
     weight, bias = linear.weight.detach(), linear.bias
-    ordinary = partial(nn.functional.linear, weight=weight, bias=bias)
-    return packed(weight, bias, rounded) if can_pack(weight) else ordinary
+    return packed(weight, bias, rounded) if can_pack(weight) else plain(weight, bias)
 
 
 def read_adapter(folder: Path, like: Tensor) -> Adapter:

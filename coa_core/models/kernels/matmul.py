@@ -8,6 +8,7 @@ A `rounded` product is oneDNN's in bfloat16, twice as fast on a CPU that has ins
 import hashlib
 import warnings
 from collections.abc import Callable
+from functools import partial
 from weakref import WeakValueDictionary
 
 import torch
@@ -19,12 +20,16 @@ USUAL_ROWS = 64  # a hint for the layout; any number of rows works
 _in_use: WeakValueDictionary[bytes, Product] = WeakValueDictionary()
 
 
+def on_x86() -> bool:
+    return torch.backends.quantized.engine in ("x86", "fbgemm")
+
+
 def can_pack(weight: Tensor) -> bool:
     """Not weights that need more bits than float16 has, as after full fine-tuning."""
     return (
         weight.device.type == "cpu"
         and weight.dtype == torch.float32
-        and torch.backends.quantized.engine in ("x86", "fbgemm")
+        and on_x86()
         and bool(weight.half().float().sub_(weight).abs_().max() <= _HALF_STEP)
     )
 
@@ -38,6 +43,15 @@ def packed(weight: Tensor, bias: Tensor | None = None, rounded: bool = False) ->
         return known
     product = _in_use[digest.digest()] = (_in_bfloat16 if rounded else _in_float32)(weight, bias)
     return product
+
+
+def plain(weight: Tensor, bias: Tensor | None) -> Product:
+    """For any other weights. On an AMD CPU, oneDNN is twice as fast as torch's default, MKL."""
+    if not (weight.is_cpu and weight.dtype == torch.float32 and on_x86()):
+        return partial(torch.nn.functional.linear, weight=weight, bias=bias)
+    prepared = torch.ops.mkldnn._reorder_linear_weight(weight, USUAL_ROWS)
+    kernel = torch.ops.mkldnn._linear_pointwise.default
+    return lambda x: kernel(x, prepared, bias, "none", [], "")
 
 
 def _in_float32(weight: Tensor, bias: Tensor | None) -> Product:
