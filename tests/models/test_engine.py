@@ -65,6 +65,32 @@ async def test_episodes_that_outgrow_the_cache_together_do_not_evict_each_other(
     assert sum(map(len, batches)) == 8 * 53
 
 
+@pytest.mark.parametrize("temperature", [0, 1])
+async def test_drafts_save_steps_and_change_no_sample(tiny, monkeypatch, temperature):
+    """Three allowed tokens make drafts that often hold, often fail, and cross each other."""
+    chance = random.Random(0)
+    prompts = [chance.choices((5, 6, 7), k=chance.randint(1, 6)) for _ in range(24)]
+
+    async def run():
+        async with host(context_tokens=64, cache_tokens=200) as models:
+            model = await models.open(tiny())
+            batches, stop = watch_batches(model), model.tokens.decode([5, 5, 6, 7])
+
+            def sample(n):
+                settings = Sampling(30, temperature, (stop,), seed=n % 9, allowed=(5, 6, 7))
+                return model.sample(prompts[n], settings)
+
+            return await each(sample, range(24), 6), len(batches)
+
+    drafted, fewer = await run()
+    monkeypatch.setattr("coa_core.models.engine.drafts._MOST_RUNNING", 0)
+    plain, steps = await run()
+    assert fewer < 0.9 * steps
+    for ours, theirs in zip(drafted, plain, strict=True):
+        assert (ours.tokens, ours.finish) == (theirs.tokens, theirs.finish)
+        assert ours.logprobs == pytest.approx(theirs.logprobs, abs=1e-4)
+
+
 async def test_a_prompt_longer_than_one_prefill_step(tiny):
     prompt = random.Random(0).choices(range(2, 250), k=1300)
     async with host() as models:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from coa_core.models.architectures import why_no_tree
 from coa_core.models.engine.batches import BatchRunner
-from coa_core.models.engine.request import Request
+from coa_core.models.engine.request import Draw, Request
 from coa_core.models.engine.trees import TreeRunner
 from coa_core.models.loading import (
     context_of,
@@ -156,7 +156,13 @@ class TorchBackend:
     @torch.inference_mode()
     def _step(self) -> Exception | None:
         try:
-            for request, token, logprob in _pick(*self._runner.forward(self._running)):
+            known = {request: len(request.tokens) for request in self._running}
+            picked = _pick(*self._runner.forward(self._running))
+            for (request, drafted), token, logprob in sorted(picked, key=lambda p: p[0].drafted):
+                if drafted and (
+                    request.tokens[known[request] :] != drafted or self._finish(request)
+                ):
+                    continue
                 request.tokens.append(token)
                 request.logprobs.append(logprob)
                 self._picked += 1
@@ -185,22 +191,25 @@ class TorchBackend:
         return finish or ("length" if full else None)
 
 
-def _pick(sets: list[list[Request]], logits: Tensor) -> list[tuple[Request, int, float]]:
+def _pick(sets: list[list[Draw]], logits: Tensor) -> list[tuple[Draw, int, float]]:
     """Inverts each distribution at the request's own random number, whatever else is batched."""
     if not sets:
         return []
     logits, width = logits.float(), max(map(len, sets))
-    heat = logits.new_tensor([[float(first.settings.temperature)] for first, *_ in sets])
+    settings = [first.request.settings for first, *_ in sets]
+    heat = logits.new_tensor([[float(each.temperature)] for each in settings])
     heat = heat.where(heat >= _COLDEST, 0)
-    for row, (first, *_) in zip(logits, sets, strict=True):
-        if allowed := list(first.settings.allowed):
+    for row, each in zip(logits, settings, strict=True):
+        if allowed := list(each.allowed):
             kept = row[allowed]
             row.fill_(-torch.inf)[allowed] = kept
     logprobs = logits.div_(heat.where(heat > 0, 1)).log_softmax(-1)
     tokens = logprobs.max(-1, keepdim=True).indices.expand(-1, width)
     if heat.any():
         mass = logprobs.exp().cumsum_(-1)
-        draws = [[1 - r.random.random() for r in set_] + [0] * (width - len(set_)) for set_ in sets]
+        draws = [
+            [r.draw(len(ahead)) for r, ahead in set_] + [0] * (width - len(set_)) for set_ in sets
+        ]
         tokens = torch.searchsorted(mass, mass.new_tensor(draws) * mass[:, -1:]).where(
             heat > 0, tokens
         )

@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import Cache
 
 from coa_core.models.engine.own_forward import Adapters
-from coa_core.models.engine.request import Request
+from coa_core.models.engine.request import Draw, Request
 
 log = logging.getLogger(__name__)
 _CACHE_ARGUMENTS = ("past_key_values", "cache_params", "cache")
@@ -54,7 +54,7 @@ class BatchRunner:
                 batch.cache.reorder_cache(torch.tensor(rows, device=self._model.device))
         self._batches = [batch for batch in self._batches if batch.requests]
 
-    def forward(self, running: list[Request]) -> tuple[list[list[Request]], Tensor]:
+    def forward(self, running: list[Request]) -> tuple[list[list[Draw]], Tensor]:
         """New requests wait until they are as many as those under way, so batches stay large."""
         started = {request for batch in self._batches for request in batch.requests}
         if len(running) >= 2 * len(started):
@@ -67,7 +67,8 @@ class BatchRunner:
         for batch in self._batches:
             self._adapters.use(batch.requests[0].adapter)
             logits.append(self._logits(batch, [request.tokens for request in batch.requests]))
-        return [[each] for batch in self._batches for each in batch.requests], torch.cat(logits)
+        sets = [[Draw(each, [])] for batch in self._batches for each in batch.requests]
+        return sets, torch.cat(logits)
 
     def _logits(self, batch: _Batch, rows: list[list[int]]) -> Tensor:
         """A model whose state is no `Cache`, and so cannot lose a row, reads all tokens again."""

@@ -42,11 +42,13 @@ class PrefixCache:
             self._users[slot], self._depth[slot] = 1, len(request.slots)
             request.slots.append(slot)
 
-    def release(self, request: Request) -> None:
+    def release(self, request: Request, keep: int = 0) -> None:
         """The tokens stay, for the episode's next turn, until their slots are needed."""
-        self._clock += 1
-        self._users[request.slots] -= 1
-        self._last_used[request.slots] = self._clock
+        if given_up := request.slots[keep:]:
+            self._clock += 1
+            self._users[given_up] -= 1
+            self._last_used[given_up] = self._clock
+            del request.slots[keep:]
 
     def _evict(self, count: int) -> None:
         # A parent is used whenever its child is, so this order never leaves an orphan.

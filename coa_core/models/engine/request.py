@@ -3,6 +3,7 @@
 import asyncio
 import random
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from coa_core.system.concurrency import Lockstep
 from coa_core.types import Sampling
@@ -19,6 +20,13 @@ class Request:
     lockstep: Lockstep | None
     logprobs: list[float] = field(default_factory=list)
     slots: list[int] = field(default_factory=list)  # cache slots of the tokens computed so far
+    _draws: list[float] = field(default_factory=list)
+
+    def draw(self, ahead: int) -> float:
+        """The random number, in (0, 1], of the token that comes `ahead` after the next."""
+        while len(self._draws) <= (place := len(self.logprobs) + ahead):
+            self._draws.append(1 - self.random.random())
+        return self._draws[place]
 
     @property
     def sampled(self) -> list[int]:
@@ -28,3 +36,10 @@ class Request:
     def order(self) -> tuple[str, list[int], int]:
         """Puts requests with a common prefix side by side, whatever order they came in."""
         return self.adapter, self.tokens, self.settings.seed
+
+
+class Draw(NamedTuple):
+    """A token to pick. It counts only if the request has first drawn the `drafted` ones."""
+
+    request: Request
+    drafted: list[int]

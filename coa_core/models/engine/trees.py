@@ -1,5 +1,6 @@
 """One forward pass for the running requests, as a prefix tree."""
 
+from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from torch import Tensor
 from coa_core.models.architectures import is_llama_like
 from coa_core.models.engine.cache import PrefixCache
 from coa_core.models.engine.decoder import Decoder
+from coa_core.models.engine.drafts import Drafter
 from coa_core.models.engine.own_forward import OwnDecoder
-from coa_core.models.engine.request import Request
+from coa_core.models.engine.request import Draw, Request
 from coa_core.models.kernels.tiles import Branch
 
 
@@ -25,7 +27,7 @@ class TreeRunner:
             if is_llama_like(model.config)
             else OwnDecoder(model, cache_tokens)
         )
-        self._cache = PrefixCache(cache_tokens)
+        self._cache, self._drafter = PrefixCache(cache_tokens), Drafter()
         # On a CPU, a wide model's activations must stay near the core.
         on_cpu = 512 if model.config.get_text_config().hidden_size < 2048 else 256
         self._prefill_tokens = on_cpu if self._decoder.like.is_cpu else 8192
@@ -35,7 +37,7 @@ class TreeRunner:
         self.forget()
 
     def forget(self) -> None:
-        self._cache = PrefixCache(self._cache.capacity)
+        self._cache, self._drafter = PrefixCache(self._cache.capacity), Drafter()
 
     def admit(self, request: Request, running: list[Request]) -> bool:
         """Only with room for all to reach their limits, so nothing is ever pre-empted."""
@@ -47,56 +49,72 @@ class TreeRunner:
 
     def release(self, request: Request) -> None:
         self._cache.release(request)
+        self._drafter.remember(request)
 
-    def forward(self, running: list[Request]) -> tuple[list[list[Request]], Tensor]:
-        """The requests that have reached their last token, in sets that draw from one
+    def forward(self, running: list[Request]) -> tuple[list[list[Draw]], Tensor]:
+        """The draws of the requests that have reached their last token, in sets that share one
         distribution, and the logits [sets, vocab]."""
         running = sorted(running, key=lambda request: request.order)
+        drafts = self._drafter.drafts(running)
         if self._decoder.mixes_adapters:
-            return self._pass(running)
-        passes = [self._pass(list(requests)) for _, requests in groupby(running, _adapter)]
+            return self._pass(running, drafts)
+        passes = [self._pass(list(own), drafts) for _, own in groupby(running, _adapter)]
         passes = [each for each in passes if each[0]] or passes[:1]
         return [set_ for sets, _ in passes for set_ in sets], torch.cat([p[1] for p in passes])
 
-    def _pass(self, running: list[Request]) -> tuple[list[list[Request]], Tensor]:
+    def _pass(
+        self, running: list[Request], drafts: Mapping[Request, list[int]]
+    ) -> tuple[list[list[Draw]], Tensor]:
         rows: dict[int, int] = {}  # slot -> row of this batch
         tokens: list[int] = []
         positions: list[int] = []
         branches: list[Branch] = []
-        budget = self._prefill_tokens
         spans: list[tuple[str, slice]] = []
+        lengths = {request: len(request.tokens) for request in running}
         for adapter, requests in groupby(running, _adapter):
             first_row = len(rows)
             for request in requests:
-                self._cache.follow(request)
-                missing = len(request.tokens) - len(request.slots)
-                new = min(missing, max(budget, 1))
-                self._cache.grow(request, new)
-                budget -= new
-                if not missing and request.slots[-1] not in rows:
-                    new = 1  # all cached, but logits are not
-                for position in range(len(request.slots) - new, len(request.slots)):
+                new = self._advance(request, drafts.get(request, []), rows)
+                for position in new:
                     rows[request.slots[position]] = len(rows)
                     tokens.append(request.tokens[position])
                     positions.append(position)
                 if new:
-                    branches.append(Branch(np.array(request.slots), new))
+                    branches.append(Branch(np.array(request.slots), len(new)))
             spans.append((adapter, slice(first_row, len(rows))))
+
+        ready: dict[tuple[int, float, tuple[int, ...]], list[Draw]] = {}
+        for request, known in lengths.items():
+            heat, allowed = request.settings.temperature, request.settings.allowed
+            for last in range(known - 1, len(request.slots)):
+                draw = Draw(request, request.tokens[known : last + 1])
+                ready.setdefault((rows[request.slots[last]], heat, allowed), []).append(draw)
+            self._cache.release(request, keep=known)  # The next pass follows the drafts that held.
+            del request.tokens[known:]
 
         columns = torch.tensor([tokens, positions, list(rows)], device=self._decoder.like.device)
         hidden = self._decoder(columns[0], columns[1], columns[2], branches, spans)
-        ready: dict[tuple[int, float, tuple[int, ...]], list[Request]] = {}
-        for request in running:
-            if len(request.slots) == len(request.tokens):
-                key = (
-                    rows[request.slots[-1]],
-                    request.settings.temperature,
-                    request.settings.allowed,
-                )
-                ready.setdefault(key, []).append(request)
         if not ready:
             return [], hidden[:0]
         return list(ready.values()), self._decoder.head(hidden[[row for row, *_ in ready]])
+
+    def _advance(self, request: Request, draft: list[int], rows: Mapping[int, int]) -> range:
+        """Gives the request its slots for this pass, and returns the positions to compute.
+
+        The cache has no logits, so a last or drafted token that it holds is computed again. No slot
+        may have two rows, so a draft ends where another request's rows take over.
+        """
+        last = len(request.tokens) - 1
+        request.tokens += draft
+        self._cache.follow(request)
+        held = range(last, len(request.slots))
+        first = next((at for at in held if request.slots[at] not in rows), len(request.slots))
+        if taken := [at for at in held if at > first and request.slots[at] in rows]:
+            self._cache.release(request, keep=taken[0])
+            del request.tokens[taken[0] :]
+        budget = max(self._prefill_tokens - len(rows), 1)
+        self._cache.grow(request, min(len(request.tokens) - len(request.slots), budget))
+        return range(first, len(request.slots))
 
 
 def _adapter(request: Request) -> str:
