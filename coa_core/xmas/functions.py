@@ -38,7 +38,10 @@ _EVALUATING = Prompt(
     ),
 )
 _ITEM = re.compile(r"^\s*(?:\d+[.)]|[-*])\s+(\S.*)$", re.M)
-_PICK = re.compile(r"\W*Candidate (\d{1,3}) is (?:the )?(?:best|correct)(?: answer| one)?\W*?\.")
+_BEST = r"(?:[Tt]he )?(?:best|correct)(?: answer| one| candidate)?"
+_PICK = re.compile(
+    rf"\W*(?:Candidate (\d{{1,3}}) is {_BEST}|{_BEST} is \W*Candidate (\d{{1,3}}))\W*?[.:]"
+)
 _OWN_ANSWER = re.compile(r"<answer>|```")
 _VERDICT = re.compile(
     r"((?:\bnot|n['’]t) (?:\w+ )?)?\b(?:(correct|right)|incorrect|wrong)\b|\A\W*no[,.!:]", re.I
@@ -78,8 +81,9 @@ class Calls:
         request = f"{listed(answers)}Weigh the candidates, and give the best answer."
         reply = await self._solve(model, request)
         picked = _PICK.match(reply.text)
-        if picked and 0 < int(picked[1]) <= len(answers) and not _OWN_ANSWER.search(reply.text):
-            return replace(reply, text=answers[int(picked[1]) - 1], truncated=False)
+        number = int(picked[1] or picked[2]) if picked else 0
+        if 0 < number <= len(answers) and not _OWN_ANSWER.search(reply.text):
+            return replace(reply, text=answers[number - 1], truncated=False)
         return reply
 
     async def rank(self, model: Chat, answers: Sequence[str], keep: int) -> list[int]:

@@ -167,6 +167,8 @@ async def test_only_where_exact_match_grades_is_a_member_shown_bare_answers(kind
     [
         ("Candidate 2 is the best answer. It handles the empty list.", "second"),
         ("**Candidate 1 is correct.** The other fails.", "first"),
+        ("The best answer is Candidate 2. That makes $294 a week.", "second"),
+        ("The best answer is Candidate 1 or 2.", None),
         ("Candidate 1 is correct. <answer>mended</answer>", None),
         ("Candidate 1 is correct in part, and the answer is 7.", None),
         ("Candidate 3 is the best.", None),
