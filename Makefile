@@ -8,6 +8,9 @@ BIN := .venv/bin
 # Compiling is left to the first import. With this set, as in many images, every process repeats it.
 unexport PYTHONDONTWRITEBYTECODE
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint infra/constraints.txt
+# uv reads none of pip's settings. Left to itself, it takes the build of torch that suits the machine.
+UV_TORCH := $(if $(PIP_FIND_LINKS),$(addprefix --find-links=,$(PIP_FIND_LINKS)),--torch-backend=auto)
+UV := $(BIN)/uv pip install --quiet --python .venv --constraint infra/constraints.txt $(UV_TORCH)
 # Most tests wait on imports and small operations, where a second thread gains nothing.
 TWO_WORKERS := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
@@ -15,6 +18,8 @@ TWO_WORKERS := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadsco
 
 run: .venv/.runnable
 	@$(BIN)/coa check
+	$(BIN)/dvc repro sft
+	-$(BIN)/coa ask --model sft "A bakery packs 48 loaves a day. How many does it pack in 7 days?"
 	$(BIN)/dvc repro
 
 ui: .venv/.runnable
@@ -22,10 +27,11 @@ ui: .venv/.runnable
 
 install: .venv/.installed
 
-# A run needs none of the tools for tests, lint and benchmarks.
+# A run needs none of the tools for tests, lint and benchmarks. Behind a mirror, only pip may work.
 .venv/.runnable: pyproject.toml infra/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP) --editable .
+	$(PIP) uv
+	$(UV) --editable . || $(PIP) --editable .
 	touch $@
 
 .venv/.installed: pyproject.toml infra/constraints.txt

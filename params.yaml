@@ -6,7 +6,7 @@ seed: 0  # drives the whole run
 student: HuggingFaceTB/SmolLM2-135M-Instruct  # a Hugging Face name or a folder
 
 teacher:  # the agents whose runs the student learns from: docs/teacher.md
-  model: HuggingFaceTB/SmolLM2-360M-Instruct  # or an endpoint, {url: ..., model: ..., api_key_env: ...}
+  model: HuggingFaceTB/SmolLM2-360M-Instruct:int8  # or an endpoint, {url: ..., model: ..., api_key_env: ...}
   style: completion  # completion suits small local models, and chat suits strong ones
   max_plans: 2  # a poor reflection or a low double check leads to a new plan
   max_steps: 4  # tool calls under one plan
@@ -15,7 +15,7 @@ teacher:  # the agents whose runs the student learns from: docs/teacher.md
 judge: null  # a model that grades tasks of kind `judged`
 
 data:  # with no files, tasks and corpus are the built-in world's: docs/own-data.md
-  splits: {test: 60, dev: 20, sft: 100, rl: 60, comas: 20}  # numbers of tasks
+  splits: {test: 60, dev: 20, sft: 100, rl: 60, comas: 20, reworded: 12}  # numbers of tasks
   files: {}  # such as {mine: {path: tasks.csv, use: train}, wiki: {path: docs/, use: corpus}}
 
 tools:  # docs/tools.md
@@ -26,7 +26,7 @@ tools:  # docs/tools.md
   max_observation_chars: 2000
 agent: {max_tool_calls: 5, max_tokens: 224}  # the limits of one episode
 
-hardware: {device: auto, dtype: auto}
+hardware: {device: auto, dtype: mixed}
 sampler: {context_tokens: 4096, max_batch: 64}
 max_outage_share: 0.1  # a stage stops if tools or the judge fail on a larger share of its episodes
 
@@ -47,48 +47,51 @@ sft:  # the student imitates the runs that were kept
 rl:  # DAPO with live tools; for GRPO, REINFORCE++ and PPO see docs/rl.md
   enabled: true
   reward: correct  # f1, judge, correct_format, or your own: plugins/rewards.py
-  steps: 3  # raise it later, and training goes on from the finished run
-  tasks_per_step: 6
+  steps: 2  # raise it later, and training goes on from the finished run
+  tasks_per_step: 3
   group_size: 4  # episodes of each task
-  sampling_rounds: 1  # above 1, groups that teach nothing are replaced by new ones
+  sampling_rounds: 3  # above 1, groups that teach nothing are replaced by new ones
   mini_batches: 2  # updates in one step
+  validation: {every: 1, tasks: 12}  # the curve follows these dev tasks, and the best weights are kept
   learner: {learning_rate: 1.0e-4, lora_rank: 16}
 
 comas:  # agents solve and check each other's work: docs/comas.md
   enabled: true
   agents: 2  # the number of agents, or a list of models
   reward: checked  # critics solve again with tools; vote and peer (the paper's judge) are others
-  steps: 2
-  questions_per_step: 2
+  steps: 1
+  questions_per_step: 3
   discussions: 2  # discussions of each question
   discussion:
     protocol: waves  # every agent solves at once
     rounds: 1  # waves that follow each other in one discussion
   normalise_by: question
-  validation: {every: 10, tasks: 8}  # each agent keeps the weights that did best on dev
-  audit_tasks: 3  # dev tasks on which the reward is checked; null is all
+  validation: {every: 10, tasks: 4}  # each agent keeps the weights that did best on dev
+  audit_tasks: 2  # dev tasks on which the reward is checked; null is all
   learner: {learning_rate: 2.0e-5, lora_rank: 16}
 
 evaluate:
-  models: [base, plain, teacher, sft, rl, comas]  # plain is the student in an ordinary chat
+  models: [plain, teacher, sft, rl, comas]  # plain is the untrained student in an ordinary chat
+  teacher_tasks: 5  # of each domain; null is all
+  plain_tokens: 96
   split: test  # use dev while you tune
 
 xmas:  # measures a pool of models at five functions, and builds teams of them: docs/xmas.md
   pool:  # sft, rl and comas are this pipeline's own agents, with their tools
     small: HuggingFaceTB/SmolLM2-135M-Instruct
-    large: HuggingFaceTB/SmolLM2-360M-Instruct
+    large: HuggingFaceTB/SmolLM2-360M-Instruct:int8
     agent: comas
   helpers: [small, large, agent]  # their answers are revised, merged and judged; [] is the first 3
   max_tokens: 40  # the length of a chat model's reply
 xmas_bench:
   enabled: true  # false skips both X-MAS stages
-  items_per_cell: 2  # dev tasks for each model, function and domain
+  items_per_cell: 1  # dev tasks for each model, function and domain
   max_roles: 2  # roles that a planner may list
 xmas_design:
-  dev_questions: 6  # dev tasks on which systems are tried; null is all
+  dev_questions: 4  # dev tasks on which systems are tried; null is all
   selectors: [by_domain, router, cascade]  # the others are most_consistent and early_vote
   teams: [proto]  # the others are debate, agentverse and dylan
-  questions: 6  # test tasks for the finalists
+  questions: 4  # test tasks for the finalists
   team_questions: 0  # test tasks for a team that is no finalist
   approaches: 2  # approaches that proto solves and merges
   cycles: 1  # times that proto evaluates and revises one of them

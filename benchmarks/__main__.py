@@ -7,7 +7,14 @@ import json
 from benchmarks.compare import compare
 from coa_core.system import telemetry
 
-COMPARED = {"rl_step": 256, "rl_step_short": 32, "sft": 0, "decode": 64}  # prompt tokens
+COMPARED = {  # with the tokens of a prompt, where prompts are random words
+    "agent_step": 0,
+    "rl_step": 256,
+    "rl_step_short": 32,
+    "sft": 0,
+    "decode": 64,
+    "decode_int8": 48,
+}
 ALONE = ("generate", "int8_agreement", "overlap", "sandbox", "search")
 
 
@@ -15,6 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("name", choices=[*COMPARED, *ALONE])
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    parser.add_argument("--dtype", choices=["auto", "mixed"], default="auto")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", action="append", metavar="SIDE", help="run just these sides")
     args = parser.parse_args()

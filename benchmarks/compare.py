@@ -21,12 +21,13 @@ import torch
 from benchmarks.work import Setup, Stopwatch, prepare
 
 Result = dict[str, Any]
+_SERVERS = ("vLLM", "llama.cpp")  # Their memory is that of another process.
 
 
 def compare(args: argparse.Namespace, prompt_tokens: int) -> Result:
     name = args.name.removesuffix("_short")
     with tempfile.TemporaryDirectory() as scratch:
-        setup = prepare(args.device, Path(scratch), args.repeats, prompt_tokens)
+        setup = prepare(args.device, Path(scratch), args.repeats, prompt_tokens, args.dtype)
         sides = args.only or importlib.import_module(f"benchmarks.{name}").sides(setup)
         results = in_turns({side: partial(_measure, name, side, setup) for side in sides})
     return {"name": args.name, "device": setup.device, "sides": results} | ratios(results)
@@ -117,5 +118,5 @@ def _measure(name: str, side: str, setup: Setup) -> Result:
     return {
         "median_s": round(statistics.median(seconds), 2),
         "runs_s": [round(run, 2) for run in seconds],
-        "peak_gb": None if side == "vLLM" else round(peak / 1e9, 2),  # it is another process
+        "peak_gb": None if side in _SERVERS else round(peak / 1e9, 2),
     }

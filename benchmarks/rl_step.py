@@ -56,11 +56,29 @@ async def ours(setup: Setup) -> list[float]:
 
 
 def trl(micro_batch: int, setup: Setup) -> list[float]:
+    from benchmarks.trl_peer import lora
+
+    prompts = [prompt for n in range(setup.repeats) for prompt in setup.prompts(PROMPTS, n)]
+    lengths = {"max_completion_length": NEW_TOKENS}
+    settings = lengths | {"generation_kwargs": {"min_new_tokens": NEW_TOKENS}}
+    return train_with_trl(
+        setup, prompts, micro_batch, settings, {"model": setup.model, "peft_config": lora()}
+    )
+
+
+def train_with_trl(
+    setup: Setup,
+    prompts: list[str],
+    micro_batch: int,
+    settings: dict[str, Any],
+    trainer: dict[str, Any],
+) -> list[float]:
+    """`settings` go to GRPO's config, and `trainer` to its trainer."""
     from datasets import Dataset
     from transformers import TrainerCallback
     from trl import GRPOConfig, GRPOTrainer
 
-    from benchmarks.trl_peer import arguments, lora
+    from benchmarks.trl_peer import arguments
 
     watch = Stopwatch()
 
@@ -72,22 +90,22 @@ def trl(micro_batch: int, setup: Setup) -> list[float]:
             watch.stop()
 
     def alternating(completion_ids: list[list[int]], **_: Any) -> list[float]:
-        assert [len(ids) for ids in completion_ids] == [NEW_TOKENS] * PROMPTS * GROUP
+        assert len(completion_ids) == PROMPTS * GROUP
+        if length := settings.get("max_completion_length"):
+            assert {len(ids) for ids in completion_ids} == {length}
         return [number % 2 for number in range(len(completion_ids))]
 
     config = GRPOConfig(
-        **arguments(setup),
+        **arguments(setup) | settings,
         learning_rate=RATE,
         max_steps=setup.repeats,
+        shuffle_dataset=False,
         num_generations=GROUP,
         per_device_train_batch_size=micro_batch,
         gradient_accumulation_steps=PROMPTS * GROUP // micro_batch,
-        max_completion_length=NEW_TOKENS,
-        generation_kwargs={"min_new_tokens": NEW_TOKENS},
     )
-    prompts = [prompt for n in range(setup.repeats) for prompt in setup.prompts(PROMPTS, n)]
     data = Dataset.from_dict({"prompt": prompts})
     GRPOTrainer(
-        setup.model, alternating, config, data, callbacks=[Timing()], peft_config=lora()
+        **trainer, reward_funcs=alternating, args=config, train_dataset=data, callbacks=[Timing()]
     ).train()
     return watch.laps

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from peft import LoraConfig
 
 from benchmarks.work import LORA_RANK, Setup
@@ -18,7 +19,7 @@ def arguments(setup: Setup) -> dict[str, Any]:
         "output_dir": str(setup.scratch / "trl"),
         "model_init_kwargs": {"dtype": setup.dtype},
         "use_cpu": setup.device == "cpu",
-        "bf16": setup.device == "cuda",  # on by default, and several times slower on a CPU
+        "bf16": setup.dtype == torch.bfloat16,  # on by default, and slow on most CPUs
         "gradient_checkpointing": False,  # on by default, and a third more work
         "optim": "adamw_torch_fused",
         "report_to": "none",

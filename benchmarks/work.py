@@ -13,7 +13,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
-from coa_core.models.loading import device_of, dtype_of, load_tokenizer
+from coa_core.models.loading import device_of, dtype_of, load_tokenizer, rounds_products
 from coa_core.models.settings import Hardware
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -35,7 +35,8 @@ class Setup:
 
     @property
     def dtype(self) -> torch.dtype:
-        return dtype_of(self.hardware)
+        """For the peers, whose counterpart of mixed precision is bfloat16."""
+        return torch.bfloat16 if rounds_products(self.hardware) else dtype_of(self.hardware)
 
     def prompts(self, count: int, repeat: int) -> list[str]:
         """Words of one token each. Every repeat has new ones, so no cache carries over."""
@@ -83,8 +84,10 @@ def _now() -> float:
     return time.perf_counter()
 
 
-def prepare(device: Any, scratch: Path, repeats: int, prompt_tokens: int) -> Setup:
-    hardware = Hardware(device)
+def prepare(
+    device: Any, scratch: Path, repeats: int, prompt_tokens: int, dtype: Any = "auto"
+) -> Setup:
+    hardware = Hardware(device, dtype)
     model = SMALL if device_of(hardware).type == "cpu" else random_model(scratch / "model")
     return Setup(model, hardware, scratch, repeats, prompt_tokens)
 

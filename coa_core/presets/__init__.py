@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.scalarstring import LiteralScalarString
 
+from coa_core.models.settings import INT8
 from coa_core.params import parse_params
 from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
@@ -59,12 +60,13 @@ def _params(preset: str, quickstart: str) -> MutableMapping[str, Any]:
 
 def _defaults(quickstart: Mapping[str, Any]) -> dict[str, Any]:
     """Models have no default, so the quickstart's serve until a preset names its own."""
+    pool = quickstart["xmas"]["pool"]
     params = parse_params(
         {
             "seed": 0,
             "student": quickstart["student"],
-            "teacher": {"model": quickstart["teacher"]["model"]},
-            "xmas": {"pool": quickstart["xmas"]["pool"]},
+            "teacher": {"model": quickstart["teacher"]["model"].removesuffix(INT8)},
+            "xmas": {"pool": {name: model.removesuffix(INT8) for name, model in pool.items()}},
             "xmas_bench": {"items_per_cell": 60},
             "xmas_design": {"questions": 200},
         }
@@ -72,12 +74,11 @@ def _defaults(quickstart: Mapping[str, Any]) -> dict[str, Any]:
     return {k: v for stage in STAGES for k, v in params[stage].model_dump(mode="json").items()}
 
 
-def _within(shown: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+def _within(shown: Any, values: Any) -> Any:
     """Only the keys that `shown` has."""
-    return {
-        key: _within(inner, values[key]) if isinstance(inner, Mapping) else values[key]
-        for key, inner in shown.items()
-    }
+    if isinstance(shown, Mapping) and isinstance(values, Mapping):
+        return {key: _within(inner, values[key]) for key, inner in shown.items()}
+    return values
 
 
 def _overlay(params: MutableMapping[str, Any], changes: Mapping[str, Any]) -> None:

@@ -1,8 +1,8 @@
 # The small models and the built-in world, at sizes that give useful intervals: docs/results.md
 extends: quickstart
+teacher: {model: HuggingFaceTB/SmolLM2-360M-Instruct}
 data:
-  splits: {test: 300, dev: 200, sft: 240, rl: 1000, comas: 400}
-hardware: {dtype: mixed}
+  splits: {test: 300, dev: 200, sft: 240, rl: 1000, comas: 400, reworded: 100}
 agent: {max_tool_calls: 6, max_tokens: 320}
 sampler: {cache_tokens: 50000, max_batch: 256}
 generate: {attempts: 4}
@@ -12,6 +12,8 @@ rl:
   warmup_steps: 2
   tasks_per_step: 16
   group_size: 12
+  sampling_rounds: 1
+  validation: null
   focus: true
   temperature: 0.9
   overlong_penalty: false
@@ -27,6 +29,9 @@ comas:
   skip_certain: 0.99
   audit_tasks: 64
   learner: {learning_rate: 1.0e-4}
-xmas: {max_tokens: 80}
+evaluate: {models: [base, plain, teacher, sft, rl, comas], teacher_tasks: null, plain_tokens: null}
+xmas:
+  pool: {small: HuggingFaceTB/SmolLM2-135M-Instruct, large: HuggingFaceTB/SmolLM2-360M-Instruct, agent: comas}
+  max_tokens: 80
 xmas_bench: {items_per_cell: 20}
 xmas_design: {dev_questions: 120, questions: 300, team_questions: 60, teams: [proto, debate, agentverse, dylan], approaches: 4, cycles: 3}
