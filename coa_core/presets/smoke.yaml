@@ -3,6 +3,7 @@ extends: quickstart
 data:
   splits: {test: 3, dev: 2, sft: 10, rl: 4, comas: 2, reworded: 0}
 teacher: {max_plans: 1}
+hardware: {dtype: auto}
 agent: {max_tool_calls: 3, max_tokens: 128}
 sft: {epochs: 4, batch_size: 1}
 rl: {steps: 1, tasks_per_step: 3, sampling_rounds: 1, mini_batches: 1, validation: null}
