@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from coa_core.comas.discussion import Discussion
-from coa_core.comas.loop import hold
+from coa_core.comas.loop import run_discussions
 from coa_core.comas.rewards import APPROVAL, Rewarder
 from coa_core.evaluation.attempts import attempt_of, outcome_of
 from coa_core.evaluation.intervals import auroc
@@ -31,7 +31,10 @@ async def audited_solutions(
     """`count` discussions of each task, held as in training. A masked solution has no reward."""
     visits = [(task.problem, derive_seed(seed, "audit", task.id)) for task in tasks]
     with progress("audit", len(tasks)) as bar:
-        topics, rows = await hold(discussion, visits, count, outages), list[dict[str, Any]]()
+        topics, rows = (
+            await run_discussions(discussion, visits, count, outages),
+            list[dict[str, Any]](),
+        )
         bar.update(len(tasks))
     for task, (_, rounds), turns in zip(tasks, topics, await reward(topics, seed), strict=True):
         paid = {id(turn.episode): turn.reward for turn in turns if turn.role == "solver"}

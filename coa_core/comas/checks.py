@@ -18,7 +18,7 @@ Keys = Callable[
 UNSUPPORTED = 0.25  # the weight of an answer that its own tool results do not bear out
 
 
-class _Work(NamedTuple):
+class _Vote(NamedTuple):
     agent: int
     role: str
     rollout: Rollout
@@ -47,7 +47,7 @@ def _words(text: str) -> str:
     return f" {' '.join(words)} "
 
 
-def _tally(voters: Sequence[_Work]) -> dict[str | None, float]:
+def _tally(voters: Sequence[_Vote]) -> dict[str | None, float]:
     """Each answer's share of the voters' weight. An episode without an answer has no vote."""
     shares, total = defaultdict[str | None, float](float), sum(v.weight for v in voters if v.key)
     for voter in voters:
@@ -57,7 +57,7 @@ def _tally(voters: Sequence[_Work]) -> dict[str | None, float]:
 
 
 @dataclass(frozen=True)
-class ByEvidence:
+class EvidenceRewards:
     keys: Keys
     min_majority: float
 
@@ -65,19 +65,19 @@ class ByEvidence:
         """A solution gets the share of checks that reach its answer, and a critic 1 for reaching
         the outcome, which is the others' majority. An unsupported answer gets less."""
         turns: list[list[Turn]] = []
-        for (problem, _), works in zip(topics, await self._keyed(topics), strict=True):
-            works = [
+        for (problem, _), votes in zip(topics, await self._keyed(topics), strict=True):
+            votes = [
                 each._replace(weight=1 if is_supported(problem, each.rollout) else UNSUPPORTED)
-                for each in works
+                for each in votes
             ]
-            best = max((each.weight for each in works), default=1)  # Some tasks need no tool.
+            best = max((each.weight for each in votes), default=1)  # Some tasks need no tool.
             turns.append([])
-            for work in works:
-                others = [each for each in works if each.blind and each is not work]
-                if work.role == "solver":
-                    turns[-1].append(work.paid(_tally(others)[work.key] * work.weight / best))
+            for vote in votes:
+                others = [each for each in votes if each.blind and each is not vote]
+                if vote.role == "solver":
+                    turns[-1].append(vote.paid(_tally(others)[vote.key] * vote.weight / best))
                 else:
-                    turns[-1] += self._against_majority(work, others, work.weight / best)
+                    turns[-1] += self._against_majority(vote, others, vote.weight / best)
         return turns
 
     async def voted(self, topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
@@ -85,38 +85,38 @@ class ByEvidence:
         return [
             [
                 turn
-                for work in works
+                for vote in votes
                 for turn in self._against_majority(
-                    work, [w for w in works if w.agent != work.agent]
+                    vote, [w for w in votes if w.agent != vote.agent]
                 )
             ]
-            for works in await self._keyed(topics)
+            for votes in await self._keyed(topics)
         ]
 
     def _against_majority(
-        self, work: _Work, voters: Sequence[_Work], pay: float = 1.0
+        self, vote: _Vote, voters: Sequence[_Vote], pay: float = 1.0
     ) -> list[Turn]:
         """A weak or tied majority says nothing, so the turn is left out."""
         first, second, *_ = [*sorted((shares := _tally(voters)).values(), reverse=True), 0, 0]
-        if work.key is None:
-            return [work.paid(0.0)]
+        if vote.key is None:
+            return [vote.paid(0.0)]
         strong = first >= self.min_majority and first > second
-        return [work.paid(pay * (shares[work.key] == first))] if strong else []
+        return [vote.paid(pay * (shares[vote.key] == first))] if strong else []
 
-    async def _keyed(self, topics: Sequence[Topic]) -> list[list[_Work]]:
+    async def _keyed(self, topics: Sequence[Topic]) -> list[list[_Vote]]:
         async def keys_of(topic: Topic) -> list[str | None]:
-            rollouts = [work.rollout for work in _works(topic)]
+            rollouts = [vote.rollout for vote in _votes(topic)]
             responses = [each.answer and str(Block("answer", each.answer)) for each in rollouts]
             return await self.keys(topic[0], responses, [each.blocks for each in rollouts])
 
         return [
-            [work._replace(key=key) for work, key in zip(_works(topic), keys, strict=True)]
+            [vote._replace(key=key) for vote, key in zip(_votes(topic), keys, strict=True)]
             for topic, keys in zip(topics, await distributed_map(keys_of, topics), strict=True)
         ]
 
 
-def _works(topic: Topic) -> list[_Work]:
+def _votes(topic: Topic) -> list[_Vote]:
     """A check sees no answer, so it serves every solution of its question."""
-    works = [_Work(r.solver, "solver", r.solution, r.blind) for r in topic[1]]
+    votes = [_Vote(r.solver, "solver", r.solution, r.blind) for r in topic[1]]
     checks = (review.check for r in topic[1] for review in r.reviews if review.check)
-    return works + [_Work(check.agent, "evaluator", check.rollout, True) for check in checks]
+    return votes + [_Vote(check.agent, "evaluator", check.rollout, True) for check in checks]

@@ -55,7 +55,7 @@ class Round:
     blind: bool = True  # whether the solver saw no earlier answer
 
 
-class Place(NamedTuple):
+class RoundPosition(NamedTuple):
     """Where a round stands in its discussion."""
 
     seed: int  # the discussion's
@@ -81,7 +81,7 @@ class Discussion:
         for number in range(self.settings.rounds):
             past = rounds[max(0, len(rounds) - self.settings.history) :]
             own = derive_seed(seed, number)
-            rounds.append(await self.round(question, past, own, place=Place(seed, number)))
+            rounds.append(await self.round(question, past, own, place=RoundPosition(seed, number)))
         return rounds
 
     async def _in_waves(self, question: str, seed: int) -> list[Round]:
@@ -93,7 +93,7 @@ class Discussion:
             pasts = [random.Random(own).sample(waves[-1], seen) for own in seeds]
             first = number * len(seeds)
             wave = await gather(
-                self.round(question, pasts[agent], own, agent, Place(seed, first + agent))
+                self.round(question, pasts[agent], own, agent, RoundPosition(seed, first + agent))
                 for agent, own in enumerate(seeds)
             )
             waves.append(wave)
@@ -105,7 +105,7 @@ class Discussion:
         past: Sequence[Round],
         seed: int,
         solver: int | None = None,
-        place: Place | None = None,
+        place: RoundPosition | None = None,
     ) -> Round:
         solver = self._draw(seed, "solver") if solver is None else solver
         history = "".join(map(_recall, past))
@@ -142,7 +142,7 @@ class Discussion:
             )
         return Review(evaluation, scoring)
 
-    def _chosen(self, seed: int, place: Place | None, index: int) -> dict[str, int]:
+    def _chosen(self, seed: int, place: RoundPosition | None, index: int) -> dict[str, int]:
         """The agent in each role of a round's review number `index`."""
         if place is None or not self.settings.balanced_reviewers:
             return {role: self._draw(seed, role) for role in self.reviewers}

@@ -39,7 +39,9 @@ class ComasLoop:
         queue = islice(endless(problems, derive_seed(seed, "comas")), done * each_step, None)
         for step in range(done, self.settings.steps):
             visits = list(islice(queue, each_step))
-            topics = await hold(self.discussion, visits, self.settings.discussions, self.outages)
+            topics = await run_discussions(
+                self.discussion, visits, self.settings.discussions, self.outages
+            )
             turns = await self.reward(topics, derive_seed(seed, "rewards", step))
             metrics = _scores(topics) | _unanswered(topics)
             metrics |= _rewards([t for each in turns for t in each])
@@ -86,7 +88,7 @@ class ComasLoop:
         return _rewards(turns) | logged | trainee.learn([batch], loss, "sequences", step)
 
 
-async def hold(
+async def run_discussions(
     discussion: Discussion, visits: Sequence[tuple[Problem, int]], count: int, outages: OutageWatch
 ) -> list[Topic]:
     """`count` discussions of each question, from the seed of this visit to it."""

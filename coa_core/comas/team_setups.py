@@ -12,7 +12,7 @@ from coa_core.runtime.params import CheckpointName
 from coa_core.system.settings import Settings
 from coa_core.types import Chat, Task, derive_seed
 from coa_core.xmas.functions import FUNCTIONS, Function
-from coa_core.xmas.solvers import Caller
+from coa_core.xmas.solvers import TeamSolver
 from coa_core.xmas.teams import TEAMS
 
 _SETUPS = ("single", "consistency", "dialogue", "debate")
@@ -32,7 +32,7 @@ class TeamSetups(Settings):
     async def measure(
         self, name: str, agent: Agent, runner: EvalRunner, tasks: list[Task], seed: int
     ) -> dict[str, Any]:
-        caller = Caller(self.max_tokens, self.temperature, derive_seed(seed, "ways"))
+        caller = TeamSolver(self.max_tokens, self.temperature, derive_seed(seed, "ways"))
         members = dict[Function, Chat].fromkeys(FUNCTIONS, agent)
         solvers = [partial(caller.together, TEAMS[way].program, members) for way in _SETUPS]
         jobs = [EvalJob(solver, tasks[: self.tasks]) for solver in solvers]

@@ -30,7 +30,7 @@ from coa_core.system.settings import result_settings
 from coa_core.types import Task
 from coa_core.xmas.candidates import Candidate
 from coa_core.xmas.saved_team import SavedTeam
-from coa_core.xmas.verdicts import Contest
+from coa_core.xmas.verdicts import CandidateRunner
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +136,9 @@ async def _team(
         members = await open_members(params, runtime, sorted(team.names))
         caller = caller_of(params, runner.grader, runtime)
         system = Candidate(team.program, team.roles, team.options, team.members)
-        table = (await Contest(runner, caller, members, tasks, "team").play({"": system}))[""]
+        table = (await CandidateRunner(runner, caller, members, tasks, "team").run({"": system}))[
+            ""
+        ]
     about = team.model_dump(mode="json", exclude={"xmas"})
     return table, result_settings(params) | {"team": about}
 

@@ -11,7 +11,7 @@ from coa_core.runtime.checkpoints import OWN, SFT_PEER
 from coa_core.training.learner.settings import LearnerSettings
 
 
-class Caution(Exception):
+class CheckWarning(Exception):
     """A finding that need not stop a run."""
 
 

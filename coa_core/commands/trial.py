@@ -30,7 +30,7 @@ from coa_core.system.errors import Outage, UserError
 from coa_core.types import Grader, Task
 
 
-class InOrder:
+class OrderedPrinter:
     """Runs go on side by side. One prints as it happens, and the later ones wait their turn."""
 
     def __init__(self, runs: int) -> None:
@@ -75,7 +75,7 @@ def _sample(count: int) -> list[Task]:
 async def _run(params: dict[str, Any], tasks: list[Task]) -> pl.DataFrame:
     from coa_core.runtime.graded import open_graded
 
-    own, out = params["generate"], InOrder(len(tasks))
+    own, out = params["generate"], OrderedPrinter(len(tasks))
     async with open_graded(own, own.generate.backend, paths.RESUME / "try") as (runtime, runner):
         teacher = await Teacher.open(own.teacher, runtime, own.seed, own.agent.system)
 

@@ -24,7 +24,7 @@ class Duplicate(NamedTuple):
     question: str
 
 
-class Placed(NamedTuple):
+class Assignment(NamedTuple):
     """A task's place: `id` is the one that it has in its split, and its seeds follow from that."""
 
     split: str
@@ -32,7 +32,7 @@ class Placed(NamedTuple):
     fingerprint: str
 
 
-class Dealt(NamedTuple):
+class SplitResult(NamedTuple):
     splits: dict[str, list[Task]]
     duplicates: list[Duplicate]
     source_ids: dict[str, str]  # by a task's id in its split, the one that it had in its source
@@ -43,8 +43,8 @@ def deal(
     test: Sequence[Task],
     sizes: Mapping[str, int],
     seed: int,
-    pinned: Sequence[Placed] = (),
-) -> Dealt:
+    pinned: Sequence[Assignment] = (),
+) -> SplitResult:
     """A training question that stands in any test file, or earlier in training, is left out.
 
     With no test tasks, they are held out of the training ones. Sizes are upper limits. A pinned
@@ -55,7 +55,7 @@ def deal(
     wanted = {name: size for name, size in sizes.items() if name != "test" or not test}
     pools.append((fresh, _fit(wanted, len(fresh)) if train else dict.fromkeys(wanted, 0)))
 
-    dealt, found = Dealt({}, duplicates, {}), 0
+    dealt, found = SplitResult({}, duplicates, {}), 0
     taken = {place.id for place in pinned}
     for tasks, counts in pools:
         free = _by_fingerprint(tasks)

@@ -25,7 +25,7 @@ _NOT_TOOLS = (*ROLE_TAGS, *SUPPLIED)
 _OUR_PROMPT = re.compile(r"(^|\n\n)Work in tagged steps\. Tools: .*", re.S)
 
 
-class Imported(NamedTuple):
+class ImportedRun(NamedTuple):
     problem: Problem
     blocks: list[Block]
     system: str
@@ -36,7 +36,7 @@ def read_trajectories(source: Source) -> Iterator[tuple[Problem, list[Block]]]:
     return ((each.problem, each.blocks) for each in read_logs(source))
 
 
-def read_logs(source: Source) -> Iterator[Imported]:
+def read_logs(source: Source) -> Iterator[ImportedRun]:
     """In file order. An id is the row's place in the file, from 0."""
     found = False
     parts = (islice(read_rows(part), source.limit) for part in parts_of(source).values())
@@ -52,7 +52,7 @@ def read_logs(source: Source) -> Iterator[Imported]:
         raise UserError(f"{source} holds no trajectories. Check that it is the right file.")
 
 
-def _read(row: Record, id_: str, source: Source) -> Imported:
+def _read(row: Record, id_: str, source: Source) -> ImportedRun:
     tags = {plain_name(name): tag for name, tag in source.tools.items()}
     system, specs = row.label("system"), dict[str, ToolSpec]()
     if (messages := messages_of(row)) is not None:
@@ -84,7 +84,7 @@ def _read(row: Record, id_: str, source: Source) -> Imported:
     kind = source.kind or ("math" if tools == {"code"} else "text")
     domain = source.domain or row.label("domain") or usual_domain(kind)
     renamed = [replace(spec, name=tags.get(spec.name, spec.name)) for spec in specs.values()]
-    return Imported(Problem(id_, question, kind, domain), blocks, system, renamed)
+    return ImportedRun(Problem(id_, question, kind, domain), blocks, system, renamed)
 
 
 def _as_ours(tag: str, text: str) -> Block:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import polars as pl
 
 from coa_core.evaluation.journal import Journal, Row, as_frames
-from coa_core.evaluation.scheduler import Item, Scheduler
+from coa_core.evaluation.scheduler import Scheduler, WorkItem
 from coa_core.evaluation.summary import Outcome
 from coa_core.graders.state import graded
 from coa_core.net.cache import digest
@@ -82,18 +82,18 @@ class EvalRunner:
     async def parts(self, label: str, jobs: Sequence[EvalJob]) -> AsyncIterator[pl.DataFrame]:
         """The rows, once all are done. A stage uses each `label` once, as it names their work."""
 
-        def items() -> Iterator[Item]:
+        def items() -> Iterator[WorkItem]:
             tasks = ((number, task) for number, job in enumerate(jobs) for task in job.tasks)
             for position, (number, task) in enumerate(tasks):
-                yield Item(position, number, task, digest([label, position, task.id]))
+                yield WorkItem(position, number, task, digest([label, position, task.id]))
 
-        async def work(item: Item, lost: Row | None) -> Row:
+        async def work(item: WorkItem, lost: Row | None) -> Row:
             job = jobs[item.job]
             row = lost if lost and lost["outcome"] == "ungraded" else None
             row = await self._graded(job, item.task, row or await self._attempt(job, item.task))
             return row | {"_label": label, "_job": item.job}
 
-        def stored(item: Item) -> Row:
+        def stored(item: WorkItem) -> Row:
             if (row := scheduler.store.get(item.key)) is None:
                 raise UserError(f"A row in {self.journal.folder} was damaged. Run the stage again.")
             return row

@@ -27,7 +27,7 @@ _WITHOUT_PASSAGES = {"math", "code"}  # as a kind or as a domain
 
 
 @dataclass(frozen=True)
-class Plain:
+class PlainSolver:
     model: Chat
     tools: Toolbox
     max_tokens: int

@@ -12,7 +12,7 @@ from coa_core.evaluation.summary import LOST
 from coa_core.rollouts.outages import too_many
 from coa_core.system.concurrency import for_each
 from coa_core.system.errors import Outage
-from coa_core.system.progress import Bar
+from coa_core.system.progress import ProgressBar
 from coa_core.types import Task
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ _PATIENCE_S, _PAUSE_S = 60.0, 2.0  # for a service that was working and now fail
 _NAMED = 10  # missing tasks in a message
 
 
-class Item(NamedTuple):
+class WorkItem(NamedTuple):
     position: int
     job: int
     task: Task
@@ -33,21 +33,21 @@ class Scheduler:
 
     def __init__(
         self,
-        work: Callable[[Item, Row | None], Awaitable[Row]],
+        work: Callable[[WorkItem, Row | None], Awaitable[Row]],
         journal: Journal,
         at_once: int,
         max_outage_share: float,
-        bar: Bar,
+        bar: ProgressBar,
     ) -> None:
         self._work, self._journal, self._at_once, self._bar = work, journal, at_once, bar
         self._max_share, self.store = max_outage_share, RowStore(journal.folder)
-        self._lost: dict[int, tuple[Item, str]] = {}  # by position, with the cause
+        self._lost: dict[int, tuple[WorkItem, str]] = {}  # by position, with the cause
         self._seen, self._losses, self._streak = Counter[int](), Counter[int](), Counter[int]()
         self._working_jobs: set[int] = set()  # those with a row that this run has made
         self._transient: set[int] = set()  # positions of the losses whose cause may pass
         self._failing_since: dict[int, float] = {}
 
-    async def complete(self, label: str, items: Iterable[Item]) -> None:
+    async def complete(self, label: str, items: Iterable[WorkItem]) -> None:
         """Afterwards the store has a row for every item."""
         parts = chunks(items, self._journal.rows_per_part)
         await self._run((list(filter(self._is_new, part)) for part in parts), self._try)
@@ -73,7 +73,7 @@ class Scheduler:
                 return
             await asyncio.sleep(_PAUSE_S * 2 ** (_RETRY_ROUNDS - 1 - rounds_left))
 
-    def _is_new(self, item: Item) -> bool:
+    def _is_new(self, item: WorkItem) -> bool:
         if (row := self.store.get(item.key)) is None:
             return True
         self._count(item, row)
@@ -83,7 +83,7 @@ class Scheduler:
         return False
 
     async def _run(
-        self, parts: Iterable[list[Item]], work: Callable[[Item], Awaitable[None]]
+        self, parts: Iterable[list[WorkItem]], work: Callable[[WorkItem], Awaitable[None]]
     ) -> None:
         if not self._journal.batched():  # so no task waits for another, and each row is kept
             return await for_each(work, (item for part in parts for item in part), self._at_once)
@@ -92,7 +92,7 @@ class Scheduler:
             with self.store.all_or_none():
                 await for_each(work, part, self._at_once)
 
-    async def _try(self, item: Item) -> None:
+    async def _try(self, item: WorkItem) -> None:
         """While a service is down, the task waits for it and no other is begun in its place."""
         self._keep(item, await self._work(item, None))
         self._bar.update()
@@ -103,10 +103,10 @@ class Scheduler:
             await asyncio.sleep(_PAUSE_S)
             await self._try_again(item)
 
-    async def _try_again(self, item: Item) -> None:
+    async def _try_again(self, item: WorkItem) -> None:
         self._keep(item, await self._work(item, self.store.get(item.key)))
 
-    def _keep(self, item: Item, row: Row) -> None:
+    def _keep(self, item: WorkItem, row: Row) -> None:
         self.store.put(item.key, row)
         self._count(item, row)
         if row["outcome"] not in LOST:
@@ -117,7 +117,7 @@ class Scheduler:
         """A run takes many calls, so an outage may begin before the first run has ended."""
         return job in self._working_jobs or self._bar.calls > 0
 
-    def _count(self, item: Item, row: Row) -> None:
+    def _count(self, item: WorkItem, row: Row) -> None:
         if self._lost.pop(item.position, None):
             self._losses[item.job] -= 1
         else:
@@ -142,7 +142,7 @@ class Scheduler:
         return too_many(self._losses[job], self._seen[job], _listed(lost))
 
 
-def _listed(lost: Iterable[tuple[Item, str]]) -> str:
+def _listed(lost: Iterable[tuple[WorkItem, str]]) -> str:
     """A line for each of the first few causes, with the first tasks that it lost."""
     by_cause: dict[str, list[str]] = {}
     for item, cause in sorted(lost):

@@ -47,7 +47,7 @@ def lora_targets(model: Any) -> list[str]:
     ]
 
 
-class _Given(BaseModelOutputWithPast):
+class _DecoderOutput(BaseModelOutputWithPast):
     def __getattr__(self, name: str) -> None:
         """Models pass on further fields of their decoder's output, each under its own name."""
         if name.startswith("_"):
@@ -63,7 +63,7 @@ def logits_of(model: Any, hidden: Tensor) -> Tensor:
         return model.get_output_embeddings()(hidden)
     decoder = model.get_decoder()
     own = vars(decoder).pop("forward", None)
-    decoder.forward = lambda *_, **__: _Given(last_hidden_state=hidden[None])
+    decoder.forward = lambda *_, **__: _DecoderOutput(last_hidden_state=hidden[None])
     try:
         tokens = hidden.new_zeros(1, len(hidden), dtype=torch.long)
         return model(input_ids=tokens, use_cache=False).logits[0]

@@ -19,12 +19,12 @@ _PART = re.compile(r"<([A-Za-z][A-Za-z0-9_.-]{0,63})>(.*?)(?:</\1>|\Z)", re.S)
 
 
 @dataclass(frozen=True)
-class Shown:
+class EpisodeSample:
     episodes: list[dict[str, Any]]
     total: int
 
 
-def sample(tables: Mapping[str, Iterable[pl.DataFrame]]) -> Shown:
+def sample(tables: Mapping[str, Iterable[pl.DataFrame]]) -> EpisodeSample:
     """Of each stage the tasks with the lowest hashes, so that stages show the same tasks.
 
     A table with a `model` column is a stage for each model.
@@ -48,7 +48,7 @@ def sample(tables: Mapping[str, Iterable[pl.DataFrame]]) -> Shown:
             break
         kept += layer
     order = [*_TRAINED, *stages]  # The viewer opens on the first.
-    return Shown(sorted(kept, key=lambda episode: order.index(episode["stage"])), total)
+    return EpisodeSample(sorted(kept, key=lambda episode: order.index(episode["stage"])), total)
 
 
 def _bytes(value: object) -> int:

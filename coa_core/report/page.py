@@ -11,7 +11,7 @@ import polars as pl
 from jinja2 import Environment, FunctionLoader
 
 from coa_core.report import plots
-from coa_core.report.episodes import Shown
+from coa_core.report.episodes import EpisodeSample
 from coa_core.report.tables import gain, interval, percent
 
 FEW = 30  # below this many items, X-MAS figures only show the mechanism
@@ -23,7 +23,7 @@ class Results:
     notes: dict[str, str]  # why a training stage did not train
     curves: dict[str, pl.DataFrame]
     grid: pl.DataFrame | None
-    shown: Shown
+    shown: EpisodeSample
     origins: Mapping[str, Any]  # by stage
     unfinished: Sequence[str] = ()
     stale: Sequence[str] = ()

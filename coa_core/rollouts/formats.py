@@ -12,7 +12,7 @@ FormatName = Literal["tags", "native"]
 BAD_CALL = "bad-call"  # the tag of a call that cannot be run, whose text says why
 
 
-class Turn(NamedTuple):
+class ParsedTurn(NamedTuple):
     """What the policy wrote before it stopped. With neither calls nor an answer, it gave up."""
 
     steps: list[Block]  # of the role agents
@@ -32,7 +32,7 @@ class Format(Protocol):
 
     def start(self, question: str) -> Episode: ...
 
-    def read(self, sample: Sample) -> Turn: ...
+    def read(self, sample: Sample) -> ParsedTurn: ...
 
     def supply(self, episode: Episode, blocks: Sequence[Block]) -> None:
         """Appends the results of a turn's calls, or the user's next words. They are masked."""

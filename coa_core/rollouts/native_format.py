@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from coa_core.rollouts.episode import Episode
-from coa_core.rollouts.formats import BAD_CALL, Turn, with_opening
+from coa_core.rollouts.formats import BAD_CALL, ParsedTurn, with_opening
 from coa_core.rollouts.tags import ROLE_TAGS, USER, Block
 from coa_core.rollouts.tool_specs import ToolSpec, as_json
 from coa_core.types import AssistantTurn, Sample, ToolCall, ToolTemplate
@@ -43,14 +43,16 @@ class NativeFormat:
         )
         return Episode(tokens, len(tokens), cached=fixed)
 
-    def read(self, sample: Sample) -> Turn:
+    def read(self, sample: Sample) -> ParsedTurn:
         said = self.template.read(sample.tokens)
         steps = list(labelled_steps(said.reasoning))
         if sample.finish == "length":
-            return Turn(steps, [], None)
+            return ParsedTurn(steps, [], None)
         if not said.calls:
-            return Turn(steps, [], said.text or None)
-        return Turn([*steps, *labelled_steps(said.text)], list(map(self._block, said.calls)), None)
+            return ParsedTurn(steps, [], said.text or None)
+        return ParsedTurn(
+            [*steps, *labelled_steps(said.text)], list(map(self._block, said.calls)), None
+        )
 
     def supply(self, episode: Episode, blocks: Sequence[Block]) -> None:
         results = [block.text for block in blocks if block.tag != USER]

@@ -33,7 +33,7 @@ ANSWERING = Prompt("Be brief. Put your final answer in <answer></answer> tags.")
 
 
 @dataclass(frozen=True)
-class Continuing:
+class TextCompletionChat:
     """A local model that gets a prompt as one plain document, and continues it to a blank line.
 
     Small models follow examples far better this way than through their chat template.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.episode import Episode
-from coa_core.rollouts.formats import Turn
+from coa_core.rollouts.formats import ParsedTurn
 from coa_core.rollouts.tags import ROLE_TAGS, Block, escape, last_block, read_blocks
 from coa_core.rollouts.tool_specs import ToolSpec
 from coa_core.types import Sample, Tokens
@@ -30,14 +30,14 @@ class TagFormat:
         messages = agent_messages(question, self.specs, self.distilled, self.system)
         return Episode.start(self.codec, messages)
 
-    def read(self, sample: Sample) -> Turn:
+    def read(self, sample: Sample) -> ParsedTurn:
         text = self.codec.decode(sample.tokens)
         steps = [b for b in read_blocks(text) if b.tag in ROLE_TAGS and b.tag != "answer"]
         last = last_block(text, self._endings)
         tidy = "".join(text.split()) == "".join("".join(map(str, [*steps, last or ""])).split())
         if last and last.tag != "answer":
-            return Turn(steps, [last], None, tidy)
-        return Turn(steps, [], last.text if last else None, tidy)
+            return ParsedTurn(steps, [last], None, tidy)
+        return ParsedTurn(steps, [], last.text if last else None, tidy)
 
     def supply(self, episode: Episode, blocks: Sequence[Block]) -> None:
         episode.read(self.codec, in_tags(blocks))

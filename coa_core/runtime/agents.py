@@ -9,7 +9,7 @@ import polars as pl
 
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner, Solver, attempt_of
-from coa_core.evaluation.plain import Plain
+from coa_core.evaluation.plain import PlainSolver
 from coa_core.evaluation.summary import accuracy
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.rollouts.agent import Agent
@@ -49,7 +49,7 @@ async def open_plain(
 ) -> Solver:
     """The `model` is asked with the limits of `like`."""
     search = runtime.passages(like.passages)
-    plain = Plain(
+    plain = PlainSolver(
         await runtime.chat(model),
         search,
         like.max_tokens,

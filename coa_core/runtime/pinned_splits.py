@@ -7,14 +7,14 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from coa_core.data.splits import Placed, fingerprint
+from coa_core.data.splits import Assignment, fingerprint
 from coa_core.data.stored_tasks import StoredTasks
 from coa_core.runtime import paths
 from coa_core.system.errors import UserError
 
 PINNED = Path("inputs", "pinned_splits.jsonl")
 _TABLES = {"test": "test", "dev": "dev", "sft": "sft", "rl": "rl", "comas": "comas_gold"}
-_LINE = TypeAdapter(Placed)
+_LINE = TypeAdapter(Assignment)
 
 
 def pin_splits() -> int:
@@ -22,7 +22,7 @@ def pin_splits() -> int:
     if PINNED.exists() or paths.table("prepare", "source_ids").exists():
         return 0
     places = [
-        Placed(split, task.id, fingerprint(task))
+        Assignment(split, task.id, fingerprint(task))
         for split, table in _TABLES.items()
         if paths.split(table).exists()
         for task in StoredTasks(paths.split(table))
@@ -33,7 +33,7 @@ def pin_splits() -> int:
     return len(places)
 
 
-def read_pinned() -> list[Placed]:
+def read_pinned() -> list[Assignment]:
     lines = PINNED.read_bytes().splitlines() if PINNED.exists() else []
     try:
         places = [_LINE.validate_json(line) for line in lines if line.strip()]

@@ -61,12 +61,6 @@ def drop_recorded() -> None:
             marker.replace(folder / _RECORDED)
 
 
-def unfinished_stages() -> list[str]:
-    """Those that were interrupted, and have something to resume from."""
-    folders = paths.RESUME.glob("*/*")
-    return sorted({f.parent.name for f in folders if _has_work(f) and not _is_finished(f)})
-
-
 def _is_in_lock(marker: Path) -> bool:
     if not 0 < _time(marker) < _time(Path("dvc.lock")):
         return False

@@ -19,7 +19,7 @@ from coa_core.system.errors import Outage
 _START_S = 30  # for the interpreter to start on an overloaded machine
 
 
-class Line:
+class SupervisorSocket:
     """The socket to a run's supervisor. Any thread may hang up, which ends the run."""
 
     def __init__(self) -> None:
@@ -31,7 +31,7 @@ class Line:
 
 
 def execute(
-    code: str, stdin: str, settings: SandboxSettings, isolation: Isolation, line: Line
+    code: str, stdin: str, settings: SandboxSettings, isolation: Isolation, line: SupervisorSocket
 ) -> Run:
     with ExitStack() as stack:
         stack.enter_context(line.ours)
@@ -85,7 +85,7 @@ def _unnamed_file(data: bytes) -> IO[bytes]:
 
 
 def _collect(
-    process: subprocess.Popen[bytes], line: Line, settings: SandboxSettings
+    process: subprocess.Popen[bytes], line: SupervisorSocket, settings: SandboxSettings
 ) -> tuple[bytes, bytes, bytes]:
     assert process.stdout and process.stderr
     stdout, stderr, report = bytearray(), bytearray(), bytearray()

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from coa_core.sandbox.isolation import Isolation, with_bubblewrap, without_install
 from coa_core.sandbox.job import SCRATCH_BYTES
-from coa_core.sandbox.process import Line, execute
+from coa_core.sandbox.process import SupervisorSocket, execute
 from coa_core.sandbox.result import Run
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.system.errors import Outage, UserError
@@ -44,12 +44,14 @@ class Sandbox:
 
     async def run(self, code: str, stdin: str = "") -> Run:
         """Whatever the program does gives a `Run`. Raises `Outage` if it could not be started."""
-        lines: list[Line] = []  # opened only when its turn comes, to spare file descriptors
+        lines: list[
+            SupervisorSocket
+        ] = []  # opened only when its turn comes, to spare file descriptors
         cancelled = False
 
         def work() -> Run:
             try:
-                lines.append(Line())
+                lines.append(SupervisorSocket())
                 if cancelled:
                     lines[0].hang_up()
                 return execute(code, stdin, self.settings, self._isolation, lines[0])
@@ -82,7 +84,9 @@ def _choose(bwrap: str | None) -> tuple[Isolation, str]:
 
 def _try(isolation: Isolation) -> str:
     try:
-        return execute("import zlib, keyword", "", SandboxSettings(), isolation, Line()).failure
+        return execute(
+            "import zlib, keyword", "", SandboxSettings(), isolation, SupervisorSocket()
+        ).failure
     except (Outage, OSError) as error:
         return str(error)
 

@@ -18,14 +18,14 @@ from coa_core.rollouts.toolbox import Toolbox
 from coa_core.runtime import paths
 from coa_core.runtime.model_names import as_trained, find_checkpoint
 from coa_core.runtime.resources import open_runtime
-from coa_core.serving.caller_tools import Step, next_step
+from coa_core.serving.caller_tools import ToolStep, next_step
 from coa_core.serving.streaming import Listener, Streaming
 from coa_core.system.errors import BadQuestion
 from coa_core.types import Chat, Kind, Message, Problem, Reply, Sampling, derive_seed
 from coa_core.xmas.members import open_members
 from coa_core.xmas.role_assignment import ALL
 from coa_core.xmas.saved_team import SavedTeam, program_of
-from coa_core.xmas.solvers import Caller
+from coa_core.xmas.solvers import TeamSolver
 
 BEST_TEAM = paths.ARTIFACTS / "xmas_design" / "team.json"
 TOO_LONG = "The question does not fit the context. Shorten it, or raise sampler.context_tokens."
@@ -95,9 +95,9 @@ class Assistant:
 
     async def _step(
         self, messages: Sequence[Any], tools: Sequence[Any], options: Mapping[str, Any]
-    ) -> Step:
+    ) -> ToolStep:
         """For the endpoint, whose caller has tools of its own."""
-        if not isinstance(self._solver, _Alone):
+        if not isinstance(self._solver, _AgentSolver):
             raise BadQuestion("A team cannot use the caller's tools. Serve a single model.")
         agent = self._solver.agent(options["max_tokens"])
         step = await next_step(
@@ -109,7 +109,7 @@ class Assistant:
 
 
 @dataclass(frozen=True)
-class _Alone:
+class _AgentSolver:
     model: LocalModel
     tools: Toolbox
     limits: AgentSettings
@@ -126,7 +126,7 @@ class _Alone:
 
 
 @dataclass(frozen=True)
-class _Heard:
+class _StreamedChat:
     model: Chat
     label: str
     listener: Listener
@@ -138,7 +138,7 @@ class _Heard:
 
 
 @dataclass(frozen=True)
-class _Together:
+class _SavedTeamSolver:
     team: SavedTeam
     members: Mapping[str, Chat]
     keys: Agreement
@@ -146,18 +146,19 @@ class _Together:
     async def __call__(self, query: Query) -> Attempt:
         xmas, roles = self.team.xmas, self.team.roles.get(query.domain, self.team.roles[ALL])
         heat = xmas.temperature if query.temperature is None else query.temperature
-        caller = Caller(
+        caller = TeamSolver(
             min(query.max_tokens or xmas.max_tokens, xmas.max_tokens), heat, query.seed, self.keys
         )
         heard = {
-            f: _Heard(self.members[name], f"{f}: {name}", query.listener)
+            f: _StreamedChat(self.members[name], f"{f}: {name}", query.listener)
             for f, name in roles.items()
         }
         problem = Problem(
             str(derive_seed(query.question)), query.question, query.kind, query.domain
         )
         named = {
-            name: _Heard(self.members[name], name, query.listener) for name in self.team.members
+            name: _StreamedChat(self.members[name], name, query.listener)
+            for name in self.team.members
         }
         program = program_of(self.team.program, self.team.options)
         return await caller.together(program, heard, problem, named)
@@ -180,10 +181,10 @@ async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assis
         if team:
             members = await open_members(params, runtime, sorted(team.names), live=True)
             grader = stack.enter_context(Graders(runtime.sandbox))
-            solver = _Together(team, members, Agreement(grader, runtime.sandbox))
+            solver = _SavedTeamSolver(team, members, Agreement(grader, runtime.sandbox))
         elif checkpoint:
             opened = await runtime.host.open(checkpoint.source)
-            solver = _Alone(
+            solver = _AgentSolver(
                 opened, runtime.tools, as_trained(checkpoint, params.agent), checkpoint.distilled
             )
         yield Assistant(solver, free.context_tokens)

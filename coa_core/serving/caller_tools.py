@@ -18,7 +18,7 @@ from coa_core.types import AssistantTurn, Sampling, derive_seed
 _TRIES = 3  # A call that cannot be run is shown its error, as in training.
 
 
-class Step(NamedTuple):
+class ToolStep(NamedTuple):
     turn: AssistantTurn
     truncated: bool
     usage: Usage
@@ -30,7 +30,7 @@ async def next_step(
     tools: Sequence[Mapping[str, Any]],
     temperature: float,
     seed: int,
-) -> Step:
+) -> ToolStep:
     """The caller's system message takes the place of `agent.system`."""
     specs, row = _specs(agent, tools), Record("messages", {}, {})
     try:
@@ -55,7 +55,7 @@ async def next_step(
             break
         spelling.supply(episode, [Block("observation", f"Error: {c.text}") for c in turn.calls])
     said = assistant_turn(turn._replace(calls=calls).blocks, specs)
-    return Step(said, sample.finish == "length", episode.usage)
+    return ToolStep(said, sample.finish == "length", episode.usage)
 
 
 def _specs(agent: Agent, tools: Sequence[Mapping[str, Any]]) -> list[ToolSpec]:

@@ -36,7 +36,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class _Calling(Answer):
+class _AnswerWithCalls(Answer):
     calls: list[dict[str, Any]]  # for the caller to run
 
 
@@ -107,11 +107,11 @@ async def _one_turn(assistant: Assistant, chat: ChatRequest, events: Events) -> 
     events.put_nowait(turn.reasoning)
     calls = assistant_message(turn, f"call_{uuid.uuid4().hex[:24]}").get("tool_calls", [])
     counts = (usage.prompt_tokens, usage.generated_tokens, len(calls))
-    return _Calling(turn.text, turn.reasoning, truncated, *counts, calls)
+    return _AnswerWithCalls(turn.text, turn.reasoning, truncated, *counts, calls)
 
 
 def _calls(answer: Answer) -> list[dict[str, Any]]:
-    return answer.calls if isinstance(answer, _Calling) else []
+    return answer.calls if isinstance(answer, _AnswerWithCalls) else []
 
 
 def _admit(request: Request, key: str | None) -> None:

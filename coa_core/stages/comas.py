@@ -2,25 +2,27 @@
 dev, so that none leaves worse than it came."""
 
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from coa_core.comas.dev_scores import DevScores
 from coa_core.comas.peers import Comas, Peer
 from coa_core.data.stored_tasks import load_problems, load_tasks
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
+from coa_core.runtime.checkpoints import Checkpoint, read_checkpoints, write_checkpoints
 from coa_core.runtime.params import GradedParams
 from coa_core.runtime.run import Run
 from coa_core.system.errors import UserError
 from coa_core.system.processes import rank
-from coa_core.types import derive_seed
+from coa_core.types import Problem, derive_seed
 
 if TYPE_CHECKING:
+    from coa_core.comas.loop import ComasLoop
     from coa_core.models.host import Host
     from coa_core.training.trainee import Trainee
     from coa_core.training.validation import Validation
@@ -43,39 +45,32 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             "comas has no questions. Raise data.splits.comas, or set comas.enabled to false."
         )
 
-    from coa_core.comas.assembly import Assembly, say_audit
-    from coa_core.comas.dev_scores import DevScores
+    from coa_core.comas.discussion_setup import DiscussionSetup, say_audit
     from coa_core.comas.loop import ComasLoop
     from coa_core.runtime.graded import open_graded
-    from coa_core.runtime.resume import resumable_steps
     from coa_core.training.rewards import EpisodeRunner
     from coa_core.training.validation import Validation
 
     outages, starts = OutageWatch(params.max_outage_share), [peer.start for peer in settings.peers]
     names = [f"agent{number}" for number in range(len(starts))]
-    folders, dev = (
-        [paths.ARTIFACTS / "comas" / name for name in names],
-        load_tasks(paths.split("dev")),
-    )
+    folders = [paths.ARTIFACTS / "comas" / name for name in names]
+    dev = load_tasks(paths.split("dev"))
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         trainees = await _trainees(params, runtime.host, folders)
         agents = [
             Agent(trainee.policy, runtime.tools, params.agent, start.distilled)
             for trainee, start in zip(trainees, starts, strict=True)
         ]
-        assembly = Assembly(agents, settings, runner, runtime.sandbox)
+        setup = DiscussionSetup(agents, settings, runner, runtime.sandbox)
         if audited := dev[: settings.audit_tasks]:
             solutions = await runner.journal.part(
-                "audit", partial(assembly.audit, audited, params.seed)
+                "audit", partial(setup.audit, audited, params.seed)
             )
             tracker.table("audit", solutions)
             say_audit(solutions)
             runtime.host.forget()
-        loop = ComasLoop(
-            trainees, assembly.discussion, assembly.rewarder(outages), outages, settings
-        )
-        wanted = settings.validation
-        every, checked = (wanted.every, dev[: wanted.tasks]) if wanted else (0, [])
+        loop = ComasLoop(trainees, setup.discussion, setup.rewarder(outages), outages, settings)
+        checked = dev[: settings.validation.tasks] if settings.validation else []
         checks = {
             name: Validation(
                 trainee,
@@ -88,35 +83,13 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             for name, trainee, agent in zip(names, trainees, agents, strict=True)
             if checked
         }
-        learners = [trainee.learner for trainee in trainees]
-        parts: Any = {"outages": outages, **checks}
-        with resumable_steps(tracker, learners, settings.steps, "reward/solver", **parts) as record:
-            done = len(tracker.curve)
-            for trainee in trainees if done else ():
-                await trainee.publish()
-            fault = partial(_fault, tracker, list(checks.values()))
-            steps = loop.train(problems, params.seed, done)
-            steps = _until(lambda: settings.stop_on_collapse and fault(), steps)
-            for check in checks.values():
-                steps = check.along(steps, every, done)
-            async for metrics in steps:
-                record(metrics)
-        if fault():
-            log.warning("CoMAS collapsed by step %d: %s.", len(tracker.curve), fault())
-        collapsed = fault()
+        collapsed = await _train(loop, problems, checks, params, tracker)
         for trainee in trainees:
             trainee.learner.save(trainee.folder)
         kept = {name: check.restore_best() for name, check in checks.items()}
     outages.check()
     results = [start.trained(folder) for start, folder in zip(starts, folders, strict=True)]
-    if kept and rank() == 0:
-        before, after = (
-            [e[key] for e in kept.values()] for key in ("dev_at_start", "dev_accuracy")
-        )
-        DevScores(before, after, starts[before.index(max(before))]).write()
-    if kept and not any(each["best_step"] for each in kept.values()):
-        results = [each.handed_on("every later checkpoint was worse on dev") for each in results]
-    write_checkpoints(tracker, results)
+    write_checkpoints(tracker, _after_checks(results, starts, kept) if kept else results)
     updates = {name: tracker.total(f"{name}/updates") for name in names}
     return {
         "updates": sum(updates.values()),
@@ -131,6 +104,48 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     }
 
 
+async def _train(
+    loop: "ComasLoop",
+    problems: Sequence[Problem],
+    checks: Mapping[str, "Validation"],
+    params: Params,
+    tracker: Run,
+) -> str | None:
+    """Goes on from the last checkpoint. If training collapsed, it returns the reason."""
+    from coa_core.runtime.resume import resumable_steps
+
+    settings, learners = params.comas, [trainee.learner for trainee in loop.trainees]
+    every = settings.validation.every if settings.validation else 0
+    fault = partial(_fault, tracker, list(checks.values()))
+    parts: Any = {"outages": loop.outages, **checks}
+    with resumable_steps(tracker, learners, settings.steps, "reward/solver", **parts) as record:
+        done = len(tracker.curve)
+        for trainee in loop.trainees if done else ():
+            await trainee.publish()
+        steps = loop.train(problems, params.seed, done)
+        steps = _until(lambda: settings.stop_on_collapse and fault(), steps)
+        for check in checks.values():
+            steps = check.along(steps, every, done)
+        async for metrics in steps:
+            record(metrics)
+    if reason := fault():
+        log.warning("CoMAS collapsed by step %d: %s.", len(tracker.curve), reason)
+    return reason
+
+
+def _after_checks(
+    results: list[Checkpoint], starts: Sequence[Checkpoint], kept: Mapping[str, Any]
+) -> list[Checkpoint]:
+    """Stores the scores on dev, and marks the results if no agent kept any trained weights."""
+    before = [each["dev_at_start"] for each in kept.values()]
+    after = [each["dev_accuracy"] for each in kept.values()]
+    if rank() == 0:
+        DevScores(before, after, starts[before.index(max(before))]).write()
+    if any(each["best_step"] for each in kept.values()):
+        return results
+    return [each.handed_on("every later checkpoint was worse on dev") for each in results]
+
+
 def _fault(tracker: Run, checks: Sequence["Validation"]) -> str | None:
     from coa_core.comas.loop import collapse
 
@@ -139,7 +154,7 @@ def _fault(tracker: Run, checks: Sequence["Validation"]) -> str | None:
 
 
 async def _until(
-    stop: Any, steps: AsyncIterator[dict[str, float]]
+    stop: Callable[[], object], steps: AsyncIterator[dict[str, float]]
 ) -> AsyncIterator[dict[str, float]]:
     while not stop() and (metrics := await anext(steps, None)) is not None:
         yield metrics

@@ -28,7 +28,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         write_checkpoints(tracker, agents)
         return {"agent": 0}
 
-    from coa_core.comas.assembly import Assembly, audit_metrics
+    from coa_core.comas.discussion_setup import DiscussionSetup, audit_metrics
     from coa_core.runtime.graded import open_graded
 
     earlier, audited = (
@@ -44,11 +44,11 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             async with runtime.host.borrowing():
                 distinct = dict.fromkeys(moments[moment])
                 opened = {each: await open_agent(runtime, each, params.agent) for each in distinct}
-                assembly = Assembly(
+                setup = DiscussionSetup(
                     [opened[c] for c in moments[moment]], settings, runner, runtime.sandbox
                 )
                 tables[moment] = await runner.journal.part(
-                    moment, partial(assembly.audit, audited, params.seed)
+                    moment, partial(setup.audit, audited, params.seed)
                 )
         if scores := DevScores.read():
             best = scores.after.index(max(scores.after))

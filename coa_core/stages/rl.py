@@ -23,7 +23,7 @@ from coa_core.system.plugins import check_import_path
 from coa_core.system.processes import rank
 from coa_core.system.sealed import sealing
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.rewards import BUILT_IN, EpisodeRunner, Rewarded
+from coa_core.training.rewards import BUILT_IN, EpisodeRunner, RewardedRollout
 from coa_core.training.selection import Selection, from_memory, select
 from coa_core.training.settings import Checks, RlSettings
 from coa_core.types import Task, derive_seed
@@ -146,7 +146,7 @@ def _learners(params: Params, source: str) -> list["Learner"]:
     return [policy, Learner.load(source, own, params.hardware, seed, True, [policy])]
 
 
-def _keep(tracker: Run, step: int, group: Sequence[Rewarded]) -> None:
+def _keep(tracker: Run, step: int, group: Sequence[RewardedRollout]) -> None:
     """For the report's viewer. A step that is done again writes the same file."""
     rows = []
     for each in group:

@@ -26,7 +26,7 @@ from coa_core.runtime.run import Run
 from coa_core.system.errors import UserError
 from coa_core.system.progress import progress
 from coa_core.system.settings import Settings
-from coa_core.training.episode_store import EpisodeStore, Stored
+from coa_core.training.episode_store import EpisodeStore, StoredEpisode
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.training.settings import Share
 from coa_core.types import Tokens, derive_seed
@@ -162,7 +162,7 @@ def stored_runs(
     settings: Sft,
     agent: AgentPrompt,
     takes: Callable[[str], bool] = lambda id_: True,
-) -> tuple[list[tuple[Kind, list[Stored]]], int]:
+) -> tuple[list[tuple[Kind, list[StoredEpisode]]], int]:
     """Each row as often as its weight. One that is too long is dropped and counted, never cut."""
     runs, too_long, most = [], 0, settings.max_tokens
     with progress("tokenising", count_rows(kept)) as bar:
@@ -187,7 +187,7 @@ def stored_runs(
 
 def _stored_reviews(
     store: EpisodeStore, codec: Tokens, settings: Sft, seed: int
-) -> list[list[Stored]]:
+) -> list[list[StoredEpisode]]:
     """CoMAS's evaluator and scorer, from as many of the teacher's right runs as wrong ones."""
     right = partial(_rows, _KEPT, "right")
     wrong = partial(_rows, paths.table("filter", "dropped"), "wrong", "truncated")

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 from pydantic import model_validator
@@ -22,7 +22,7 @@ from coa_core.xmas.role_assignment import ALL, ranking
 from coa_core.xmas.saved_team import SavedTeam
 from coa_core.xmas.search import finalists, frontier, point_of, race
 from coa_core.xmas.solvers import for_teams
-from coa_core.xmas.verdicts import SINGLE, Contest, judged, scores
+from coa_core.xmas.verdicts import SINGLE, CandidateRunner, judged, scores
 
 _FOLDER = paths.ARTIFACTS / "xmas_design"
 
@@ -51,11 +51,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.runtime.graded import open_graded
     from coa_core.xmas.members import caller_of, open_members
 
-    settings, pool, grid = (
-        params.xmas_design,
-        params.xmas,
-        read_table(paths.table("xmas_bench", "grid")),
-    )
+    settings, pool = params.xmas_design, params.xmas
+    grid = read_table(paths.table("xmas_bench", "grid"))
     dev = for_teams(load_tasks(paths.split("dev")))[: settings.dev_questions]
     test = for_teams(load_tasks(paths.split("test")))[: settings.questions]
     domains = list(dict.fromkeys([ALL, *grid["domain"], *(task.domain for task in test)]))
@@ -64,72 +61,78 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     named = [*dict.fromkeys(settings.teams), *settings.custom]
     teams = {name: settings.team(name, pool, grid, domains) for name in named}
 
-    async with open_graded(params, settings.backend, tracker.saved, pool.has_local) as (
-        runtime,
-        runner,
-    ):
+    opened = open_graded(params, settings.backend, tracker.saved, pool.has_local)
+    async with opened as (runtime, runner):
         members = await open_members(params, runtime, pool.members)
-        contest = Contest(
-            runner, caller_of(params, runner.grader, runtime), members, dev, "members"
-        )
-        answers = Answers(
-            await contest.play({name: alone(name) for name in members}), settings.margin
-        )
-        own = {name: answers.tables[name] for name in answers.ranked}
-        best = next((n for n, t in own.items() if settings.allows(t, t, pool)), answers.ranked[0])
-        allowed = partial(settings.allows, single=own[best], pool=pool)
-        singles = {f"only_{name}": table for name, table in own.items()}
-        raced = dict(answers.candidates(settings.selectors)) | teams
-        on_dev = singles | await race(contest, raced, singles, allowed)
-        every = {f"only_{name}": alone(name) for name in members} | raced
-        points = {name: point_of(table) for name, table in on_dev.items() if len(table) == len(dev)}
-        affordable = {n: p for n, p in points.items() if allowed(on_dev[n])}
-        final = finalists(affordable, points[f"only_{best}"], settings.margin)
-
-        contest = replace(contest, tasks=test, label="finalists")
-        metrics, tables = await _confirmed(contest, {n: every[n] for n in final}, best, settings)
-        if others := {
-            n: t for n, t in teams.items() if n not in final and settings.team_questions != 0
-        }:
-            fewer = replace(contest, tasks=test[: settings.team_questions], label="teams")
-            found, played = await _confirmed(fewer, others, best, settings)
-            metrics, tables = metrics | found, played | tables
+        solver = caller_of(params, runner.grader, runtime)
+        on_dev = CandidateRunner(runner, solver, members, dev, "members")
+        found = await _search(on_dev, teams, settings, pool)
+        on_test = replace(on_dev, tasks=test, label="finalists")
+        metrics, tables = await _confirm(on_test, found.finalists, found.best, settings)
+        others = {name: team for name, team in teams.items() if name not in found.finalists}
+        if others and settings.team_questions != 0:
+            fewer = replace(on_test, tasks=test[: settings.team_questions], label="teams")
+            team_metrics, team_tables = await _confirm(fewer, others, found.best, settings)
+            metrics, tables = metrics | team_metrics, team_tables | tables
         if settings.pool_sizes and named and named[0] in metrics:
-            fewer = replace(
-                contest, tasks=test[: settings.team_questions or None], label="pool sizes"
-            )
-            played = await fewer.play(_by_pool_size(settings, named[0], pool, grid, domains))
-            metrics[named[0]]["by_pool_size"] = {size: scores(t) for size, t in played.items()}
+            tasks = test[: settings.team_questions or None]
+            sized = _by_pool_size(settings, named[0], pool, grid, domains)
+            by_size = await replace(on_test, tasks=tasks, label="pool sizes").run(sized)
+            metrics[named[0]]["by_pool_size"] = {size: scores(t) for size, t in by_size.items()}
 
-    chosen = next((name for name in final if metrics[name]["verdict"] != SINGLE), "single")
-    every["single"] = alone(best)
-    for name, candidate in every.items():
-        _saved(candidate, pool).write(
-            _FOLDER / "teams" / f"{re.sub(r'[^-.A-Za-z0-9_]', '_', name)}.json"
-        )
-    _saved(every[chosen], pool).write(_FOLDER / "team.json")
-    front = frontier(points)
-    rows = [
-        {"system": n, "on_frontier": n in front, "finalist": n in final} | scores(t)
-        for n, t in on_dev.items()
-    ]
-    tracker.table("search", pl.DataFrame(rows))
+    chosen = next((n for n in found.finalists if metrics[n]["verdict"] != SINGLE), "single")
+    _save_teams(found.candidates | {"single": alone(found.best)}, chosen, pool)
+    tracker.table("search", found.table)
     tracker.table("answers", pl.concat(t.with_columns(team=pl.lit(n)) for n, t in tables.items()))
     scored = {name: tables[name] for name in (*metrics, "single")} | {"chosen": tables[chosen]}
     write_outcomes(scored, _FOLDER / "outcomes.csv", priced=True)
-    about = {"model": best, "cost_unit": unit_of(pool), "dev_ceiling": answers.ceiling}
+    about = {"model": found.best, "cost_unit": unit_of(pool), "dev_ceiling": found.ceiling}
     metrics["single"] = scores(tables["single"]) | about | {"margin": settings.margin}
-    return {n: each | {"finalist": n in final, "saved": n == chosen} for n, each in metrics.items()}
+    return {
+        name: each | {"finalist": name in found.finalists, "saved": name == chosen}
+        for name, each in metrics.items()
+    }
 
 
-async def _confirmed(
-    contest: Contest, systems: dict[str, Candidate], best: str, settings: XmasDesign
+class _SearchResult(NamedTuple):
+    candidates: dict[str, Candidate]
+    finalists: dict[str, Candidate]
+    best: str  # the best single member that the limits on cost allow
+    ceiling: float  # the share of tasks on which some member was right
+    table: pl.DataFrame
+
+
+async def _search(
+    dev: CandidateRunner, teams: dict[str, Candidate], settings: XmasDesign, pool: Pool
+) -> _SearchResult:
+    members = {name: alone(name) for name in dev.members}
+    answers = Answers(await dev.run(members), settings.margin)
+    own = {name: answers.tables[name] for name in answers.ranked}
+    best = next((n for n, t in own.items() if settings.allows(t, t, pool)), answers.ranked[0])
+    allowed = partial(settings.allows, single=own[best], pool=pool)
+    singles = {f"only_{name}": table for name, table in own.items()}
+    raced = dict(answers.candidates(settings.selectors)) | teams
+    tables = singles | await race(dev, raced, singles, allowed)
+    points = {name: point_of(t) for name, t in tables.items() if len(t) == len(dev.tasks)}
+    affordable = {name: point for name, point in points.items() if allowed(tables[name])}
+    final, front = finalists(affordable, points[f"only_{best}"], settings.margin), frontier(points)
+    rows = [
+        {"system": name, "on_frontier": name in front, "finalist": name in final} | scores(table)
+        for name, table in tables.items()
+    ]
+    every = {f"only_{name}": member for name, member in members.items()} | raced
+    chosen = {name: every[name] for name in final}
+    return _SearchResult(every, chosen, best, answers.ceiling, pl.DataFrame(rows))
+
+
+async def _confirm(
+    test: CandidateRunner, systems: dict[str, Candidate], best: str, settings: XmasDesign
 ) -> tuple[dict[str, Any], dict[str, pl.DataFrame]]:
     """Each against the best member, its vote at the same cost, and for a team itself unmixed."""
     teams = [name for name in systems if name in (*settings.teams, *settings.custom)]
     unmixed = {f"{name}/one_model": systems[name].all_played_by(best) for name in teams}
-    tables = await contest.play({"single": alone(best)} | systems | unmixed)
-    votes = await contest.vote(best, [tables[name] for name in systems], settings.max_votes)
+    tables = await test.run({"single": alone(best)} | systems | unmixed)
+    votes = await test.vote(best, [tables[name] for name in systems], settings.max_votes)
     metrics = {}
     for name, (count, voting) in zip(systems, votes, strict=True):
         rivals = {"one_model": tables[f"{name}/one_model"]} if name in teams else {}
@@ -148,6 +151,13 @@ def _by_pool_size(
     sizes = [*(2**n for n in range((len(ranked) - 1).bit_length())), len(ranked)]
     grids = {str(size): grid.filter(pl.col("model").is_in(ranked[:size])) for size in sizes}
     return {size: free.team(team, pool, part, domains) for size, part in grids.items()}
+
+
+def _save_teams(candidates: dict[str, Candidate], chosen: str, pool: Pool) -> None:
+    for name, candidate in candidates.items():
+        file_name = re.sub(r"[^-.A-Za-z0-9_]", "_", name)
+        _saved(candidate, pool).write(_FOLDER / "teams" / f"{file_name}.json")
+    _saved(candidates[chosen], pool).write(_FOLDER / "team.json")
 
 
 def _saved(candidate: Candidate, xmas: Pool) -> SavedTeam:

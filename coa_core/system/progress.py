@@ -12,7 +12,7 @@ from coa_core.system.processes import rank
 _Base = tqdm[Any] if TYPE_CHECKING else tqdm
 
 
-class Bar(_Base):  # type: ignore[misc, valid-type]
+class ProgressBar(_Base):  # type: ignore[misc, valid-type]
     """Episodes in a batch all end late, so the bar also shows the work of those under way."""
 
     calls = tokens = reused = 0
@@ -27,15 +27,15 @@ class Bar(_Base):  # type: ignore[misc, valid-type]
         return shown
 
 
-_open: list[Bar] = []
+_open: list[ProgressBar] = []
 
 
 @contextmanager
-def progress(label: str, total: int, done: int = 0) -> Iterator[Bar]:
+def progress(label: str, total: int, done: int = 0) -> Iterator[ProgressBar]:
     # Batched work ends in bursts, so the estimate uses the mean rate. A log gets fewer lines.
     pause = 0.5 if sys.stderr.isatty() else 15
     options = {"smoothing": 0, "mininterval": pause, "miniters": 0, "disable": rank() > 0}
-    with Bar(desc=label, total=total, initial=done, **options) as bar:
+    with ProgressBar(desc=label, total=total, initial=done, **options) as bar:
         _open.append(bar)
         try:
             yield bar

@@ -24,11 +24,11 @@ class EpisodeStore:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def add(self, episode: Episode) -> "Stored":
+    def add(self, episode: Episode) -> "StoredEpisode":
         """A trained token is stored as its complement, which is negative."""
         tokens = np.array(episode.tokens, dtype=np.int32)
         tokens[episode.written] = ~tokens[episode.written]
-        stored = Stored(self, self._file.tell(), tokens.nbytes)
+        stored = StoredEpisode(self, self._file.tell(), tokens.nbytes)
         self._file.write(tokens.tobytes())
         return stored
 
@@ -40,7 +40,7 @@ class EpisodeStore:
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class StoredEpisode:
     store: EpisodeStore
     start: int
     size: int

@@ -30,7 +30,7 @@ def _plugin(path: str) -> Reward:
 
 
 @dataclass(frozen=True)
-class Rewarded:
+class RewardedRollout:
     task: Task
     rollout: Rollout
     correct: bool
@@ -50,7 +50,7 @@ class EpisodeRunner:
         self._reward = BUILT_IN.get(reward) or _plugin(reward)
         self._penalise_length = penalise_length
 
-    async def __call__(self, task: Task, temperature: float, seed: int) -> Rewarded | Outage:
+    async def __call__(self, task: Task, temperature: float, seed: int) -> RewardedRollout | Outage:
         try:
             rollout = await self._agent.run(task.question, temperature, seed, task.setup)
             solution = await self._graded(task, rollout)
@@ -59,7 +59,7 @@ class EpisodeRunner:
             return Outage(str(outage))  # a plain one, which can be sent to other processes
         limit = self._agent.settings.max_tokens
         penalty = overlong_penalty(solution.generated_tokens, limit) if self._penalise_length else 0
-        return Rewarded(task, rollout, solution.correct, reward, penalty)
+        return RewardedRollout(task, rollout, solution.correct, reward, penalty)
 
     async def _graded(self, task: Task, rollout: Rollout) -> Solution:
         grade = Grade(False)

@@ -17,15 +17,17 @@ from coa_core.system.errors import Outage
 from coa_core.training.curriculum import Curriculum
 from coa_core.training.estimators import Critic, Scored, against_batch, against_group
 from coa_core.training.ranks import distributed_map
-from coa_core.training.rewards import Rewarded
+from coa_core.training.rewards import RewardedRollout
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Task, derive_seed
 
 if TYPE_CHECKING:
     from coa_core.training.settings import RlSettings
 
-RunEpisode = Callable[[Task, float, int], Awaitable[Rewarded | Outage]]  # at a temperature and seed
-Group = list[Rewarded]
+RunEpisode = Callable[
+    [Task, float, int], Awaitable[RewardedRollout | Outage]
+]  # at a temperature and seed
+Group = list[RewardedRollout]
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class RlLoop:
                     batch.append(group)
         return batch, sampled
 
-    async def _group(self, visit: tuple[Task, int]) -> list[Rewarded | Outage]:
+    async def _group(self, visit: tuple[Task, int]) -> list[RewardedRollout | Outage]:
         task, seed = visit
         seeds = [derive_seed(seed, sample) for sample in range(self.settings.group_size)]
         return await gather(
@@ -116,12 +118,12 @@ def update(
     return logged | trainee.learn(batches, loss, settings.mean_over, step)
 
 
-def _differs(group: Sequence[Rewarded]) -> bool:
+def _differs(group: Sequence[RewardedRollout]) -> bool:
     """Before the length penalty, or a group that is all wrong would teach only to be brief."""
     return len({episode.unshaped for episode in group}) > 1
 
 
-def _summary(sampled: Sequence[Rewarded]) -> dict[str, float]:
+def _summary(sampled: Sequence[RewardedRollout]) -> dict[str, float]:
     if not sampled:
         return {"episodes": 0}
     logprobs = [logprob for e in sampled for logprob in e.rollout.episode.logprobs]

@@ -13,7 +13,7 @@ from coa_core.system.collectives import barrier
 from coa_core.system.errors import Outage
 from coa_core.system.processes import rank
 from coa_core.training.ranks import distributed_map
-from coa_core.training.rewards import Rewarded
+from coa_core.training.rewards import RewardedRollout
 from coa_core.training.rl import RunEpisode
 from coa_core.training.snapshots import oldest_step
 from coa_core.training.trainee import Trainee
@@ -72,11 +72,13 @@ class Validation:
         return {"best_step": step, "dev_at_start": scores[0], "dev_accuracy": scores[step]}
 
     async def _check(self, step: int) -> float:
-        async def greedy(task: Task) -> Rewarded | Outage:
+        async def greedy(task: Task) -> RewardedRollout | Outage:
             return await self.run_episode(task, 0.0, 0)
 
         outages, scores = OutageWatch(self.max_outage_share), self.scores
-        results: list[Rewarded] = outages.survivors(await distributed_map(greedy, self.tasks))
+        results: list[RewardedRollout] = outages.survivors(
+            await distributed_map(greedy, self.tasks)
+        )
         outages.check()
         self.trainee.policy.backend.forget()
         scores[step] = fmean([result.correct for result in results] or [0])

@@ -20,7 +20,7 @@ from coa_core.system.errors import Outage
 from coa_core.system.settings import Settings
 from coa_core.types import Chat, Problem, Task, derive_seed
 from coa_core.xmas.functions import Calls
-from coa_core.xmas.solvers import Caller
+from coa_core.xmas.solvers import TeamSolver
 
 
 class Scaling(Settings):
@@ -50,7 +50,9 @@ class Scaling(Settings):
         by_task = dict(zip((task.id for task in tasks), graded(samples), strict=True))
 
         async def best(problem: Problem) -> Attempt:
-            return await picked(selector, Caller(16, 0.0, seed).calls(problem), by_task[problem.id])
+            return await picked(
+                selector, TeamSolver(16, 0.0, seed).calls(problem), by_task[problem.id]
+            )
 
         (chosen,) = await runner.run(f"best of {name}", [EvalJob(best, tasks)])
         ks = sorted({self.samples, *(2**n for n in range(self.samples.bit_length()))})

@@ -13,7 +13,7 @@ Unit = Literal["money", "GFLOP", "tokens"]
 
 
 @dataclass(frozen=True)
-class Priced:
+class PricedChat:
     model: Chat
     cost_of: Callable[[Reply], float]
 

@@ -12,7 +12,7 @@ from coa_core.evaluation.intervals import mean_of_shares
 from coa_core.evaluation.summary import LOST, counted, summarise
 from coa_core.types import Chat, Grade, Problem, Reply, Task, derive_seed
 from coa_core.xmas.functions import FUNCTIONS, Function, read_list, read_verdict
-from coa_core.xmas.solvers import Caller, replied
+from coa_core.xmas.solvers import TeamSolver, replied
 
 _BALANCED = ("balanced_accuracy", "balanced_low", "balanced_high")
 
@@ -29,7 +29,7 @@ Drafts = Mapping[str, list[Draft]]  # by task. The first is the one that is revi
 @dataclass(frozen=True)
 class Bench:
     runner: EvalRunner
-    caller: Caller
+    caller: TeamSolver
     helpers: Mapping[str, Chat]
     max_roles: int
 

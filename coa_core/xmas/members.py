@@ -8,7 +8,7 @@ from typing import Any
 
 from coa_core.graders.agreement import Agreement
 from coa_core.models.identity import identity_of
-from coa_core.models.remote.model_list import Replicas
+from coa_core.models.remote.model_list import ReplicatedChat
 from coa_core.models.residency import ResidentModels
 from coa_core.net.cache import Cache
 from coa_core.rollouts.agent import Agent
@@ -22,9 +22,9 @@ from coa_core.runtime.resources import Runtime
 from coa_core.system.settings import result_settings
 from coa_core.types import Chat, Grader, Message, Reply, Sampling, derive_seed
 from coa_core.xmas.chat_agent import ChatAgent
-from coa_core.xmas.costs import Priced, cost_rule
+from coa_core.xmas.costs import PricedChat, cost_rule
 from coa_core.xmas.pool import PoolParams
-from coa_core.xmas.solvers import Caller
+from coa_core.xmas.solvers import TeamSolver
 
 # Raise this when a change to the code makes local models reply differently to the same request.
 _SAMPLER_VERSION = "0.2.0"
@@ -77,9 +77,9 @@ class CachedChat:
         return await self._cache.get(key, partial(self._model.reply, messages, settings), aliases)
 
 
-def caller_of(params: PoolParams, grader: Grader, runtime: Runtime) -> Caller:
+def caller_of(params: PoolParams, grader: Grader, runtime: Runtime) -> TeamSolver:
     pool, keys = params.xmas, Agreement(grader, runtime.sandbox)
-    return Caller(pool.max_tokens, pool.temperature, derive_seed(params.seed, "xmas"), keys)
+    return TeamSolver(pool.max_tokens, pool.temperature, derive_seed(params.seed, "xmas"), keys)
 
 
 async def open_members(
@@ -92,7 +92,7 @@ async def open_members(
         model: Chat
         match entry := pool.members[name]:
             case list():
-                model = Replicas(entry, paths.CACHE)
+                model = ReplicatedChat(entry, paths.CACHE)
             case str():
                 own = trained_agent(entry)
                 own = own or (Checkpoint(entry, False) if name in pool.with_tools else None)
@@ -109,5 +109,5 @@ async def open_members(
             model = ChatAgent(
                 model, runtime.tools if name in pool.with_tools else None, params.agent
             )
-        members[name] = Priced(model, cost_rule(pool, name))
+        members[name] = PricedChat(model, cost_rule(pool, name))
     return members

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validat
 
 from coa_core.models.reference import ChatModel
 from coa_core.models.remote.endpoint import Endpoint, Price
-from coa_core.models.remote.model_list import Listed, read_model_list
+from coa_core.models.remote.model_list import ListedEndpoint, read_model_list
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime.params import GradedParams
 from coa_core.system.settings import Settings
@@ -35,7 +35,7 @@ class Pool(Settings):
     """The temperature of all calls but planning and ranking, which are greedy."""
 
     @cached_property
-    def members(self) -> dict[str, str | Endpoint | list[Listed]]:
+    def members(self) -> dict[str, str | Endpoint | list[ListedEndpoint]]:
         listed = read_model_list(self.model_list) if self.model_list else {}
         if twice := sorted(listed.keys() & self.pool.keys()):
             raise ValueError(f"{twice[0]!r} is in both pool and model_list; rename one")

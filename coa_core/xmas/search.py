@@ -8,7 +8,7 @@ import polars as pl
 
 from coa_core.evaluation.summary import compare
 from coa_core.xmas.candidates import Candidate
-from coa_core.xmas.verdicts import CHEAPER, Contest, scores
+from coa_core.xmas.verdicts import CHEAPER, CandidateRunner, scores
 
 _FIRST_ROUND = 16
 
@@ -33,7 +33,7 @@ def frontier(points: Mapping[str, Point]) -> list[str]:
 
 
 async def race(
-    contest: Contest,
+    runner: CandidateRunner,
     candidates: Mapping[str, Candidate],
     singles: Mapping[str, pl.DataFrame],
     affordable: Callable[[pl.DataFrame], bool],
@@ -41,10 +41,10 @@ async def race(
     """Each candidate's answers, to as many tasks as it stayed for. Each round doubles them."""
     tables: dict[str, pl.DataFrame] = {}
     running, done = list(candidates), 0
-    while running and done < len(contest.tasks):
+    while running and done < len(runner.tasks):
         until = max(2 * done, _FIRST_ROUND)
-        part = replace(contest, tasks=contest.tasks[done:until], label=f"dev from {done + 1}")
-        for name, table in (await part.play({n: candidates[n] for n in running})).items():
+        part = replace(runner, tasks=runner.tasks[done:until], label=f"dev from {done + 1}")
+        for name, table in (await part.run({n: candidates[n] for n in running})).items():
             tables[name] = pl.concat([tables[name], table]) if done else table
         field = {name: table.head(until) for name, table in singles.items()}
         field |= {name: tables[name] for name in running if affordable(tables[name])}

@@ -26,7 +26,7 @@ def for_teams(tasks: list[Task]) -> list[Task]:
 
 
 @dataclass(frozen=True)
-class Caller:
+class TeamSolver:
     max_tokens: int
     temperature: float
     seed: int

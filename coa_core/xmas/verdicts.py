@@ -16,21 +16,21 @@ from coa_core.types import Chat, Problem, Task
 from coa_core.xmas.candidates import Candidate
 from coa_core.xmas.role_assignment import ALL
 from coa_core.xmas.saved_team import program_of
-from coa_core.xmas.solvers import Caller
+from coa_core.xmas.solvers import TeamSolver
 
 BETTER, AS_GOOD, SINGLE = "better", "as good and cheaper", "use the single model"
 CHEAPER = 0.9  # of the single model's cost, at most
 
 
 @dataclass(frozen=True)
-class Contest:
+class CandidateRunner:
     runner: EvalRunner
-    caller: Caller
+    caller: TeamSolver
     members: Mapping[str, Chat]
     tasks: Sequence[Task]
     label: str
 
-    async def play(self, candidates: Mapping[str, Candidate]) -> dict[str, pl.DataFrame]:
+    async def run(self, candidates: Mapping[str, Candidate]) -> dict[str, pl.DataFrame]:
         """Equal candidates are run once. A call that any has made before is replayed."""
         every = list(candidates.values())
         distinct = [one for at, one in enumerate(every) if one not in every[:at]]

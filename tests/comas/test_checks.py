@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from coa_core.comas.audit import audit
-from coa_core.comas.checks import ByEvidence, is_supported
+from coa_core.comas.checks import EvidenceRewards, is_supported
 from coa_core.comas.discussion import Check, Discussion, Review, Round
 from coa_core.comas.settings import DiscussionSettings
 from coa_core.graders.agreement import Agreement
@@ -18,7 +18,7 @@ from coa_core.types import Problem
 from tests.tiny import FakeTool, ScriptedPolicy
 
 PROBLEM = Problem("1", "Who, Ann or Bo?", "text", "")
-REWARDS = ByEvidence(Agreement(None, None), 0.5)
+REWARDS = EvidenceRewards(Agreement(None, None), 0.5)
 
 
 def solved(answer, seen=None):

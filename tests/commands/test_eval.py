@@ -14,7 +14,7 @@ from coa_core.data.tables import write_table
 from coa_core.data.world import build_world
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.evaluation.attempts import Attempt
-from coa_core.evaluation.plain import Plain
+from coa_core.evaluation.plain import PlainSolver
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.tags import Block
 from tests.tiny_pipeline import outputs, run_here
@@ -90,7 +90,7 @@ def made(monkeypatch):
     def counting(name, original):
         return lambda *args, **options: counts.update([name]) or original(*args, **options)
 
-    for kind, method in [(Teacher, "__call__"), (Plain, "__call__"), (Agent, "run")]:
+    for kind, method in [(Teacher, "__call__"), (PlainSolver, "__call__"), (Agent, "run")]:
         monkeypatch.setattr(kind, method, counting(kind.__name__, getattr(kind, method)))
     return counts
 
@@ -105,14 +105,14 @@ def test_only_the_models_that_changed_are_scored_again_in_a_copy_too(coa, made, 
 
     models = {"evaluate.models": ["base", "teacher", "teacher_plain", "sft"]}
     # Here the student is the teacher's model, so `plain` and `teacher_plain` are one.
-    assert rerun(Path(), models) == {"Teacher": 3, "Plain": 3, "Agent": 6}
+    assert rerun(Path(), models) == {"Teacher": 3, "PlainSolver": 3, "Agent": 6}
     moved = shutil.copytree(Path(), tmp_path / "moved")
     assert rerun(moved, {"sampler.max_batch": 2}) == {}
     assert outputs(moved, "evaluate") == outputs(Path(), "evaluate")
     adapter = moved / "artifacts/sft/model/adapter_model.safetensors"
     save_file({name: 2 * each for name, each in load_file(adapter).items()}, adapter)
     assert rerun(moved) == {"Agent": 3}
-    assert rerun(moved, {"evaluate.plain_tokens": 5}) == {"Plain": 3}
+    assert rerun(moved, {"evaluate.plain_tokens": 5}) == {"PlainSolver": 3}
     assert rerun(moved, {"agent.max_tool_calls": 1}) == {"Agent": 6}
     assert rerun(moved, {"teacher.max_plans": 2}) == {"Teacher": 3}
 

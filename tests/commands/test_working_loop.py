@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from coa_core.commands.trial import InOrder
+from coa_core.commands.trial import OrderedPrinter
 from coa_core.data.tables import write_table
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.evaluation.attempts import Attempt
@@ -49,7 +49,7 @@ def line(text, start):
 
 
 def test_later_runs_wait_while_the_first_streams():
-    out, seen = InOrder(3), []
+    out, seen = OrderedPrinter(3), []
     for run, text, last in [(1, "b1", False), (0, "a1", False), (2, "c1", True)]:
         out.print(run, lambda text=text: seen.append(text), last)
     assert seen == ["a1"]

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from coa_core.data.options import shuffle_options
-from coa_core.data.splits import Placed, deal, fingerprint
+from coa_core.data.splits import Assignment, deal, fingerprint
 from coa_core.data.stored_tasks import load_problems, load_tasks, write_problems, write_tasks
 from coa_core.data.world import MAX_TASKS, build_world
 from coa_core.system.errors import UserError
@@ -142,7 +142,9 @@ def test_a_larger_split_keeps_its_tasks_and_leaves_test_and_dev_alone(more):
 
 def test_a_pinned_task_keeps_its_split_id_and_order_and_never_reaches_another_split():
     old = file_of(range(6))
-    pinned = [Placed("test" if n < 4 else "sft", old[n].id, fingerprint(old[n])) for n in range(6)]
+    pinned = [
+        Assignment("test" if n < 4 else "sft", old[n].id, fingerprint(old[n])) for n in range(6)
+    ]
     splits, *_ = deal(file_of([7, 8, *range(6)]), [], {"test": 3, "sft": 5}, 0, pinned)
     assert (splits["test"], splits["sft"][:2]) == (old[:3], old[4:])
     assert {task.question for task in splits["sft"][2:]} == {"Who is 7?", "Who is 8?"}
@@ -150,7 +152,7 @@ def test_a_pinned_task_keeps_its_split_id_and_order_and_never_reaches_another_sp
 
 def test_pinned_splits_that_were_scaled_down_in_other_proportions_stay_whole():
     old = file_of(range(20))
-    pinned = [Placed("sft" if n else "test", old[n].id, fingerprint(old[n])) for n in range(20)]
+    pinned = [Assignment("sft" if n else "test", old[n].id, fingerprint(old[n])) for n in range(20)]
     assert deal(old, [], {"test": 50, "sft": 950}, 0, pinned).splits == {
         "test": old[:1],
         "sft": old[1:],

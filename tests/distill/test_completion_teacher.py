@@ -2,7 +2,7 @@ import pytest
 
 from coa_core.distill.teacher.plans import read_plan
 from coa_core.distill.teacher.settings import TeacherSettings
-from coa_core.rollouts.prompting import Continuing, Prompt
+from coa_core.rollouts.prompting import Prompt, TextCompletionChat
 from coa_core.types import Sampling
 from tests.distill.teaching import tags, teach, texts
 from tests.tiny import ScriptedPolicy
@@ -123,7 +123,7 @@ def test_both_notations_of_a_plan(plan, goals):
 
 async def test_a_continuing_model_sees_one_document_and_stops_at_a_blank_line():
     policy, prompt = ScriptedPolicy(" 4\n\n"), Prompt("Add.", (("Q: 1+1\nA:", "2"),), "Q: {}\nA:")
-    reply = await Continuing(policy).reply(prompt.messages("2+2"), Sampling(9))
+    reply = await TextCompletionChat(policy).reply(prompt.messages("2+2"), Sampling(9))
     assert policy.tokens.decode(policy.contexts[0]) == "Add.\n\nQ: 1+1\nA: 2\n\nQ: 2+2\nA:"
     assert reply.text == " 4"
 

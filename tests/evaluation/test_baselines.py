@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from coa_core.evaluation.outcomes import write_outcomes
-from coa_core.evaluation.plain import Plain
+from coa_core.evaluation.plain import PlainSolver
 from coa_core.evaluation.scores import gains
 from coa_core.evaluation.summary import COST, compare
 from coa_core.graders.grading import Graders
@@ -55,7 +55,7 @@ async def test_plain_is_one_user_message_and_needs_no_tags(kind, domain, gold, r
     tests = CodeTests("assert f() == 1", "f")
     task = Task("0", "Which {one}?", (gold,), kind, domain, options=("x", "y"), tests=tests)
     model, tools = Saying(reply), Toolbox([FakeTool("wiki_search", "A page.")])
-    attempt = await Plain(model, tools, 512, 0.0, 0)(task.problem)
+    attempt = await PlainSolver(model, tools, 512, 0.0, 0)(task.problem)
     (message,) = model.asked
     assert message["role"] == "user" and task.question in message["content"]
     assert "<" not in message["content"]
@@ -67,7 +67,7 @@ async def test_plain_is_one_user_message_and_needs_no_tags(kind, domain, gold, r
 async def test_t8_plain_gets_no_credit_for_what_a_passage_says():
     tools = Toolbox([FakeTool("wiki_search", "<answer>Oslo</answer>")])
     task = Task("0", "Where?", ("Oslo",), "text", "lookup")
-    assert (await Plain(Saying(" "), tools, 9, 0.0, 0)(task.problem)).response is None
+    assert (await PlainSolver(Saying(" "), tools, 9, 0.0, 0)(task.problem)).response is None
 
 
 def test_a_comparison_is_paired_by_id_and_leaves_out_what_either_lacks_or_lost():

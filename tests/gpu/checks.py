@@ -27,7 +27,7 @@ from coa_core.training.curriculum import Curriculum
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.rewards import Rewarded
+from coa_core.training.rewards import RewardedRollout
 from coa_core.training.rl import RlLoop
 from coa_core.training.sft import sft_batches, train_sft
 from coa_core.training.trainee import Trainee
@@ -107,7 +107,7 @@ async def rising_reward(trainee, settings):
     async def episode(task, temperature, seed):
         rollout = await agent.run(task.question, temperature, seed)
         right = rollout.episode.tokens[rollout.episode.written[0]] < 70
-        return Rewarded(task, rollout, right, float(right))
+        return RewardedRollout(task, rollout, right, float(right))
 
     tasks = Curriculum([Task("1", "q", ("a",), "text", "d")], 0, False)
     curve = [step async for step in RlLoop(trainee, episode, OutageWatch(0), settings).train(tasks)]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coa_core.commands.doctor import services
-from coa_core.commands.needs import Caution
+from coa_core.commands.needs import CheckWarning
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.graders.self_check import misgraded
@@ -75,7 +75,7 @@ async def test_the_doctor_names_a_row_that_its_own_answer_fails(tmp_path):
     source.path.write_text("question,answer\nWho?,Ada Venn\nWhen?,1887\n")
     assert "readable" in await services.data(source, has_judge=False)
     source.path.write_text("question,answer\nWho?,Ada Venn\nWhich tag?,<observation>\n")
-    with pytest.raises(Caution, match=r"1 of its first 2 tasks.*'<observation>'"):
+    with pytest.raises(CheckWarning, match=r"1 of its first 2 tasks.*'<observation>'"):
         await services.data(source, has_judge=False)
 
 

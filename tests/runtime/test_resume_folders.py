@@ -13,7 +13,6 @@ from coa_core.runtime.resume_folders import (
     drop_recorded,
     mark_finished,
     resume_folder,
-    unfinished_stages,
 )
 from tests.graph import ROOT
 from tests.workspace import edit
@@ -91,7 +90,6 @@ def test_undoing_an_edit_finds_the_checkpoint_again():
 
 def test_a_checkpoint_of_an_earlier_version_is_explained(caplog):
     write(".coa/resume/rl/0123/step-00000003/curve.json")
-    assert unfinished_stages() == ["rl"]
     start()
     assert "before version 0.3" in caplog.text
 
@@ -99,10 +97,9 @@ def test_a_checkpoint_of_an_earlier_version_is_explained(caplog):
 def test_a_recorded_run_keeps_its_last_step_for_more_steps_and_a_forced_one_starts_anew(caplog):
     finish(run(7, 8))
     edit(HERE, {"rl.steps": 16})
-    assert steps_in(start()) == [8] and unfinished_stages() == ["rl"]
+    assert steps_in(start()) == [8]
     assert steps_in(start()) == [8]  # it was interrupted before its next checkpoint
     finish(run(16))
-    assert unfinished_stages() == []
     assert steps_in(start()) == []
     assert caplog.text == ""
 

@@ -11,7 +11,7 @@ from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.tool_specs import ToolSpec
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.serving.assistant import _Alone
+from coa_core.serving.assistant import _AgentSolver
 from tests.serving.test_serve import served
 from tests.tiny import ScriptedPolicy
 
@@ -34,7 +34,7 @@ async def test_calls_go_to_the_caller_and_its_results_come_back_as_in_training(s
         [{"role": "user", "content": "Q?"}],
         {"model": "any", "tools": [SPEC.function]},
     )
-    async with served(solver=_Alone(policy, Toolbox([]), settings, True)) as (client, _):
+    async with served(solver=_AgentSolver(policy, Toolbox([]), settings, True)) as (client, _):
         (first,) = (await client.chat.completions.create(messages=messages, **asked)).choices
         (call,) = first.message.tool_calls
         assert (first.finish_reason, json.loads(call.function.arguments)) == (
@@ -52,7 +52,7 @@ async def test_calls_go_to_the_caller_and_its_results_come_back_as_in_training(s
 
 
 async def test_a_stream_carries_the_call():
-    agent = _Alone(
+    agent = _AgentSolver(
         ScriptedPolicy(*TURNS["native"]), Toolbox([]), AgentSettings(format="native"), True
     )
     asked = {"messages": [{"role": "user", "content": "Q?"}], "tools": [SPEC.function]}

@@ -8,7 +8,7 @@ from unittest.mock import AsyncMock
 import polars as pl
 import pytest
 
-from coa_core.comas.assembly import Assembly
+from coa_core.comas.discussion_setup import DiscussionSetup
 from coa_core.comas.rewards import solved
 from coa_core.data.files.sources import FileSource
 from coa_core.data.stored_tasks import load_tasks
@@ -171,7 +171,7 @@ def test_agents_imitate_only_where_they_failed_and_another_did_not(copy, monkeyp
             for _, rounds in topics
         ]
 
-    monkeypatch.setattr(Assembly, "rewarder", lambda *_: second_agent_wins)
+    monkeypatch.setattr(DiscussionSetup, "rewarder", lambda *_: second_agent_wins)
     waves = {"protocol": "waves", "rounds": 1}
     edit(copy, {"comas.update": "imitate", "comas.discussion": waves, "comas.steps": 1})
     edit(copy, {"comas.validation": None})

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from coa_core.evaluation.plain import Plain
+from coa_core.evaluation.plain import PlainSolver
 from coa_core.graders.state import graded
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.settings import AgentSettings
@@ -131,6 +131,6 @@ async def test_the_state_and_any_answer_must_both_be_right(kind, reward, answer_
 
 async def test_the_plain_baseline_meets_the_same_user_and_reward():
     model, world = ScriptedChat("No."), environments(max_user_turns=1)
-    plain = Plain(model, Toolbox([]), 9, 0.0, 0, "Be kind.", world)
+    plain = PlainSolver(model, Toolbox([]), 9, 0.0, 0, "Be kind.", world)
     attempt = await plain(Problem("1", "Q?", "state", "", setup(more="Please!", goal=70)))
     assert (model.requests, attempt.state_reward) == (["Q?", "Please!"], 1)

@@ -21,7 +21,7 @@ from coa_core.training.curriculum import Curriculum
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.rewards import Rewarded
+from coa_core.training.rewards import RewardedRollout
 from coa_core.training.rl import RlLoop
 from coa_core.training.settings import RlSettings
 from coa_core.training.trainee import Trainee
@@ -48,7 +48,7 @@ def loop_of(trainee, on_episode):
 
     async def episode(task, temperature, seed):
         on_episode(task, rollout := await agent.run(task.question, temperature, seed))
-        return Rewarded(task, rollout, bool(seed % 2), seed % 2)
+        return RewardedRollout(task, rollout, bool(seed % 2), seed % 2)
 
     return RlLoop(trainee, episode, OutageWatch(0), trainee.settings)
 

@@ -15,7 +15,7 @@ from coa_core.xmas.functions import FUNCTIONS
 from coa_core.xmas.pool import Pool
 from coa_core.xmas.search import Point, finalists, frontier
 from coa_core.xmas.selectors import cascade, early_vote, most_consistent
-from coa_core.xmas.solvers import Caller
+from coa_core.xmas.solvers import TeamSolver
 from coa_core.xmas.verdicts import judged
 from tests.tiny import FakeTool, ScriptedChat
 
@@ -41,7 +41,7 @@ async def test_a_selector_asks_no_more_than_it_must(program, a, b, answer, calls
         "a": ScriptedChat(*(f"<answer>{n}1</answer>" for n in a)),
         "b": ScriptedChat(*(f"<answer>{n}1</answer>" for n in b)),
     }
-    attempt = await Caller(9, 0.5, 0).together(program, {}, PROBLEM, pool)
+    attempt = await TeamSolver(9, 0.5, 0).together(program, {}, PROBLEM, pool)
     assert (attempt.response, attempt.usage.calls) == (f"<answer>{answer}1</answer>", calls)
 
 

@@ -7,7 +7,7 @@ from coa_core.rollouts.toolbox import Toolbox
 from coa_core.rollouts.usage import Session
 from coa_core.types import Problem, Reply
 from coa_core.xmas.functions import FUNCTIONS, Calls, read_verdict
-from coa_core.xmas.solvers import Caller
+from coa_core.xmas.solvers import TeamSolver
 from coa_core.xmas.team import Team
 from coa_core.xmas.teams import TEAMS, agentverse, debate, dialogue, dylan, proto
 from plugins.teams import second_opinion
@@ -158,7 +158,7 @@ async def test_only_where_exact_match_grades_is_a_member_shown_bare_answers(kind
             assert any("<answer>Rome</answer>" in each["content"] for each in messages) == shown
             return Reply("<answer>1", 9, 9, truncated=True)
 
-    attempt = await Caller(9, 0.0, 0).alone(CutOff(), Problem("id", "q", kind, "d"))
+    attempt = await TeamSolver(9, 0.0, 0).alone(CutOff(), Problem("id", "q", kind, "d"))
     assert (attempt.response, attempt.truncated) == ("<answer>1", True)
 
 

@@ -12,14 +12,14 @@ from coa_core.runtime.checkpoints import OWN, SFT_PEER, read_checkpoints
 from coa_core.training.learner.settings import LearnerSettings
 
 
-class Base(NamedTuple):
+class SampledWeights(NamedTuple):
     """Full weights in a sampler. Adapters need none of their own."""
 
     name: str  # as the stage will open it
     origin: str  # a model of the same shape that exists already
 
 
-class Trained(NamedTuple):
+class TrainedWeights(NamedTuple):
     origin: str
     settings: LearnerSettings
     has_reference: bool
@@ -28,8 +28,10 @@ class Trained(NamedTuple):
 @dataclass(frozen=True)
 class Demand:
     backend: BackendName = "torch"
-    phases: tuple[tuple[Base, ...], ...] = ()  # in each, the models that are sampled together
-    trained: tuple[Trained, ...] = ()
+    phases: tuple[
+        tuple[SampledWeights, ...], ...
+    ] = ()  # in each, the models that are sampled together
+    trained: tuple[TrainedWeights, ...] = ()
     longest: int = 0  # the tokens of a row that is trained on
     overlaps: bool = False  # whether it samples during updates
 
@@ -72,11 +74,11 @@ class Demands:
         tools = params.tools
         return [params.judge, tools.web and tools.summariser, tools.user and tools.user.model]
 
-    def _trained(self, stage: str, has_reference: bool) -> tuple[Trained, ...]:
+    def _trained(self, stage: str, has_reference: bool) -> tuple[TrainedWeights, ...]:
         """Like agents share a reference, and a critic has none."""
         learners = self.needs.learners[stage]
         return tuple(
-            Trained(*each, has_reference and each not in learners[:at])
+            TrainedWeights(*each, has_reference and each not in learners[:at])
             for at, each in enumerate(learners)
         )
 
@@ -124,10 +126,10 @@ class Demands:
         return [[agent, *(each[0] for each in members if each != agents)] for agent in agents]
 
     @property
-    def _student(self) -> Base:
+    def _student(self) -> SampledWeights:
         return _local(self.needs.params["sft"].student)[0]
 
-    def _starts(self) -> list[Base]:
+    def _starts(self) -> list[SampledWeights]:
         peers, own = self.needs.own("comas").peers, self.needs.own("sft").peers
         bases = {
             SFT_PEER + name: _local(p.student or self.needs.params["sft"].student)[0]
@@ -136,7 +138,7 @@ class Demands:
         bases["rl"] = self._handed_on("rl")[0]
         return [bases.get(peer.model) or _local(peer.model)[0] for peer in peers]
 
-    def _made_by(self, stage: str) -> list[Base]:
+    def _made_by(self, stage: str) -> list[SampledWeights]:
         """Full weights are sampled from the stage's own folder, and an adapter on its start."""
         if stage == "comas" and self.needs.own(stage).enabled:
             starts, folders = self._starts(), [f"agent{n}" for n in range(len(self._starts()))]
@@ -146,19 +148,21 @@ class Demands:
         if stage not in self.needs.learners:
             return starts
         return [
-            start if own.lora_rank else Base(str(paths.ARTIFACTS / stage / folder), start.origin)
+            start
+            if own.lora_rank
+            else SampledWeights(str(paths.ARTIFACTS / stage / folder), start.origin)
             for start, folder, (_, own) in zip(
                 starts, folders, self.needs.learners[stage], strict=False
             )
         ]
 
-    def _handed_on(self, stage: str) -> list[Base]:
+    def _handed_on(self, stage: str) -> list[SampledWeights]:
         if self.foreseen:
             return self._made_by(stage)
         return [_local(checkpoint.source)[0] for checkpoint in read_checkpoints(stage)]
 
 
-def _local(*models: Any) -> tuple[Base, ...]:
+def _local(*models: Any) -> tuple[SampledWeights, ...]:
     """Each base once. Endpoints, and what is switched off, are left out."""
-    bases = (Base(base_of(m), base_of(m)) if isinstance(m, str) else m for m in models)
-    return tuple({base.name: base for base in bases if isinstance(base, Base)}.values())
+    bases = (SampledWeights(base_of(m), base_of(m)) if isinstance(m, str) else m for m in models)
+    return tuple({base.name: base for base in bases if isinstance(base, SampledWeights)}.values())

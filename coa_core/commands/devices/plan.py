@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from coa_core.commands.devices.demands import Base, Demand, Demands
+from coa_core.commands.devices.demands import Demand, Demands, SampledWeights
 from coa_core.commands.needs import Needs
 from coa_core.models.loading import device_of, dtype_of
 from coa_core.models.settings import INT8, Hardware, Placement, SamplerSettings
 from coa_core.models.shapes import GIB, shape_of
-from coa_core.models.vllm.placement import USABLE, Gpus, Served, place
+from coa_core.models.vllm.placement import USABLE, Gpus, ServedModel, place
 from coa_core.system.errors import UserError
 from coa_core.training.learner.memory import memory_of
 
@@ -77,7 +77,7 @@ class Planner:
         resting += sum(frozen.values())
         return resting, resting + update
 
-    def _in_process(self, base: Base) -> float:
+    def _in_process(self, base: SampledWeights) -> float:
         shape, int8 = shape_of(base.origin), base.name.endswith(INT8) and not self.gpus
         cache = shape.kv_values * self.sampler.cache_tokens * (2 if int8 else self._itemsize)
         return shape.weight_bytes(1.2 if int8 else self._itemsize) + cache
@@ -123,20 +123,22 @@ class Planner:
                 placed |= place(models, room, size)
         return placed
 
-    def _served(self, phase: tuple[Base, ...], placed: Mapping[str, Placement]) -> Iterator[Served]:
+    def _served(
+        self, phase: tuple[SampledWeights, ...], placed: Mapping[str, Placement]
+    ) -> Iterator[ServedModel]:
         for base in phase:
             if base.name not in self._running:
                 wish, context = (
                     placed.get(base.name) or self._wish(base),
                     self.sampler.context_tokens,
                 )
-                yield Served(base.name, shape_of(base.origin), self._itemsize, context, wish)
+                yield ServedModel(base.name, shape_of(base.origin), self._itemsize, context, wish)
 
-    def _wish(self, base: Base) -> Placement:
+    def _wish(self, base: SampledWeights) -> Placement:
         return self.sampler.vllm.wish(base.name)
 
 
-def _weights(phase: tuple[Base, ...]) -> int:
+def _weights(phase: tuple[SampledWeights, ...]) -> int:
     return sum(shape_of(base.origin).weights for base in phase)
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 
-from coa_core.commands.needs import Caution, Needs
+from coa_core.commands.needs import CheckWarning, Needs
 from coa_core.models.shapes import shape_of
 from coa_core.sandbox.runner import Sandbox
 from coa_core.system.errors import UserError
@@ -19,7 +19,9 @@ async def sandbox(needs: Needs) -> str:
             f"Python does not run ({run.failure}). Raise sandbox.memory_mb or timeout_s."
         )
     if not box.isolated:
-        raise Caution("code runs with weak confinement. Install bubblewrap: apt install bubblewrap")
+        raise CheckWarning(
+            "code runs with weak confinement. Install bubblewrap: apt install bubblewrap"
+        )
     return "Python runs under bubblewrap"
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from transformers import GenerationConfig
 
-from coa_core.commands.needs import Caution, Needs
+from coa_core.commands.needs import CheckWarning, Needs
 from coa_core.models.host import Host
 from coa_core.models.loading import (
     adapter_config,
@@ -62,7 +62,7 @@ async def stop_tokens(source: str) -> str:
         usual = GenerationConfig.from_pretrained(base_of(source)).eos_token_id
     name = load_tokenizer(base_of(source)).convert_ids_to_tokens(codec.end)
     if usual is not None and codec.end not in (usual if isinstance(usual, list) else [usual]):
-        raise Caution(
+        raise CheckWarning(
             f"a turn ends with {name}, which other programs will not stop at. Add {codec.end} to "
             "eos_token_id in its generation_config.json."
         )

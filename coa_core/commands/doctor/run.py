@@ -8,7 +8,7 @@ from typing import Any
 
 from coa_core.commands.check import refuse_changed_rank, refuse_leftover_overrides
 from coa_core.commands.doctor import devices, machine, models, services, teacher
-from coa_core.commands.needs import Caution, Needs
+from coa_core.commands.needs import CheckWarning, Needs
 from coa_core.models.vllm.placement import Gpus
 from coa_core.params import read_params
 from coa_core.system.errors import Outage, UserError
@@ -80,7 +80,7 @@ async def _run(checks: Iterable[tuple[str, Check]]) -> int:
     for name, check in checks:
         try:
             _say("ok", name, await check())
-        except Caution as caution:
+        except CheckWarning as caution:
             _say("warn", name, str(caution))
         except (UserError, Outage) as error:
             if str(error) not in failures:  # one missing model would fail five checks

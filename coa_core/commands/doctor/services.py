@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from coa_core.commands.needs import Caution
+from coa_core.commands.needs import CheckWarning
 from coa_core.data.files.corpus import read_passages
 from coa_core.data.files.record import excerpt
 from coa_core.data.files.sources import Source
@@ -52,7 +52,7 @@ async def data(source: Source, has_judge: bool, for_environment: bool = False) -
         faults = await misgraded([t for t in tasks[:_GRADED] if t.kind != "state"], grader)
     if faults:
         task, response, right = faults[0]
-        raise Caution(
+        raise CheckWarning(
             f"the grader misjudges the gold answers of {len({f[0].id for f in faults})} of its "
             f"first {min(len(tasks), _GRADED)} tasks. Task {excerpt(task.id)} has the answer "
             f"{excerpt(task.answers[0])}, but {excerpt(response)} is graded "
@@ -60,7 +60,9 @@ async def data(source: Source, has_judge: bool, for_environment: bool = False) -
         )
     kinds = sorted({task.kind for task in tasks})
     if "judged" in kinds and not has_judge:
-        raise Caution("some tasks need a judge, and will be ungraded. Name a model in `judge`.")
+        raise CheckWarning(
+            "some tasks need a judge, and will be ungraded. Name a model in `judge`."
+        )
     return f"its first {len(tasks)} tasks are readable: {', '.join(kinds)}"
 
 
@@ -93,7 +95,7 @@ async def endpoint(model: Endpoint, key: str) -> str:
         chat = RemoteChat(hasty, Path(cache), key)
         reply = await chat.reply([{"role": "user", "content": "Say yes."}], Sampling(8, 0.0))
     if not reply.text.strip():
-        raise Caution(
+        raise CheckWarning(
             "it replies with no text. If it is a reasoning model, raise `thinking_tokens`."
         )
     return f"{model.model} replies"
@@ -115,7 +117,7 @@ async def mlflow() -> str:
     try:
         await http.request("GET", f"{url}/health", timeout_s=5, retries=0, max_bytes=10_000)
     except Outage:
-        raise Caution(
+        raise CheckWarning(
             "MLFLOW_TRACKING_URI does not answer. Start the server; until then events wait on disk."
         ) from None
     return "the tracking server answers"

@@ -4,7 +4,7 @@ import secrets
 import tempfile
 from pathlib import Path
 
-from coa_core.commands.needs import Caution, Needs
+from coa_core.commands.needs import CheckWarning, Needs
 from coa_core.commands.terminal import one_line
 from coa_core.data.stored_tasks import StoredTasks
 from coa_core.distill.teacher.solver import Teacher
@@ -63,13 +63,17 @@ def _finding(attempt: Attempt, has_tools: bool) -> str:
         raise UserError(f"it wrote an empty query ({empty[0]}). {_ADVICE}")
     if attempt.fallbacks:
         roles = ", ".join(dict.fromkeys(attempt.fallbacks))
-        raise Caution(f"it gave empty or unreadable replies as {roles}. {_ADVICE}")
+        raise CheckWarning(f"it gave empty or unreadable replies as {roles}. {_ADVICE}")
     if attempt.truncated:
-        raise Caution("a reply was cut off. Raise teacher.max_tokens, and look with `coa try`.")
+        raise CheckWarning(
+            "a reply was cut off. Raise teacher.max_tokens, and look with `coa try`."
+        )
     if attempt.response is None:
-        raise Caution(f"it gave no answer. {_ADVICE}")
+        raise CheckWarning(f"it gave no answer. {_ADVICE}")
     if has_tools and not calls:
-        raise Caution("it answered without calling a tool. See more of its runs with `coa try`.")
+        raise CheckWarning(
+            "it answered without calling a tool. See more of its runs with `coa try`."
+        )
     shown = "".join(f"\n{call.tag}: {one_line(call.text, 80)}" for call in calls)
     return (
         f"it answered after {attempt.usage.calls} calls and {attempt.usage.tokens:,} tokens{shown}"

@@ -10,7 +10,7 @@ from coa_core.distill.teacher.run import Run
 from coa_core.distill.teacher.settings import Role, TeacherSettings
 from coa_core.evaluation.attempts import Attempt, tagged
 from coa_core.models.reference import ChatModel
-from coa_core.rollouts.prompting import Continuing
+from coa_core.rollouts.prompting import TextCompletionChat
 from coa_core.rollouts.tags import USER, Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.types import Chat, Problem, derive_seed
@@ -42,7 +42,7 @@ class Teacher:
         for role in get_args(Role):
             model = params.roles.get(role, params.model)
             if isinstance(model, str) and params.style == "completion":
-                models[role] = Continuing(await runtime.host.open(model))
+                models[role] = TextCompletionChat(await runtime.host.open(model))
             else:
                 models[role] = await runtime.chat(model)
         return cls(models, runtime.tools, params, seed, system)

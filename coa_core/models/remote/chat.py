@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from coa_core.models.remote import verdicts
-from coa_core.models.remote.completion import Completion, Filtered
+from coa_core.models.remote.completion import Completion, ContentFiltered
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.models.remote.refusals import NoSchema, TooLong, diagnose
 from coa_core.net import http
@@ -135,7 +135,7 @@ class RemoteChat:
         try:
             got = Completion.parse(data, body["messages"], self._endpoint.thinking_tokens > 0)
         except ValueError as error:  # gateways report a provider's failure with HTTP 200
-            again = not isinstance(error, Filtered)
+            again = not isinstance(error, ContentFiltered)
             raise http.HttpError(f"{self._name} sent {error}", transient=again) from None
         if not (got.has_content or got.out_of_tokens or (got.thought and "stop" in body)):
             raise http.HttpError(f"{self._name} sent a reply without content", transient=True)

@@ -12,7 +12,7 @@ _TAG = re.compile(r"<(/?)think(?:ing)?>")
 _CHARS_PER_TOKEN = 4
 
 
-class Filtered(ValueError):
+class ContentFiltered(ValueError):
     """The provider withheld the reply, and would do so again."""
 
 
@@ -47,7 +47,7 @@ class Completion:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ValueError("something other than a chat completion") from None
         if finish == "content_filter" or (message.get("refusal") and not content):
-            raise Filtered("a reply that its content filter withheld")
+            raise ContentFiltered("a reply that its content filter withheld")
         if finish in ("error", "abort", "insufficient_system_resource"):
             raise ValueError(f"a reply that ended with {finish}")
 

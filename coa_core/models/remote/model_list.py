@@ -43,12 +43,12 @@ class _File(BaseModel):
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedEndpoint:
     endpoint: Endpoint
     key: str = field(repr=False)
 
 
-def read_model_list(path: Path) -> dict[str, list[Listed]]:
+def read_model_list(path: Path) -> dict[str, list[ListedEndpoint]]:
     """Each alias with its replicas."""
     try:
         with path.open("rb") as file:
@@ -73,7 +73,7 @@ def read_model_list(path: Path) -> dict[str, list[Listed]]:
     }
 
 
-def _listed(path: Path, alias: str, replica: _Replica, entry: _Entry) -> Listed:
+def _listed(path: Path, alias: str, replica: _Replica, entry: _Entry) -> ListedEndpoint:
     key = replica.api_key.get_secret_value().strip() if replica.api_key else ""
     if not (key.isascii() and key.isprintable()):
         raise UserError(f"{path}: an api_key of {alias} holds unusual characters.")
@@ -86,17 +86,17 @@ def _listed(path: Path, alias: str, replica: _Replica, entry: _Entry) -> Listed:
             thinking_tokens=entry.thinking_tokens,
             timeout_s=entry.timeout_s,
         )
-        return Listed(endpoint, key)
+        return ListedEndpoint(endpoint, key)
     except UserError:
         raise UserError(
             f"{path}: a model_url of {alias} must be like http://host:port/v1, with no login in it."
         ) from None
 
 
-class Replicas:
+class ReplicatedChat:
     """A request always goes to the same replica, whose cache then has it."""
 
-    def __init__(self, listed: Sequence[Listed], cache_dir: Path) -> None:
+    def __init__(self, listed: Sequence[ListedEndpoint], cache_dir: Path) -> None:
         self._chats = [RemoteChat(each.endpoint, cache_dir, each.key) for each in listed]
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:

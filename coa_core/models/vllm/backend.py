@@ -18,7 +18,7 @@ from coa_core.models.loading import (
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import INT8, Hardware, Placement, SamplerSettings
 from coa_core.models.shapes import shape_of
-from coa_core.models.vllm.placement import USABLE, Gpus, Served, place
+from coa_core.models.vllm.placement import USABLE, Gpus, ServedModel, place
 from coa_core.models.vllm.replicas import Replicas
 from coa_core.models.vllm.server import arguments
 from coa_core.system.collectives import all_gather, barrier
@@ -62,7 +62,7 @@ class VllmBackend:
         else:
             if device_of(hardware).type == "cuda":
                 itemsize = dtype_of(hardware).itemsize
-                served = Served(base, shape_of(base), itemsize, context, vllm.wish(base))
+                served = ServedModel(base, shape_of(base), itemsize, context, vllm.wish(base))
                 placement = _completed(served, beside)
             flags = arguments(base.removesuffix(INT8), context, hardware, vllm, placement)
             replicas = await Replicas.start(base, flags, placement, vllm)
@@ -163,7 +163,7 @@ class VllmBackend:
                     await replicas.call(url, "/v1/unload_lora_adapter", {"lora_name": name})
 
 
-def _completed(model: Served, others: Iterable[Placement]) -> Placement:
+def _completed(model: ServedModel, others: Iterable[Placement]) -> Placement:
     """A stage's plan fixes everything. Outside a stage, a model takes little more than it needs."""
     wish = model.wish
     if wish.gpus and wish.tensor_parallel and wish.gpu_memory:

@@ -32,7 +32,7 @@ class Gpus:
 
 
 @dataclass(frozen=True)
-class Served:
+class ServedModel:
     name: str
     shape: Shape
     itemsize: int
@@ -54,7 +54,7 @@ class Served:
 
 
 def place(
-    models: Sequence[Served], room: Mapping[int, float], size: float, spread: bool = True
+    models: Sequence[ServedModel], room: Mapping[int, float], size: float, spread: bool = True
 ) -> dict[str, Placement]:
     """For models that are awake together. `room` has the bytes that each GPU may give them.
 
@@ -88,11 +88,11 @@ def place(
     return placed
 
 
-_Packed = dict[Served, tuple[list[int], int, float]]  # GPUs, split, and bytes on each
+_Packed = dict[ServedModel, tuple[list[int], int, float]]  # GPUs, split, and bytes on each
 
 
 def _packed(
-    models: Sequence[Served], room: Mapping[int, float], size: float, contexts: int
+    models: Sequence[ServedModel], room: Mapping[int, float], size: float, contexts: int
 ) -> _Packed | None:
     """One replica each, on the fewest and emptiest GPUs. The fixed go first, then the large."""
     packed: _Packed = {}

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from coa_core.comas.audit import USELESS, audit, audited_solutions
-from coa_core.comas.checks import ByEvidence
+from coa_core.comas.checks import EvidenceRewards
 from coa_core.comas.discussion import Discussion
 from coa_core.comas.gold import by_gold
 from coa_core.comas.peers import Comas
@@ -28,7 +28,7 @@ _UNSHUFFLED = {"gold": "checked", "shuffled": "peer", "shuffled_checked": "check
 
 
 @dataclass(frozen=True)
-class Assembly:
+class DiscussionSetup:
     agents: Sequence[Agent]
     settings: Comas
     runner: EvalRunner
@@ -49,7 +49,7 @@ class Assembly:
         if self.settings.reward == "gold":
             return by_gold(self.runner.grader, outages)
         keys = Agreement(self.runner.grader, self.sandbox)
-        evidence = ByEvidence(keys, self.settings.min_majority)
+        evidence = EvidenceRewards(keys, self.settings.min_majority)
         rewarders: dict[str, Rewarder] = {
             "checked": evidence.checked,
             "shuffled_checked": partial(by_chance, rewarder=evidence.checked),
