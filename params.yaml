@@ -8,7 +8,7 @@ student: HuggingFaceTB/SmolLM2-135M-Instruct  # a Hugging Face name or a folder
 teacher:  # the agents whose runs the student learns from: docs/teacher.md
   model: HuggingFaceTB/SmolLM2-360M-Instruct:int8  # or an endpoint, {url: ..., model: ..., api_key_env: ...}
   style: completion  # completion suits small local models, and chat suits strong ones
-  max_plans: 2  # a poor reflection or a low double check leads to a new plan
+  max_plans: 1  # above 1, a poor reflection or a low double check leads to a new plan
   max_steps: 4  # tool calls under one plan
   max_repairs: 1  # tries to mend code that ends in an error
   max_tokens: 80  # the longest reply of an agent
@@ -41,6 +41,7 @@ sft:  # the student imitates the runs that were kept
   enabled: true  # a training stage that is off hands its input model on
   epochs: 2
   batch_size: 2
+  closing_review: false  # this teacher's last reflection and check never vary, so they are left out
   peers: {}  # further students for CoMAS, such as {a: {share: [0, 0.5]}, b: {share: [0.5, 1]}}
   learner: {learning_rate: 1.5e-3, lora_rank: 16}  # a rank of null trains all weights
 
@@ -50,9 +51,9 @@ rl:  # DAPO with live tools; for GRPO, REINFORCE++ and PPO see docs/rl.md
   steps: 2  # raise it later, and training goes on from the finished run
   tasks_per_step: 3
   group_size: 4  # episodes of each task
-  sampling_rounds: 3  # above 1, groups that teach nothing are replaced by new ones
+  sampling_rounds: 2  # above 1, groups that teach nothing are replaced by new ones
   mini_batches: 2  # updates in one step
-  validation: {every: 1, tasks: 12}  # the curve follows these dev tasks, and the best weights are kept
+  validation: {every: 1, tasks: 10}  # the curve follows these dev tasks, and the best weights are kept
   learner: {learning_rate: 1.0e-4, lora_rank: 16}
 
 comas:  # agents solve and check each other's work: docs/comas.md
@@ -61,19 +62,19 @@ comas:  # agents solve and check each other's work: docs/comas.md
   reward: checked  # critics solve again with tools; vote and peer (the paper's judge) are others
   steps: 1
   questions_per_step: 3
-  discussions: 2  # discussions of each question
+  discussions: 1  # discussions of each question
   discussion:
     protocol: waves  # every agent solves at once
     rounds: 1  # waves that follow each other in one discussion
-  normalise_by: question
-  validation: {every: 10, tasks: 4}  # each agent keeps the weights that did best on dev
+  normalise_by: role
+  validation: {every: 10, tasks: 3}  # each agent keeps the weights that did best on dev
   audit_tasks: 2  # dev tasks on which the reward is checked; null is all
   learner: {learning_rate: 2.0e-5, lora_rank: 16}
 
 evaluate:
   models: [plain, teacher, sft, rl, comas]  # plain is the untrained student in an ordinary chat
-  teacher_tasks: 5  # of each domain; null is all
-  plain_tokens: 96
+  teacher_tasks: 3  # of each domain; null is all
+  plain_tokens: 64
   split: test  # use dev while you tune
 
 xmas:  # measures a pool of models at five functions, and builds teams of them: docs/xmas.md
@@ -81,8 +82,8 @@ xmas:  # measures a pool of models at five functions, and builds teams of them: 
     small: HuggingFaceTB/SmolLM2-135M-Instruct
     large: HuggingFaceTB/SmolLM2-360M-Instruct:int8
     agent: comas
-  helpers: [small, large, agent]  # their answers are revised, merged and judged; [] is the first 3
-  max_tokens: 40  # the length of a chat model's reply
+  helpers: [large, agent]  # their answers are revised, merged and judged; [] is the first 3
+  max_tokens: 32  # the length of a chat model's reply
 xmas_bench:
   enabled: true  # false skips both X-MAS stages
   items_per_cell: 1  # dev tasks for each model, function and domain

@@ -18,7 +18,7 @@ from coa_core.rollouts.outages import OutageWatch
 from coa_core.training.curriculum import Curriculum
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.rewards import Rewarded
+from coa_core.training.rewards import RewardedRollout
 from coa_core.training.rl import RlLoop
 from coa_core.training.trainee import Trainee
 from coa_core.types import Task
@@ -31,12 +31,12 @@ def run() -> dict[str, Any]:
     return {"sampling_s": DELAY_S} | {k: asyncio.run(_step_s(*v)) for k, v in cases.items()}
 
 
-async def _delayed(delay_s: float, task: Task, temperature: float, seed: int) -> Rewarded:
+async def _delayed(delay_s: float, task: Task, temperature: float, seed: int) -> RewardedRollout:
     """Stands for a sampler on other hardware: it takes time, and none of this machine's."""
     await asyncio.sleep(delay_s)
     tokens = [100 + (seed + at) % 40_000 for at in range(TOKENS + 1)]
     episode = Episode(tokens, 1, list(range(1, TOKENS + 1)), [-10.0] * TOKENS)
-    return Rewarded(task, Rollout(episode, [], None, False), False, seed % 97)
+    return RewardedRollout(task, Rollout(episode, [], None, False), False, seed % 97)
 
 
 async def _step_s(delay_s: float, staleness: int) -> float:

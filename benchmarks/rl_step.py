@@ -27,8 +27,10 @@ def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
 
 async def ours(setup: Setup) -> list[float]:
     """Handing the new weights to the sampler is part of the step."""
-    watch, budget = Stopwatch(), 768 if setup.device == "cpu" else 8192
-    settings = rl_settings()
+    watch, settings = Stopwatch(), rl_settings()
+    # A short prompt costs little to compute twice, and half a group takes less memory.
+    rows = GROUP if setup.prompt_tokens > NEW_TOKENS else GROUP // 2
+    budget = setup.prompt_tokens + rows * NEW_TOKENS if setup.device == "cpu" else 8192
     learner = Learner.load(
         setup.model, LearnerSettings(RATE, LORA_RANK, micro_batch_tokens=budget), setup.hardware, 0
     )

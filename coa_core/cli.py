@@ -1,6 +1,8 @@
 """The `coa` command. Each command's imports wait until it is the one that runs."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -112,6 +114,9 @@ def _run(args: argparse.Namespace) -> None:
 
 def main() -> None:
     args = parser().parse_args()
+    # Importing torch makes a million objects, which the collector would keep walking over.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     telemetry.switch_off()
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may not have every character

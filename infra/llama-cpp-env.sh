@@ -18,6 +18,8 @@ if [[ ! -f $folder/convert_hf_to_gguf.py ]]; then
     mkdir -p "$folder"
     tar -xf "$archives"/*.tar.gz -C "$folder" --strip-components=3 --wildcards '*/vendor/llama.cpp/*'
 fi
+# The script that converts weights imports this, and looks for packages in that folder.
+"${PYTHON:-python3}" -m pip install --quiet --upgrade --target "$folder/gguf-py" sentencepiece
 cmake -S "$folder" -B "$folder/build" -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
     -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_OPENSSL=OFF >&2
 cmake --build "$folder/build" --target llama-server --parallel "$(nproc)" >&2

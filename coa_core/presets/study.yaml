@@ -1,12 +1,12 @@
 # The small models and the built-in world, at sizes that give useful intervals: docs/results.md
 extends: quickstart
-teacher: {model: HuggingFaceTB/SmolLM2-360M-Instruct}
+teacher: {model: HuggingFaceTB/SmolLM2-360M-Instruct, max_plans: 2}
 data:
   splits: {test: 300, dev: 200, sft: 240, rl: 1000, comas: 400, reworded: 100}
 agent: {max_tool_calls: 6, max_tokens: 320}
 sampler: {cache_tokens: 50000, max_batch: 256}
 generate: {attempts: 4}
-sft: {balanced_runs: 12}
+sft: {balanced_runs: 12, closing_review: true}
 rl:
   steps: 16
   warmup_steps: 2
@@ -24,6 +24,7 @@ comas:
   warmup_steps: 2
   questions_per_step: 32
   discussions: 2
+  normalise_by: question
   temperature: 0.9
   validation: {every: 2, tasks: null}
   skip_certain: 0.99
@@ -32,6 +33,7 @@ comas:
 evaluate: {models: [base, plain, teacher, sft, rl, comas], teacher_tasks: null, plain_tokens: null}
 xmas:
   pool: {small: HuggingFaceTB/SmolLM2-135M-Instruct, large: HuggingFaceTB/SmolLM2-360M-Instruct, agent: comas}
+  helpers: [small, large, agent]
   max_tokens: 80
 xmas_bench: {items_per_cell: 20}
 xmas_design: {dev_questions: 120, questions: 300, team_questions: 60, teams: [proto, debate, agentverse, dylan], approaches: 4, cycles: 3}

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-ROLE_TAGS = ("think", "plan", "reflection", "suggested_answer", "double_check", "answer")
+REVIEW_TAGS = ("reflection", "suggested_answer", "double_check")
+ROLE_TAGS = ("think", "plan", *REVIEW_TAGS, "answer")
 TOOL_TAGS = ("wiki_search", "web_search", "crawl_page", "code")
 USER = "user-turn"  # the user's later words. No function's name has a hyphen.
 SUPPLIED = ("observation", USER)  # by the runtime, and so never trained
@@ -15,7 +16,7 @@ SCORE = r"(?:^|\D)([1-4])(?:/4)?\D*$"
 # The last line of an observation from a program that failed.
 ERROR = r"(?:^|\n)[\w.]*(?:Error|Exception)\b.*$"
 _OPENING = re.compile(rf"<({TAG_NAME})>")
-_SELF_REVIEW = re.compile(r"<(reflection|suggested_answer|double_check)>.*?</\1>", re.S)
+_SELF_REVIEW = re.compile(rf"<({'|'.join(REVIEW_TAGS)})>.*?</\1>", re.S)
 _TOOL = "Tool:"
 
 
@@ -54,6 +55,14 @@ def last_block(text: str, tags: Collection[str]) -> Block | None:
     end, tag = max((text.rfind(f"</{tag}>"), tag) for tag in tags)
     start = text.rfind(f"<{tag}>", 0, max(end, 0))
     return None if start < 0 else Block(tag, text[start + len(tag) + 2 : end].strip())
+
+
+def without_closing_review(blocks: Sequence[Block]) -> list[Block]:
+    """A review earlier in the run stays, since it explains the new plan that follows it."""
+    kept = list(blocks)
+    while len(kept) > 1 and kept[-1].tag == "answer" and kept[-2].tag in REVIEW_TAGS:
+        del kept[-2]
+    return kept
 
 
 def score_of(double_check: str) -> int | None:

@@ -18,7 +18,7 @@ from coa_core.models.settings import Hardware
 from coa_core.rollouts.agent import format_of
 from coa_core.rollouts.formats import replay
 from coa_core.rollouts.settings import AgentPrompt
-from coa_core.rollouts.tags import Block
+from coa_core.rollouts.tags import Block, without_closing_review
 from coa_core.rollouts.tool_specs import specs_of
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint, write_checkpoints
@@ -62,6 +62,9 @@ class Sft(Settings):
     """A run with more tokens than this is dropped and counted."""
     mask_observations: bool = True
     """Keeps tool output out of the loss. With `false`, the student learns to predict it too."""
+    closing_review: bool = True
+    """With `false`, the student does not learn the reflection, suggested answer and double check
+    that come just before the answer. That saves tokens where the teacher's never vary."""
     teach_judge: bool = False
     """Also teaches CoMAS's evaluator and scorer, from the teacher's graded runs."""
     judge_runs: Annotated[int, Field(ge=2)] | None = None
@@ -169,7 +172,9 @@ def stored_runs(
         for row in (row for row in _rows(kept) if takes(row.get("id", ""))):
             own = agent.model_copy(update={"system": row.get("system") or agent.system})
             spelling = format_of(codec, specs_of(row), own)
-            episode = replay(spelling, row["question"], [Block(**block) for block in row["blocks"]])
+            blocks = [Block(**block) for block in row["blocks"]]
+            taught = blocks if settings.closing_review else without_closing_review(blocks)
+            episode = replay(spelling, row["question"], taught)
             if len(episode.tokens) > most:
                 too_long += 1
             else:

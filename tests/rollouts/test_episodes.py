@@ -11,7 +11,7 @@ from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.formats import replay
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tag_format import TagFormat
-from coa_core.rollouts.tags import Block
+from coa_core.rollouts.tags import Block, read_blocks
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.stages.sft import Sft, stored_runs
 from coa_core.system.errors import UserError
@@ -90,6 +90,21 @@ def test_t4_a_row_that_would_be_cut_is_dropped_and_counted(tmp_path):
         assert too_long == 1
         with pytest.raises(UserError, match=r"Raise sft\.max_tokens"):
             stored_runs(kept, store, CODEC, Sft(max_tokens=10), AgentSettings())
+
+
+@pytest.mark.parametrize(
+    ("closing_review", "ending"), [(True, ["reflection", "double_check"]), (False, [])]
+)
+def test_only_the_review_before_the_answer_can_be_left_out(tmp_path, closing_review, ending):
+    tags = ["plan", "double_check", "plan", "reflection", "double_check", "answer"]
+    blocks = [{"tag": tag, "text": "1"} for tag in tags]
+    row = {"question": "q", "tools": ["code"], "weight": 1, "domain": "math", "difficulty": ""}
+    write_table(pl.DataFrame([row | {"blocks": blocks}]), kept := tmp_path / "kept.parquet")
+    with EpisodeStore(tmp_path) as store:
+        settings = Sft(closing_review=closing_review)
+        [(_, (read,))], _ = stored_runs(kept, store, CODEC, settings, AgentSettings())
+        taught = [block.tag for block in read_blocks(CODEC.decode(trained(read())))]
+    assert taught == ["plan", "double_check", "plan", *ending, "answer"]
 
 
 def test_stored_episodes_come_back_exactly_and_take_no_memory(tmp_path):

@@ -22,7 +22,7 @@ class _Layer:
     def __init__(self, model: Any, number: int, cache_tokens: int, rounded: bool) -> None:
         modules, name = model.model.layers[number], f"model.layers.{number}"
         joined = partial(Projection, model, rounded=rounded)
-        self.qkv = joined(*(f"{name}.self_attn.{letter}_proj" for letter in "qkv"))
+        self.qkv = joined(*(f"{name}.self_attn.{letter}_proj" for letter in "qkv"), fused=True)
         self.out = joined(f"{name}.self_attn.o_proj")
         self.gate_up = joined(f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj")
         self.down = joined(f"{name}.mlp.down_proj")

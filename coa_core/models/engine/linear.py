@@ -22,10 +22,13 @@ Adapter = dict[str, tuple[Tensor, Tensor]]  # layer name -> [in, rank], [rank, o
 class Projection:
     """The model's linear layers of these names, which read one input, as a single layer."""
 
-    def __init__(self, model: nn.Module, *names: str, rounded: bool = False) -> None:
+    def __init__(
+        self, model: nn.Module, *names: str, rounded: bool = False, fused: bool = False
+    ) -> None:
+        """Narrow layers are faster `fused` into one product, which a learner cannot share."""
         linears: list[Any] = [model.get_submodule(name) for name in names]
         self._widths = {name: n.out_features for name, n in zip(names, linears, strict=True)}
-        self._products = _products(linears, rounded)
+        self._products = _products(linears, rounded, fused)
         self._adapters: Adapter = {}
         for name in names:  # or the dense weights would stay beside the packed ones
             model.set_submodule(name, nn.Identity())
@@ -56,19 +59,23 @@ class Projection:
         return self._products(x)
 
 
-def _products(linears: list[Any], rounded: bool) -> Callable[[Tensor], list[Tensor]]:
+def _products(linears: list[Any], rounded: bool, fused: bool) -> Callable[[Tensor], list[Tensor]]:
     def in_int8(layers: list[Int8Linear], x: Tensor) -> list[Tensor]:
         shared = layers[0].rounded(x)
         return [layer.multiply(shared) for layer in layers]
 
     if isinstance(linears[0], Int8Linear):
         return partial(in_int8, linears)
-    products = [_product(each, rounded) for each in linears]
+    groups = [linears] if fused else [[each] for each in linears]
+    products = [_product(group, rounded) for group in groups]
     return lambda x: [product(x) for product in products]
 
 
-def _product(linear: Any, rounded: bool) -> Product:
-    weight, bias = linear.weight.detach(), linear.bias
+def _product(linears: list[Any], rounded: bool) -> Product:
+    weight, bias = linears[0].weight.detach(), linears[0].bias
+    if len(linears) > 1:
+        weight = torch.cat([each.weight.detach() for each in linears])
+        bias = None if bias is None else torch.cat([each.bias for each in linears])
     return packed(weight, bias, rounded) if can_pack(weight) else plain(weight, bias)
 
 
