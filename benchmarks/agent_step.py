@@ -12,7 +12,7 @@ from benchmarks.rl_step import GROUP, PROMPTS, RATE, train_with_trl
 from benchmarks.turn_batching import TurnBatches
 from benchmarks.work import Setup, Stopwatch, rl_settings
 from coa_core.data.stored_tasks import load_tasks
-from coa_core.models.loading import adapter_config, device_of, load_tokenizer
+from coa_core.models.loading import adapter_config, base_of, device_of, load_tokenizer
 from coa_core.params import read_params
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.episode import Episode
@@ -89,7 +89,7 @@ def trl(setup: Setup) -> list[float]:
         _student(), is_trainable=True, dtype=setup.dtype
     )
     policy = TurnBatches(
-        model.to(device_of(setup.hardware)), tokenizer := load_tokenizer(_student())
+        model.to(device_of(setup.hardware)), tokenizer := load_tokenizer(base_of(_student()))
     )
 
     with asyncio.Runner() as loop:

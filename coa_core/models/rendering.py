@@ -169,7 +169,7 @@ class Renderer:
 def _listed_ends(source: str) -> set[int]:
     """The tokens that `model.generate` stops at. It reads config.json if the other is absent."""
     for name in ("generation_config.json", "config.json") if source else ():
-        with suppress(OSError):
+        with suppress(OSError, TypeError):  # Loading the weights will name what is missing.
             ends = GenerationConfig.from_pretrained(source, config_file_name=name).eos_token_id
             return set(ends if isinstance(ends, list) else [ends]) - {None}
     return set()
