@@ -36,7 +36,9 @@ def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
     }
 
 
-async def _laps(setup: Setup, complete: Complete) -> list[float]:
+async def _laps(
+    setup: Setup, complete: Complete, share_prefix: Callable[[], Awaitable[None]] | None = None
+) -> list[float]:
     """Each conversation has read the prefix before the first lap, as in a long run of a teacher."""
     watch, encode = Stopwatch(), load_tokenizer(MODEL)
     prefix = encode("".join(setup.prompts(PREFIX_PARTS, setup.repeats)))["input_ids"]
@@ -48,7 +50,9 @@ async def _laps(setup: Setup, complete: Complete) -> list[float]:
             assert len(reply) == REPLY_TOKENS
             tokens = tokens + request + reply
 
-    await gather(complete(number, prefix, 1) for number in range(CONVERSATIONS))
+    await complete(0, prefix, 1)
+    if share_prefix:
+        await share_prefix()
     for repeat in range(setup.repeats):
         asked = encode(setup.prompts(CONVERSATIONS * TURNS, repeat))["input_ids"]
         with watch.lap():
@@ -73,6 +77,7 @@ async def llama_cpp(setup: Setup) -> list[float]:
     options = [f"--model={_q8_0(built, setup.scratch)}", "--host=127.0.0.1", f"--port={port}"]
     options += [f"--parallel={CONVERSATIONS}", f"--ctx-size={CONVERSATIONS * 768}"]
     options += [f"--threads={torch.get_num_threads()}", "--cache-ram=0"]
+    options += [f"--slot-save-path={setup.scratch}", "--flash-attn=off"]  # faster on a CPU
     command = [
         str(built / "build/bin/llama-server"),
         *(p for o in options for p in o.split("=", 1)),
@@ -89,6 +94,11 @@ async def llama_cpp(setup: Setup) -> list[float]:
         reply = await call("completion", body | {"ignore_eos": True, "return_tokens": True})
         return list(json.loads(reply)["tokens"])
 
+    async def share_prefix() -> None:
+        await call("slots/0?action=save", {"filename": "prefix"})
+        for slot in range(1, CONVERSATIONS):
+            await call(f"slots/{slot}?action=restore", {"filename": "prefix"})
+
     with (log := setup.scratch / "llama.log").open("w") as file:
         server = Child(command, dict(os.environ), file)
     try:
@@ -99,7 +109,7 @@ async def llama_cpp(setup: Setup) -> list[float]:
             await asyncio.sleep(1)
         else:
             raise SystemExit(f"llama-server exited:\n{log.read_text()[-2000:]}")
-        return await _laps(setup, complete)
+        return await _laps(setup, complete, share_prefix)
     finally:
         server.stop()
 
