@@ -61,7 +61,7 @@ comas:  # agents solve and check each other's work: docs/comas.md
   agents: 2  # the number of agents, or a list of models
   reward: checked  # critics solve again with tools; vote and peer (the paper's judge) are others
   steps: 1
-  questions_per_step: 3
+  questions_per_step: 5
   discussions: 1  # discussions of each question
   discussion:
     protocol: waves  # every agent solves at once
@@ -73,7 +73,7 @@ comas:  # agents solve and check each other's work: docs/comas.md
 
 evaluate:
   models: [plain, teacher, sft, rl, comas]  # plain is the untrained student in an ordinary chat
-  teacher_tasks: 3  # of each domain; null is all
+  teacher_tasks: 5  # of each domain; null is all
   plain_tokens: 64
   split: test  # use dev while you tune
 

@@ -17,6 +17,7 @@ from coa_core.system.progress import progress
 from coa_core.types import Grade, Grader, Task, derive_seed
 
 USELESS = "no better than chance"
+_GOOD_AUROC = 0.8  # An interval that holds both this and chance is too wide to tell.
 
 
 async def audited_solutions(
@@ -66,7 +67,6 @@ def audit(solutions: pl.DataFrame) -> dict[str, Any]:
     paid = solutions.drop_nulls("reward")
     right, approved = paid["outcome"] == "right", paid["reward"] > APPROVAL
     both, area, within = int((right & approved).sum()), auroc(paid["reward"], right), _within(paid)
-    useful = (area["auroc_low"] or 0) > 0.5 and (within is None or within > 0.5)
     return {
         "n": len(paid),
         "masked": len(solutions) - len(paid),
@@ -76,12 +76,18 @@ def audit(solutions: pl.DataFrame) -> dict[str, Any]:
         "recall": both / right.sum() if right.any() else None,
         **area,
         "auroc_within": within,
-        "verdict": "better than chance"
-        if useful
-        else USELESS
-        if area["auroc"] is not None
-        else "untested",
+        "verdict": _verdict(area, within),
     }
+
+
+def _verdict(area: dict[str, Any], within: float | None) -> str:
+    if area["auroc"] is None:
+        return "untested"
+    if within is not None and within <= 0.5:
+        return USELESS
+    if area["auroc_low"] > 0.5:
+        return "better than chance"
+    return "unproven" if area["auroc_high"] >= _GOOD_AUROC else USELESS
 
 
 def _within(solutions: pl.DataFrame) -> float | None:

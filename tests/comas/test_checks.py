@@ -147,3 +147,9 @@ def test_a_reward_that_only_knows_the_hard_questions_is_no_better_than_chance():
     assert found["verdict"] == "no better than chance"
     perfect = audit(table.with_columns(reward=(pl.col("outcome") == "right") * 1.0))
     assert (perfect["auroc_within"], perfect["verdict"]) == (1, "better than chance")
+
+
+def test_an_audit_of_a_few_solutions_does_not_condemn_the_reward():
+    outcomes, rewards = ["right", "wrong", "right", "wrong"], [1.0, 0.0, 1.0, 1.0]
+    found = audit(pl.DataFrame({"id": list("aabb"), "outcome": outcomes, "reward": rewards}))
+    assert (found["auroc"], found["verdict"]) == (0.75, "unproven")
