@@ -6,7 +6,7 @@ seed: 0  # drives the whole run
 student: HuggingFaceTB/SmolLM2-135M-Instruct  # a Hugging Face name or a folder
 
 teacher:  # the agents whose runs the student learns from: docs/teacher.md
-  model: HuggingFaceTB/SmolLM2-360M-Instruct:int8  # or an endpoint, {url: ..., model: ..., api_key_env: ...}
+  model: HuggingFaceTB/SmolLM2-360M-Instruct:int8  # a name, a folder, or {url: ..., model: ..., api_key_env: ...}
   style: completion  # completion suits small local models, and chat suits strong ones
   max_plans: 1  # above 1, a poor reflection or a low double check leads to a new plan
   max_steps: 4  # tool calls under one plan
@@ -32,7 +32,7 @@ max_outage_share: 0.1  # a stage stops if tools or the judge fail on a larger sh
 
 generate:  # the teacher solves the sft tasks
   enabled: true
-  backend: torch  # or vllm, here and in each later stage that samples: docs/vllm.md
+  backend: torch  # torch or vllm, here and in each later stage that samples: docs/vllm.md
   attempts: 1  # the most runs of one task
 filter:
   min_interactions: 5  # a run with fewer blocks from role and tool agents is dropped
@@ -41,13 +41,13 @@ sft:  # the student imitates the runs that were kept
   enabled: true  # a training stage that is off hands its input model on
   epochs: 2
   batch_size: 2
-  closing_review: false  # this teacher's last reflection and check never vary, so they are left out
+  closing_review: false  # false leaves out the last reflection and check, which may never vary
   peers: {}  # further students for CoMAS, such as {a: {share: [0, 0.5]}, b: {share: [0.5, 1]}}
   learner: {learning_rate: 1.5e-3, lora_rank: 16}  # a rank of null trains all weights
 
-rl:  # DAPO with live tools; for GRPO, REINFORCE++ and PPO see docs/rl.md
+rl:  # RL with live tools, by DAPO, GRPO, REINFORCE++ or PPO: docs/rl.md
   enabled: true
-  reward: correct  # f1, judge, correct_format, or your own: plugins/rewards.py
+  reward: correct  # correct, f1, judge, correct_format, or your own: plugins/rewards.py
   steps: 2  # raise it later, and training goes on from the finished run
   tasks_per_step: 3
   group_size: 4  # episodes of each task
@@ -59,13 +59,13 @@ rl:  # DAPO with live tools; for GRPO, REINFORCE++ and PPO see docs/rl.md
 comas:  # agents solve and check each other's work: docs/comas.md
   enabled: true
   agents: 2  # the number of agents, or a list of models
-  reward: checked  # critics solve again with tools; vote and peer (the paper's judge) are others
+  reward: checked  # checked (critics solve again with tools), vote, or peer (the paper's judge)
   steps: 1
   questions_per_step: 5
   discussions: 1  # discussions of each question
   discussion:
-    protocol: waves  # every agent solves at once
-    rounds: 1  # waves that follow each other in one discussion
+    protocol: waves  # in waves all agents solve at once, and in rounds one after another
+    rounds: 1  # waves or rounds in one discussion
   normalise_by: role
   validation: {every: 10, tasks: 3}  # each agent keeps the weights that did best on dev
   audit_tasks: 2  # dev tasks on which the reward is checked; null is all
@@ -90,8 +90,8 @@ xmas_bench:
   max_roles: 2  # roles that a planner may list
 xmas_design:
   dev_questions: 4  # dev tasks on which systems are tried; null is all
-  selectors: [by_domain, router, cascade]  # the others are most_consistent and early_vote
-  teams: [proto]  # the others are debate, agentverse and dylan
+  selectors: [by_domain, router, cascade]  # ways to choose among members: docs/xmas.md
+  teams: [proto]  # of proto, debate, agentverse and dylan
   questions: 4  # test tasks for the finalists
   team_questions: 0  # test tasks for a team that is no finalist
   approaches: 2  # approaches that proto solves and merges
