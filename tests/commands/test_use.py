@@ -119,6 +119,13 @@ def test_the_doctor_passes_a_sound_workspace_and_shows_the_mask(coa):
     assert all(f"ok   {name}" in report for name in ("disk", "memory", "sampler and learner"))
 
 
+def test_the_doctor_does_not_hold_an_int8_teacher_to_a_learners_precision(coa, tiny, tmp_path):
+    edit(tmp_path / "copy", {"teacher.model": f"{tiny()}:int8"})
+    report = coa("doctor").out
+    assert f"ok   sampler and learner of {tiny()}:int8: not checked" in report
+    assert f"ok   sampler and learner of {tiny()}: their log-probabilities" in report
+
+
 def test_the_doctor_names_each_fault_with_its_fix(coa, tiny, tmp_path, monkeypatch):
     bare = shutil.copytree(tiny(), tmp_path / "bare")
     (bare / "chat_template.jinja").unlink()

@@ -17,7 +17,7 @@ from coa_core.models.loading import (
     rounds_products,
 )
 from coa_core.models.rendering import Renderer
-from coa_core.models.settings import BackendName
+from coa_core.models.settings import INT8, BackendName
 from coa_core.models.shapes import shape_of
 from coa_core.rollouts.agent_prompts import agent_messages
 from coa_core.rollouts.episode import Episode
@@ -96,6 +96,8 @@ async def tool_calls(source: str) -> str:
 
 
 async def agreement(needs: Needs, source: str) -> str:
+    if source.endswith(INT8):
+        return "not checked, since a model in int8 is rounded on purpose, and never trained"
     if source not in needs.trained and shape_of(source).weights > _SMALL:
         return "not checked, since this large model is never trained"
     shared, rl = needs.params["rl"], needs.own("rl")
