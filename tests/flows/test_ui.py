@@ -9,6 +9,7 @@ import httpx
 import psutil
 import pytest
 
+from coa_core.stages import STAGES
 from coa_core.system.processes import free_port
 from tests.tiny_pipeline import make_workspace
 from tests.workspace import processes_in, run, runs_in, start, wait_until
@@ -107,7 +108,7 @@ def scheduled(ui):
 
 
 def test_a_scheduled_run_shows_its_logs_metrics_and_mlflow_run(ui, scheduled, page):
-    assert len(ui.tasks(scheduled)) == 10
+    assert set(ui.tasks(scheduled)) == {"settings", *STAGES}
     page.goto(f"{ui.prefect}/runs/flow-run/{scheduled}")
     shows(page, "logs", "Running stage 'prepare'")
     found = ui.api("POST", "/artifacts/filter", {"flow_runs": {"id": {"any_": [scheduled]}}})
@@ -133,7 +134,7 @@ def test_overrides_rerun_what_they_affect_and_the_runs_compare(ui, scheduled, pa
     second = created.value.json()["id"]
     assert ui.ended(second) == "COMPLETED"
     ran = {name for name, task in ui.tasks(second).items() if task["state_name"] != "Skipped"}
-    assert ran == {"xmas_design", "report"}
+    assert ran == {"settings", "xmas_design", "report"}
     page.goto(f"{ui.prefect}/runs/flow-run/{second}?tab=Task+Runs")
     shows(page, "skipped", "Skipped")
     whole = [each.info for each in runs_in(ui.folder)[1] if each.info.run_name == "pipeline"]
@@ -144,7 +145,7 @@ def test_overrides_rerun_what_they_affect_and_the_runs_compare(ui, scheduled, pa
 
 def test_a_killed_stage_is_retried_holds_the_gpu_and_ends_when_cancelled(ui, scheduled):
     id_ = ui.submit(overrides={"rl.steps": 10**5}, target="rl")
-    wait_until(lambda: list(ui.folder.glob(".coa/resume/rl/*/*/curve.json")))
+    wait_until(lambda: ui.stage("rl"))
     assert ui.api("GET", "/v2/concurrency_limits/coa-gpu")["active_slots"] == 1
     (first := ui.stage("rl")).kill()
     wait_until(lambda: ui.stage("rl") not in (None, first))
