@@ -3,6 +3,7 @@
 stages:
   settings:  # leaves out what only says how work is carried out, so that a new time-out or batch size reruns nothing
     cmd: exec python -m coa_core settings
+    always_changed: true  # DVC cannot watch the databases that params name, so this node hashes them
     params: [{params.yaml: null}]
     outs: [artifacts/settings]
     deps: [coa_core]
@@ -21,7 +22,7 @@ stages:
     metrics: [{metrics/prepare.json: {cache: false}}]
     deps: [artifacts/settings/prepare.json, inputs,
            coa_core/stages/prepare.py, coa_core/distill/logs.py, coa_core/distill/log_layouts.py, coa_core/rollouts, coa_core/tools, coa_core/data,
-           coa_core/runtime, coa_core/system, coa_core/types.py]
+           coa_core/graders, coa_core/sandbox, coa_core/sql, coa_core/runtime, coa_core/system, coa_core/types.py]
 
   generate:
     cmd: exec python -m coa_core stage generate
@@ -32,7 +33,7 @@ stages:
            artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/generate.py, coa_core/distill/teacher, coa_core/distill/teacher_cache.py,
            coa_core/distill/imported.py, coa_core/distill/labelling.py,
-           coa_core/evaluation, coa_core/graders, coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox,
+           coa_core/evaluation, coa_core/graders, coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/sql,
            coa_core/tools, coa_core/data, coa_core/runtime, coa_core/system, coa_core/types.py]
 
   filter:
@@ -42,7 +43,7 @@ stages:
     metrics: [{metrics/filter.json: {cache: false}}]
     deps: [artifacts/settings/filter.json, artifacts/generate,
            coa_core/stages/filter.py, coa_core/distill/chat_lines.py, coa_core/distill/compliance.py, coa_core/distill/filters.py,
-           coa_core/distill/trimming.py, coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox,
+           coa_core/distill/trimming.py, coa_core/graders, coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/sql,
            coa_core/tools, coa_core/data, coa_core/runtime, coa_core/system, coa_core/types.py]
 
   sft:
@@ -50,9 +51,11 @@ stages:
     params: [seed, student, sft.epochs, sft.batch_size, sft.learner.learning_rate]
     outs: [artifacts/sft]
     metrics: [{metrics/sft.json: {cache: false}}]
-    deps: [artifacts/settings/sft.json, artifacts/filter/kept.parquet, artifacts/filter/dropped.parquet,
-           coa_core/stages/sft.py, coa_core/comas/review.py, coa_core/losses, coa_core/training, coa_core/models,
-           coa_core/rollouts, coa_core/data, coa_core/runtime, coa_core/system, coa_core/types.py]
+    deps: [artifacts/settings/sft.json, artifacts/filter/kept.parquet, artifacts/filter/dropped.parquet, artifacts/prepare/dev.parquet,
+           artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
+           coa_core/stages/sft.py, coa_core/comas/review.py, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
+           coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/sql, coa_core/tools, coa_core/data,
+           coa_core/runtime, coa_core/system, coa_core/types.py]
 
   rl:
     cmd: exec python -m coa_core stage rl
@@ -62,7 +65,7 @@ stages:
     deps: [artifacts/settings/rl.json, artifacts/sft, artifacts/prepare/rl.parquet, artifacts/prepare/dev.parquet,
            artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files, plugins/rewards.py,
            coa_core/stages/rl.py, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
-           coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data,
+           coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/sql, coa_core/tools, coa_core/data,
            coa_core/runtime, coa_core/system, coa_core/types.py]
 
   comas:
@@ -73,7 +76,7 @@ stages:
     deps: [artifacts/settings/comas.json, artifacts/sft, artifacts/rl, artifacts/prepare/comas.parquet,
            artifacts/prepare/dev.parquet, artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/comas.py, coa_core/comas, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
-           coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data,
+           coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/sql, coa_core/tools, coa_core/data,
            coa_core/runtime, coa_core/system, coa_core/types.py]
 
   comas_audit:
@@ -84,7 +87,7 @@ stages:
     deps: [artifacts/settings/comas_audit.json, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/prepare/dev.parquet,
            artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/comas_audit.py, coa_core/comas, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
-           coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data,
+           coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/sql, coa_core/tools, coa_core/data,
            coa_core/runtime, coa_core/system, coa_core/types.py]
 
   evaluate:
@@ -97,7 +100,7 @@ stages:
            artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/evaluate.py, coa_core/comas, coa_core/distill/teacher, coa_core/distill/teacher_cache.py,
            coa_core/xmas, coa_core/evaluation, coa_core/graders, coa_core/models, coa_core/net, coa_core/rollouts,
-           coa_core/sandbox, coa_core/tools, coa_core/data, coa_core/runtime, coa_core/system, coa_core/types.py]
+           coa_core/sandbox, coa_core/sql, coa_core/tools, coa_core/data, coa_core/runtime, coa_core/system, coa_core/types.py]
 
   xmas_bench:
     cmd: exec python -m coa_core stage xmas_bench
@@ -107,7 +110,7 @@ stages:
     deps: [artifacts/settings/xmas_bench.json, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/comas_audit,
            artifacts/prepare/dev.parquet, artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files, plugins/model_lists,
            coa_core/stages/xmas_bench.py, coa_core/xmas, coa_core/evaluation, coa_core/graders, coa_core/models,
-           coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data, coa_core/runtime,
+           coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/sql, coa_core/tools, coa_core/data, coa_core/runtime,
            coa_core/system, coa_core/types.py]
 
   xmas_design:
@@ -119,7 +122,7 @@ stages:
            artifacts/comas_audit, artifacts/prepare/dev.parquet, artifacts/prepare/test.parquet, artifacts/prepare/index/passages.sha256,
            plugins/tools.py, plugins/tool_files, plugins/teams.py, plugins/model_lists,
            coa_core/stages/xmas_design.py, coa_core/xmas, coa_core/evaluation, coa_core/graders, coa_core/models,
-           coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/tools, coa_core/data, coa_core/runtime,
+           coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/sql, coa_core/tools, coa_core/data, coa_core/runtime,
            coa_core/system, coa_core/types.py]
 
   report:

@@ -1,3 +1,3 @@
 """Chain-of-Agents, CoMAS and X-MAS as one pipeline."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

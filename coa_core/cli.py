@@ -47,7 +47,10 @@ def _run(args: argparse.Namespace) -> None:
             from coa_core.commands.ask import ask, ask_file
 
             options = _given(
-                temperature=args.temperature, seed=args.seed, domain=args.domain, kind=args.kind
+                **{
+                    name: getattr(args, name)
+                    for name in ("temperature", "seed", "domain", "kind", "database")
+                }
             )
             if args.file:
                 ask_file(args.file, args.model, options)
@@ -56,7 +59,8 @@ def _run(args: argparse.Namespace) -> None:
         case "eval":
             from coa_core.commands.eval import evaluate_file
 
-            evaluate_file(_source(args) | _given(limit=args.limit), args.model, args.out)
+            source = _source(args) | _given(limit=args.limit)
+            evaluate_file(source, args.model, args.out, args.databases)
         case "try":
             from coa_core.commands.trial import try_teacher
 
@@ -84,7 +88,7 @@ def _run(args: argparse.Namespace) -> None:
             limits = _given(
                 max_requests=args.max_requests, max_bytes=args.max_bytes, timeout_s=args.timeout
             )
-            serve(args.model, args.host, args.port, args.key_env, Limits(**limits))
+            serve(args.model, args.host, args.port, args.key_env, Limits(**limits), args.database)
         case "sync":
             from coa_core.commands.sync import sync
 
@@ -92,12 +96,12 @@ def _run(args: argparse.Namespace) -> None:
         case "tasks":
             from coa_core.commands.tasks import print_tasks
 
-            print_tasks(_source(args))
+            print_tasks(_source(args), args.databases)
         case "grade":
             from coa_core.commands.tasks import print_grades
 
             judge = _given(model=args.judge, url=args.judge_url, api_key_env=args.judge_key_env)
-            print_grades(_source(args), args.responses, judge)
+            print_grades(_source(args), args.responses, judge, args.databases)
         case "settings":
             from coa_core.commands.settings import write_settings
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
-Kind = Literal["text", "math", "choice", "code", "judged", "state"]
+Kind = Literal["text", "math", "choice", "code", "judged", "state", "sql"]
 
 
 def derive_seed(*parts: object) -> int:
@@ -30,6 +30,11 @@ class Problem:
     kind: Kind
     domain: str
     setup: Setup | None = None
+
+    @property
+    def shared_context(self) -> str:
+        """Problems with the same one have prompts that begin alike, and are cheapest together."""
+        return self.setup.columns if self.setup and self.kind == "sql" else ""
 
     @property
     def row(self) -> dict[str, Any]:
@@ -63,6 +68,7 @@ class Task:
     tests: CodeTests | None = None
     decimal_mark: str = "."  # "," where responses write 1.234,5
     setup: Setup | None = None
+    group: str = ""  # Tasks that share one stay in one split, and count as one cluster.
 
     @property
     def labelled(self) -> bool:

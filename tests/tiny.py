@@ -40,13 +40,19 @@ def renderer():
 CURRENT = ("llama", "qwen3", "qwen3_moe", "qwen3_5_text", "smollm3", "gemma3", "gemma4", "gpt_oss")
 CURRENT += ("lfm2",)
 IN_TREES = ("llama", "qwen2", "qwen3", "smollm3", "mistral", "phi3", "qwen3_moe", "mixtral")
-IN_TREES += ("gemma2", "gemma3", "gemma4", "gpt_oss")
+IN_TREES += ("gemma2", "gemma3", "gemma4", "gpt_oss", "granite", "granitemoehybrid")
 ARCHITECTURES = (*IN_TREES, "qwen3_5_text", "lfm2", "gpt2", "opt", "bloom", "cohere", "mamba")
 _WINDOWED = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
+_MULTIPLIERS = {"embedding_multiplier": 3.0, "residual_multiplier": 0.4, "logits_scaling": 2.0}
+_MULTIPLIERS |= {"attention_multiplier": 0.2}
 _EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
 # What makes each architecture's own parts appear in a model of two layers.
 _PECULIAR = {
     "smollm3": {"no_rope_layer_interval": 2},
+    "granite": _MULTIPLIERS,
+    "granitemoehybrid": _MULTIPLIERS
+    | {"layer_types": ["attention"] * 2, "position_embedding_type": "rope", "mamba_n_heads": 4}
+    | {"num_local_experts": 0, "shared_intermediate_size": 48},
     "qwen3_moe": _EXPERTS | {"moe_intermediate_size": 16},
     "qwen3_5_text": {
         "layer_types": ["linear_attention", "full_attention"],

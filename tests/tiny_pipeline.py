@@ -37,7 +37,6 @@ CHANGES = {
     "rl.tasks_per_step": 3,
     "rl.sampling_rounds": 2,
     "rl.kl_weight": 0.01,
-    "rl.validation": {"every": 2},
     "comas.steps": 2,
     "comas.validation": {"every": 1},
     "comas.reward": "peer",

@@ -19,7 +19,6 @@ from coa_core.evaluation.summary import counted
 from coa_core.graders.agreement import Agreement
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
-from coa_core.sandbox.runner import Sandbox
 from coa_core.system.processes import rank
 from coa_core.types import Task
 
@@ -32,7 +31,7 @@ class DiscussionSetup:
     agents: Sequence[Agent]
     settings: Comas
     runner: EvalRunner
-    sandbox: Sandbox
+    keys: Agreement
 
     @property
     def discussion(self) -> Discussion:
@@ -48,8 +47,7 @@ class DiscussionSetup:
     def rewarder(self, outages: OutageWatch) -> Rewarder:
         if self.settings.reward == "gold":
             return by_gold(self.runner.grader, outages)
-        keys = Agreement(self.runner.grader, self.sandbox)
-        evidence = EvidenceRewards(keys, self.settings.min_majority)
+        evidence = EvidenceRewards(self.keys, self.settings.min_majority)
         rewarders: dict[str, Rewarder] = {
             "checked": evidence.checked,
             "shuffled_checked": partial(by_chance, rewarder=evidence.checked),

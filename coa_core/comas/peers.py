@@ -66,7 +66,7 @@ class Comas(ComasLoopSettings, Sampled):
     with the other agents, `peer` is the paper's judge, and the rest are ablations and baselines."""
     min_majority: Share = 0.5
     """A turn is not trained on if the majority that it is compared with has a smaller share."""
-    validation: Checks | None = Checks(every=10)
+    validation: Checks | None = Checks()
     """Each agent is scored on dev, and keeps the weights that did best. With `null` it keeps its
     last weights, as a control should, even if they are worse."""
     stop_on_collapse: bool = True

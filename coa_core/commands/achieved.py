@@ -24,23 +24,30 @@ def _generate(found: Metrics) -> str:
 
 def _sft(found: Metrics) -> str:
     return (
-        f"the student learnt from {found['rows']:,} runs in {found['updates']:,} updates. "
+        f"the student learnt from {found['rows']:,} runs in {found['updates']:,} updates; "
+        f"{_on_dev(found)}. "
         'Try it: coa ask --model sft "your question"'
     )
 
 
 def _rl(found: Metrics) -> str:
     made = f"{found['updates']:,} updates from {found['episodes']:,} episodes"
-    return f"{made}; dev {_moved(found)}." if "dev_accuracy" in found else f"{made}."
+    return f"{made}; {_on_dev(found)}."
 
 
 def _comas(found: Metrics) -> str:
-    agents = "".join(f"; {name} on dev {_moved(each)}" for name, each in found["dev"].items())
+    agents = "".join(f"; for {name}, {_on_dev(each)}" for name, each in found["dev"].items())
     return f"{found['updates']:,} updates{agents}."
 
 
-def _moved(checked: Metrics) -> str:
-    return f"went from {percent(checked['dev_at_start'])} to {percent(checked['dev_accuracy'])}"
+def _on_dev(checked: Metrics) -> str:
+    if "dev_gain" not in checked:
+        return "nothing was checked on dev, so the last weights are handed on and may be worse"
+    before, gap = checked["dev_at_start"], checked["dev_gain"]
+    line = f"dev went from {percent(before)} to {percent(before + gap['difference'])}"
+    if gap["ci_low"] <= 0 <= gap["ci_high"]:
+        line += f", but {gap['n']:,} dev tasks are too few to tell that from chance"
+    return line + ", and the starting weights are handed on" * (not checked["best_step"])
 
 
 def _accuracies(scores: Mapping[str, float]) -> str:

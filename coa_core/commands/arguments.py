@@ -59,6 +59,9 @@ def parser() -> argparse.ArgumentParser:
     source.add_argument(
         "--decimal-mark", choices=(".", ","), metavar="MARK", help="a comma reads 1.234,5 as 1234.5"
     )
+    source.add_argument(
+        "--databases", type=Path, metavar="PATH", help="an SQLite file, or a folder of them"
+    )
     commands.add_parser("tasks", parents=[source], help="print a task file as it is understood")
     grade = commands.add_parser("grade", parents=[source], help="grade responses to a task file")
     grade.add_argument(
@@ -88,7 +91,9 @@ def _add_uses(commands: Any) -> None:
         help="base, sft, rl, comas, a folder or a Hugging Face name; for ask and serve also "
         "`team`, or a team's .json file (default: the last checkpoint)",
     )
-    ask = commands.add_parser("ask", parents=[model], help="ask an agent or a team")
+    database = argparse.ArgumentParser(add_help=False)
+    database.add_argument("--database", metavar="NAME", help="one of those in tools.sql.databases")
+    ask = commands.add_parser("ask", parents=[model, database], help="ask an agent or a team")
     asked = ask.add_mutually_exclusive_group(required=True)
     asked.add_argument("question", nargs="?")
     asked.add_argument("--file", type=Path, help="of questions; the answers are JSON lines")
@@ -100,7 +105,9 @@ def _add_uses(commands: Any) -> None:
     export = commands.add_parser("export", parents=[model], help="write a merged model folder")
     export.add_argument("folder", type=Path, metavar="DIR")
 
-    serve = commands.add_parser("serve", parents=[model], help="serve an OpenAI-compatible API")
+    serve = commands.add_parser(
+        "serve", parents=[model, database], help="serve an OpenAI-compatible API"
+    )
     serve.add_argument("--host", default="127.0.0.1", help="any but loopback needs --key-env")
     serve.add_argument("--port", type=_number(int, 0), default=8000)
     serve.add_argument("--key-env", metavar="NAME", help="the variable with the key to demand")

@@ -10,6 +10,7 @@ from typing import Any
 
 from coa_core.commands.terminal import printable
 from coa_core.data.files.questions import read_questions
+from coa_core.sql.catalogue import database_name
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.progress import progress
 from coa_core.types import Problem
@@ -45,7 +46,8 @@ def ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
 
     async def line(assistant: Assistant, problem: Problem) -> dict[str, Any]:
         asked = {"id": problem.id, "question": problem.question}
-        given: dict[str, Any] = {"domain": problem.domain, "kind": problem.kind} | options
+        given: dict[str, Any] = {"domain": problem.domain, "kind": problem.kind}
+        given |= {"database": database_name(problem.setup)} | options
         try:
             found = asdict(await assistant.ask(problem.question, **given))
         except (Outage, UserError) as error:

@@ -38,6 +38,10 @@ def check() -> None:
             )
         if not source.path.exists():
             raise UserError(f"params.yaml: data.files.{name}.path: there is no {source.path}")
+    if params.tools.sql and params.tools.sql.databases and not params.tools.sql.databases.exists():
+        raise UserError(
+            f"params.yaml: tools.sql.databases: there is no {params.tools.sql.databases}"
+        )
 
 
 def refuse_other_version() -> None:

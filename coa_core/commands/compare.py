@@ -7,7 +7,7 @@ import polars as pl
 from coa_core.commands.results import Result, load_result
 from coa_core.commands.terminal import one_line
 from coa_core.evaluation.intervals import paired_difference
-from coa_core.evaluation.summary import counted
+from coa_core.evaluation.summary import counted, groups_of
 from coa_core.graders.answers import final_answer
 from coa_core.report.tables import aligned, gain, percent
 from coa_core.system.errors import UserError
@@ -77,7 +77,7 @@ def _figures(pairs: pl.DataFrame) -> list[str]:
     return [
         f"{len(pairs):,}",
         *map(percent, means[:2]),
-        gain(paired_difference(grades)),
+        gain(paired_difference(grades, groups=groups_of(pairs))),
         *(str(grades.count(each)) for each in ((True, False), (False, True))),
         f"{means[2]:,.0f} -> {means[3]:,.0f}",
     ]

@@ -24,6 +24,7 @@ from coa_core.report.tables import score_table
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint
 from coa_core.runtime.model_names import find_checkpoint, last_trained
+from coa_core.sql.catalogue import NO_DATABASES, Catalogue, SqlSettings
 from coa_core.stages.evaluate import TEACHERS, Params, evaluate_students, evaluate_teachers
 from coa_core.system.errors import UserError
 from coa_core.system.settings import result_settings
@@ -35,11 +36,14 @@ from coa_core.xmas.verdicts import CandidateRunner
 log = logging.getLogger(__name__)
 
 
-def evaluate_file(source: Mapping[str, Any], model: str | None, out: Path | None) -> None:
+def evaluate_file(
+    source: Mapping[str, Any], model: str | None, out: Path | None, databases: Path | None = None
+) -> None:
     """Prints a table, and then the scores as one line of JSON."""
     everything: dict[str, Any] = read_params()
     params, name = everything["evaluate"], model or last_trained()
-    tasks = _tasks(source, params.judge is not None, params.tools.environment is not None)
+    params = _on_databases(params, databases) if databases else params
+    tasks = _tasks(source, params)
     if out:
         _refuse_unwritable(out, source["path"])
     if params.tools.wiki and not params.tools.retrieve_url and not paths.INDEX.exists():
@@ -65,14 +69,25 @@ def evaluate_file(source: Mapping[str, Any], model: str | None, out: Path | None
     print(json.dumps({"model": name} | scores))
 
 
-def _tasks(source: Mapping[str, Any], has_judge: bool, for_environment: bool) -> list[Task]:
+def _on_databases(params: Params, databases: Path) -> Params:
+    if params.tools.environment:
+        raise UserError("--databases cannot be used with tools.environment. Leave one out.")
+    own = params.tools.sql.model_dump() if params.tools.sql else {}
+    sql = SqlSettings(**own | {"databases": databases, "url_env": None})
+    return params.model_copy(update={"tools": params.tools.model_copy(update={"sql": sql})})
+
+
+def _tasks(source: Mapping[str, Any], params: Params) -> list[Task]:
     """A task that could never be graded is refused before any model loads."""
+    databases = Catalogue(params.tools.sql) if params.tools.sql else None
     try:
         file = FileSource(use="test", **source)
         if source.keys() <= {"path", "limit"} and _is_split(file.path):
             tasks = load_tasks(file.path)[: file.limit]
         else:
-            tasks = read_tasks(file, for_environment=for_environment)
+            tasks = read_tasks(
+                file, for_environment=bool(params.tools.environment), databases=databases
+            )
     except ValidationError as error:
         fault = error.errors()[0]
         raise UserError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
@@ -83,7 +98,9 @@ def _tasks(source: Mapping[str, Any], has_judge: bool, for_environment: bool) ->
                 f"{where} has no answer to grade by. Name its field with --column answer=NAME, "
                 "or get answers without grades from `coa ask --file`."
             )
-        if task.kind == "judged" and not has_judge:
+        if task.kind == "sql" and not databases:
+            raise UserError(f"{source['path']}: {NO_DATABASES} with --databases.")
+        if task.kind == "judged" and not params.judge:
             raise UserError(f"{where} needs a judge. Name a model in `judge`, or use --kind text.")
     return tasks
 
@@ -151,5 +168,6 @@ def _rows(table: pl.DataFrame, model: str, params: dict[str, Any]) -> Iterator[d
             | {key: row[key] for key in ("id", "question", "kind", "domain", "outcome")}
             | {"correct": None if row["outcome"] in LOST else row["outcome"] == "right"}
             | {key: row[key] for key in ("response", "transcript", *COST)}
+            | ({"group": row["group"]} if row["group"] else {})
             | ({} if index else {"params": as_texts(params)})
         )

@@ -70,7 +70,7 @@ def _row(record: Record) -> dict[str, Any]:
     counted = all(re.fullmatch("[0-9]{1,15}", row[key]) for key in _TOKENS)
     if not (counted and row["model"] and row["question"] and row["outcome"] in get_args(Outcome)):
         raise record.error(f"this is no row of `coa eval --out`, which has {', '.join(row)}.")
-    return row | {key: int(row[key]) for key in _TOKENS}
+    return row | {key: int(row[key]) for key in _TOKENS} | {"group": record.label("group")}
 
 
 def _from_workspace(name: str) -> Result:
@@ -138,4 +138,5 @@ def _from_mlflow(run_id: str, folder: Path) -> Result:
 def _episodes(path: Path, name: str) -> pl.DataFrame:
     if read_table(path, "model").is_empty():
         raise UserError(f"{name} scored no model. List some in evaluate.models.")
-    return read_table(path, *_TEXTS, *_TOKENS)
+    group = ["group"] if "group" in pl.read_parquet_schema(path) else []
+    return read_table(path, *_TEXTS, *_TOKENS, *group)

@@ -13,7 +13,14 @@ from coa_core.serving.endpoint import Limits, make_app
 from coa_core.system.errors import UserError
 
 
-def serve(model: str | None, host: str, port: int, key_env: str | None, limits: Limits) -> None:
+def serve(
+    model: str | None,
+    host: str,
+    port: int,
+    key_env: str | None,
+    limits: Limits,
+    database: str | None = None,
+) -> None:
     key = read_key(key_env, "coa serve --key-env") if key_env else None
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
@@ -31,7 +38,11 @@ def serve(model: str | None, host: str, port: int, key_env: str | None, limits: 
     async def run() -> None:
         async with open_assistant(model) as assistant:
             app = make_app(
-                assistant, Path(model or "agent").name.removesuffix(".json"), key, limits
+                assistant,
+                Path(model or "agent").name.removesuffix(".json"),
+                key,
+                limits,
+                database or "",
             )
             config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
             shown = f"[{host}]" if ":" in host else host

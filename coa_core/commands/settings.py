@@ -9,8 +9,9 @@ import json
 from coa_core.commands import check
 from coa_core.params import read_params
 from coa_core.runtime import paths
+from coa_core.runtime.identity import stage_inputs
 from coa_core.stages import STAGES
-from coa_core.system.settings import Settings, result_settings
+from coa_core.system.settings import Settings
 
 
 def write_settings() -> None:
@@ -23,7 +24,7 @@ def write_settings() -> None:
 
 
 def write_stage_settings(stage: str, params: Settings) -> None:
-    path, text = paths.settings(stage), json.dumps(result_settings(params), indent=2) + "\n"
+    path, text = paths.settings(stage), json.dumps(stage_inputs(params), indent=2) + "\n"
     if not path.is_file() or path.read_text() != text:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)  # it may be a link into DVC's cache

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from coa_core.runtime import paths
-from coa_core.system.settings import Settings, result_settings
+from coa_core.runtime.identity import stage_inputs
+from coa_core.system.settings import Settings
 
 
 def stale_stages(params: Mapping[str, Settings]) -> set[str]:
@@ -30,4 +31,4 @@ def stale_stages(params: Mapping[str, Settings]) -> set[str]:
 def _has_other_settings(stage: str, params: Settings) -> bool:
     """Until the graph's first node runs again, DVC does not see an edit to params.yaml here."""
     path = paths.settings(stage)
-    return path.is_file() and json.loads(path.read_bytes()) != result_settings(params)
+    return path.is_file() and json.loads(path.read_bytes()) != stage_inputs(params)

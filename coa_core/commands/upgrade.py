@@ -1,15 +1,20 @@
-"""`coa upgrade`: gives a workspace this version's graph. Its params, plug-ins and results stay."""
+"""`coa upgrade`: gives a workspace this version's graph. Its plug-ins and results stay."""
 
+import io
 import json
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
+
+from ruamel.yaml import YAMLError
 
 from coa_core import __version__
 from coa_core.commands.init import dvc, write_graph
 from coa_core.data.stored_tasks import write_tasks
 from coa_core.data.world import REWORDED
 from coa_core.params import read_params
+from coa_core.presets import round_trip_yaml
 from coa_core.runtime import paths
 from coa_core.runtime.pinned_splits import PINNED, pin_splits
 from coa_core.runtime.provenance import locked_stages
@@ -18,6 +23,7 @@ from coa_core.system.errors import UserError
 from coa_core.system.sealed import digest_of
 from coa_core.tools.search import note_digest
 
+_REMOVED = "skip_certain"
 _OFFER = paths.STATE / "upgrade.json"  # what `--keep` can keep, and the state in which it can
 
 
@@ -25,6 +31,7 @@ def upgrade(keep: bool = False) -> None:
     """With `keep`, DVC records the finished outputs as if this version had made them."""
     if not (paths.VERSION_FILE.is_file() and Path("dvc.yaml").is_file()):
         raise UserError("This is no workspace that `coa init` made. Go to one, and run this there.")
+    _drop_removed_keys()
     read_params()
     try:
         if paths.VERSION_FILE.read_text().strip() == __version__:
@@ -61,6 +68,21 @@ def upgrade(keep: bool = False) -> None:
     print(_forecast([] if keep else finished))
 
 
+def _drop_removed_keys(path: Path = Path("params.yaml")) -> None:
+    yaml = round_trip_yaml()
+    with suppress(OSError, YAMLError, RecursionError):  # `read_params` explains such a file.
+        params = yaml.load(path)
+        sections = (
+            [params.get(name) for name in ("rl", "comas")] if isinstance(params, dict) else []
+        )
+        if found := [each for each in sections if isinstance(each, dict) and _REMOVED in each]:
+            for section in found:
+                del section[_REMOVED]
+            yaml.dump(params, text := io.StringIO())
+            path.write_text(text.getvalue(), encoding="utf-8")
+            print(f"{_REMOVED} is gone from {path}, since it biased the gradient.")
+
+
 def _forecast(finished: list[str]) -> str:
     status = _status()
     stale = [stage for stage in STAGES if stage in status]
@@ -84,7 +106,8 @@ def _finished() -> list[str]:
 
 
 def _status() -> dict[str, Any]:
-    return json.loads(dvc("status", "--json"))
+    status = json.loads(dvc("status", "--json"))
+    return {stage: why for stage, why in status.items() if why != ["always changed"]}
 
 
 def _state() -> list[Any]:

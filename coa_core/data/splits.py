@@ -44,15 +44,19 @@ def deal(
     sizes: Mapping[str, int],
     seed: int,
     pinned: Sequence[Assignment] = (),
+    dev: Sequence[Task] = (),
 ) -> SplitResult:
-    """A training question that stands in any test file, or earlier in training, is left out.
+    """A training question that stands in any test or dev file, or earlier in training, is left
+    out. So is one whose group is in such a file, and dev gives way to test in the same manner.
 
-    With no test tasks, they are held out of the training ones. Sizes are upper limits. A pinned
-    task keeps its id and its order, and is given to no other split.
+    With no test or dev tasks, they are held out of the training ones. Sizes are upper limits. A
+    pinned task keeps its id and its order, and is given to no other split.
     """
-    fresh, duplicates = _without_duplicates(train, test)
-    pools = [(test, {"test": sizes["test"]})] if test else []
-    wanted = {name: size for name, size in sizes.items() if name != "test" or not test}
+    dev, also_in_test = _without_duplicates(dev, test)
+    fresh, duplicates = _without_duplicates(train, [*test, *dev])
+    duplicates, given = also_in_test + duplicates, {"test": test, "dev": dev}
+    pools = [(tasks, {name: sizes[name]}) for name, tasks in given.items() if tasks]
+    wanted = {name: size for name, size in sizes.items() if not given.get(name)}
     pools.append((fresh, _fit(wanted, len(fresh)) if train else dict.fromkeys(wanted, 0)))
 
     dealt, found = SplitResult({}, duplicates, {}), 0
@@ -61,14 +65,17 @@ def deal(
         free = _by_fingerprint(tasks)
         kept: dict[str, list[tuple[str, Task]]] = {name: [] for name in sizes}
         for place in pinned:
-            if (tasks is not test or place.split == "test") and free.get(place.fingerprint):
+            if (tasks is fresh or place.split in counts) and free.get(place.fingerprint):
                 kept[place.split].append((place.id, free[place.fingerprint].pop(0)))
                 found += 1
         left = {(mark, n): task for mark, same in free.items() for n, task in enumerate(same)}
+        held = {task.group for own in kept.values() for _, task in own} - {""}
+        left = {key: task for key, task in left.items() if task.group not in held}
+        last = next((name for name, count in reversed(counts.items()) if count), None)
         for name, count in counts.items():
             chosen = kept[name][: sizes[name]]
             lacking = max(0, count - len(chosen))
-            drawn = {key: left.pop(key) for key in _mixed(left, seed, name)[:lacking]}
+            drawn = _draw(left, lacking, seed, name, whole_groups=name != last)
             for key in _mixed(drawn, seed, name):  # so that tasks left out do not affect the order
                 chosen.append((_new_id(drawn[key], key[0], taken), drawn[key]))
             dealt.splits[name] = [replace(task, id=id_) for id_, task in chosen]
@@ -76,6 +83,25 @@ def deal(
     if missing := len(pinned) - found:
         log.warning("%d tasks with a pinned split are gone, or now read differently.", missing)
     return dealt
+
+
+def _draw(
+    left: dict[tuple[str, int], Task], count: int, seed: int, split: str, whole_groups: bool
+) -> dict[tuple[str, int], Task]:
+    """Takes at most `count` tasks out of `left`, and leaves a later split no part of a group."""
+    groups: dict[object, list[tuple[str, int]]] = {}
+    for key in _mixed(left, seed, split):
+        groups.setdefault((whole_groups and left[key].group) or key, []).append(key)
+    keys: list[tuple[str, int]] = []
+    for group in groups.values():
+        keys += group if len(keys) + len(group) <= count else ()
+    if count and groups and not keys:
+        raise UserError(
+            f"{split} is to have {count} tasks, but the smallest group that is left has "
+            f"{min(map(len, groups.values()))}. Raise data.splits.{split}, add tasks, or name a "
+            "column with more values in `group`."
+        )
+    return {key: left.pop(key) for key in keys}
 
 
 def wording(task: Task | Problem) -> str:
@@ -94,8 +120,9 @@ def fingerprint(task: Task) -> str:
 
 
 def _content(task: Task) -> str:
-    """The same request is another task where the environment starts from another state."""
-    return wording(task) + (task.setup.columns if task.kind == "state" and task.setup else "")
+    """The same request is another task on another database, or from another starting state."""
+    setup = task.setup if task.kind in ("state", "sql") else None
+    return wording(task) + (setup.columns if setup else "")
 
 
 def deal_unlabelled(
@@ -117,9 +144,10 @@ def _without_duplicates(
     train: Sequence[Task], test: Sequence[Task]
 ) -> tuple[list[Task], list[Duplicate]]:
     seen = {_content(task): task.id for task in test}
+    held = {task.group: task.id for task in test if task.group}
     fresh, duplicates = [], []
     for task in train:
-        first = seen.setdefault(_content(task), task.id)
+        first = held.get(task.group) or seen.setdefault(_content(task), task.id)
         if first == task.id:
             fresh.append(task)
         else:

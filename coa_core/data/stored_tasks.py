@@ -31,7 +31,8 @@ def write_tasks(tasks: Sequence[Task], path: Path) -> None:
     rows = TypeAdapter(Sequence[Task]).dump_python(tasks, mode="json")
     # A column that holds only the default is left out, so such a split keeps its checksum.
     mark = {"decimal_mark": _TEXT} if any(task.decimal_mark != "." for task in tasks) else {}
-    write_table(pl.DataFrame(rows, schema=_PROBLEM | _GOLD | mark | _setup(tasks)), path)
+    group = {"group": _TEXT} if any(task.group for task in tasks) else {}
+    write_table(pl.DataFrame(rows, schema=_PROBLEM | _GOLD | mark | _setup(tasks) | group), path)
 
 
 @dataclass(frozen=True)

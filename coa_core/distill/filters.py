@@ -15,7 +15,7 @@ from coa_core.data.trajectories import (
     TEXT,
     UNCONFIRMED,
 )
-from coa_core.rollouts.tags import ERROR, SCORE, SUPPLIED, USER
+from coa_core.rollouts.tags import CONTEXT, ERROR, SCORE, SUPPLIED, USER
 from coa_core.system.settings import Settings
 from coa_core.types import derive_seed
 
@@ -45,8 +45,9 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
         return BLOCKS.list.eval(condition).list.any()
 
     imported = pl.col("outcome") == IMPORTED
-    strict = ~imported | settings.strict_imports  # other systems need not plan or reflect
-    tags = BLOCKS.list.filter(~TAG.is_in(["think", USER])).list.eval(TAG)
+    # Other systems need not plan or reflect, and the teacher on a database does neither.
+    strict = (~imported | settings.strict_imports) & (pl.col("kind") != "sql")
+    tags = BLOCKS.list.filter(~TAG.is_in(["think", USER, CONTEXT])).list.eval(TAG)
     interactions = BLOCKS.list.filter(~TAG.is_in(SUPPLIED)).list.len()
     observations = BLOCKS.list.filter(TAG == "observation").list.len()
     specs = pl.col("specs").fill_null("") if "specs" in runs else pl.lit("")

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from coa_core.evaluation.attempts import Attempt
-from coa_core.graders.keys import episode_key
+from coa_core.graders.agreement import Agreement
 from coa_core.models.reference import ChatModel
 from coa_core.rollouts.prompting import Prompt
 from coa_core.rollouts.tags import as_pieces, shown
@@ -45,6 +45,7 @@ class Labeller:
     settings: Labelling
     judge: Chat | None
     system: str
+    keys: Agreement
 
     async def __call__(self, problem: Problem) -> Attempt:
         """One run at the cost of all, with no response if none counts."""
@@ -52,11 +53,11 @@ class Labeller:
         usage = Usage()
         for run in runs:
             usage.add(run.usage.as_reply("", False))
-        chosen = self._agreed(problem, runs) or await self._accepted(problem, runs, usage)
+        chosen = await self._agreed(problem, runs) or await self._accepted(problem, runs, usage)
         return replace(chosen or replace(runs[0], response=None), usage=usage)
 
-    def _agreed(self, problem: Problem, runs: Sequence[Attempt]) -> Attempt | None:
-        keys = [episode_key(problem.kind, run.response, run.blocks) for run in runs]
+    async def _agreed(self, problem: Problem, runs: Sequence[Attempt]) -> Attempt | None:
+        keys = await self.keys(problem, [run.response for run in runs], [r.blocks for r in runs])
         votes = {key: keys.count(key) for key in keys if key is not None}
         winners = [key for key, count in votes.items() if count == max(votes.values())]
         agreed = len(winners) == 1 and votes[winners[0]] >= self.settings.agreeing

@@ -115,6 +115,7 @@ class EvalRunner:
             transient = outage.transient
         return task.problem.row | {
             "difficulty": task.difficulty,
+            "group": task.group,
             "outcome": outcome,
             "response": attempt.response or "",
             "transcript": attempt.transcript or cause,

@@ -1,6 +1,7 @@
 """95% intervals."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import NormalDist
 
@@ -9,7 +10,7 @@ import polars as pl
 _Z = 1.959963984540054
 
 
-def wilson(right: int, total: int) -> tuple[float, float]:
+def wilson(right: float, total: float) -> tuple[float, float]:
     if not total:
         return 0.0, 1.0
     centre = right + _Z**2 / 2
@@ -18,16 +19,41 @@ def wilson(right: int, total: int) -> tuple[float, float]:
     return (low if right else 0.0), (high if right < total else 1.0)
 
 
-def paired_difference(pairs: Sequence[tuple[bool, bool]], among: int = 1) -> dict[str, float]:
+def clustered_wilson(grades: Sequence[bool], groups: Sequence[str] = ()) -> tuple[float, float]:
+    """Wilson's interval for as many independent tasks as these clustered ones are worth."""
+    right, total = sum(grades), len(grades)
+    if not (any(groups) and 0 < right < total):
+        worth = len(_sums(grades, groups)) / max(total, 1)
+    else:
+        deviations = [grade - right / total for grade in grades]
+        together = sum(each**2 for each in _sums(deviations, groups))
+        worth = sum(each**2 for each in deviations) / together if together else 1
+    return wilson(right * min(worth, 1), total * min(worth, 1))
+
+
+def _sums(values: Sequence[float], groups: Sequence[str]) -> list[float]:
+    """One for each cluster. A task without a group is a cluster of its own."""
+    sums = defaultdict[object, float](float)
+    for at, value in enumerate(values):
+        sums[(groups and groups[at]) or at] += value
+    return list(sums.values())
+
+
+def paired_difference(
+    pairs: Sequence[tuple[bool, bool]], among: int = 1, groups: Sequence[str] = ()
+) -> dict[str, float]:
     """First minus second on the same tasks, with Agresti and Min's interval for matched pairs.
 
-    The intervals of `among` such differences all hold at once in 95% of cases.
+    Deviations are summed within each of the `groups` before they are squared, so that tasks which
+    stand or fall together count once. The intervals of `among` such differences all hold at once
+    in 95% of cases.
     """
     z = _Z if among == 1 else NormalDist().inv_cdf(1 - 0.025 / among)
     wins, losses = pairs.count((True, False)), pairs.count((False, True))
     total = len(pairs) + 2  # half a case is added to each of the four cells
     centre = (wins - losses) / total
-    half = z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / total) / total
+    sums = _sums([first - second - centre for first, second in pairs], groups)
+    half = z * math.sqrt(sum(each**2 for each in sums) + 1 + 2 * centre**2) / total
     return {
         "difference": (wins - losses) / max(len(pairs), 1),
         "ci_low": max(centre - half, -1.0),

@@ -6,7 +6,7 @@ It needs no tags, so unlike `base` it cannot lose a right answer to our format.
 from dataclasses import dataclass, field
 
 from coa_core.evaluation.attempts import Attempt
-from coa_core.rollouts.formats import with_opening
+from coa_core.rollouts.formats import first_message
 from coa_core.rollouts.tags import USER, Block, escape
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.rollouts.usage import Session
@@ -22,8 +22,9 @@ _REQUESTS: dict[Kind, str] = {
     "code": "{}\n\nReply with the complete Python code in one code block.",
     "judged": "{}",
     "state": "{}",
+    "sql": "{}\n\nReply with only the SQL query that answers this, in a ```sql code block.",
 }
-_WITHOUT_PASSAGES = {"math", "code"}  # as a kind or as a domain
+_WITHOUT_PASSAGES = {"math", "code", "sql"}  # as a kind or as a domain
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class PlainSolver:
                 pieces.append((str(Block("observation", escape(passages))), False))
         messages = [Message(role="system", content=self.system)] if self.system else []
         async with self.environment.episode(problem.question, problem.setup, session.seed) as world:
-            said: str | None = with_opening(request, world.opening)
+            said: str | None = first_message(request, world.first_blocks)[0]
             while said is not None:
                 messages.append(Message(role="user", content=said))
                 limits = (self.max_tokens, self.temperature)

@@ -49,7 +49,10 @@ class Scheduler:
 
     async def complete(self, label: str, items: Iterable[WorkItem]) -> None:
         """Afterwards the store has a row for every item."""
-        parts = chunks(items, self._journal.rows_per_part)
+        parts = (
+            sorted(part, key=lambda item: (item.job, item.task.problem.shared_context))
+            for part in chunks(items, self._journal.rows_per_part)
+        )
         await self._run((list(filter(self._is_new, part)) for part in parts), self._try)
         await self._make_up()
         for job in self._seen:

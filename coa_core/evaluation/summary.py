@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 import polars as pl
 
-from coa_core.evaluation.intervals import paired_difference, wilson
+from coa_core.evaluation.intervals import clustered_wilson, paired_difference
 
 Outcome = Literal["right", "wrong", "truncated", "malformed", "outage", "ungraded"]
 LOST = ["outage", "ungraded"]  # not the model's doing, so not in the denominator
@@ -15,10 +15,15 @@ def counted(results: pl.DataFrame) -> pl.DataFrame:
     return results.filter(~pl.col("outcome").is_in(LOST))
 
 
+def groups_of(results: pl.DataFrame) -> list[str]:
+    return results["group"].fill_null("").to_list() if "group" in results else []
+
+
 def accuracy(results: pl.DataFrame) -> dict[str, float]:
     """A task that the model left unanswered stays in `n`."""
-    right, total = len(results.filter(outcome="right")), len(counted(results))
-    low, high = wilson(right, total)
+    rows = counted(results)
+    right, total = len(rows.filter(outcome="right")), len(rows)
+    low, high = clustered_wilson((rows["outcome"] == "right").to_list(), groups_of(rows))
     return {"accuracy": right / max(total, 1), "ci_low": low, "ci_high": high, "n": total}
 
 
@@ -37,6 +42,7 @@ def accuracy_by(results: pl.DataFrame, *columns: str) -> dict[str, dict[str, flo
 
 def compare(first: pl.DataFrame, second: pl.DataFrame, among: int = 1) -> dict[str, float]:
     """First minus second, paired by id, on the `n` tasks that both were graded on."""
-    ours, theirs = (counted(t).select("id", pl.col("outcome") == "right") for t in (first, second))
-    pairs = ours.join(theirs, on="id", validate="1:1").drop("id").rows()
-    return paired_difference(pairs, among) | {"n": len(pairs)}
+    theirs = counted(second).select("id", theirs=pl.col("outcome") == "right")
+    both = counted(first).join(theirs, on="id", validate="1:1", maintain_order="left")
+    pairs = both.select(pl.col("outcome") == "right", "theirs").rows()
+    return paired_difference(pairs, among, groups_of(both)) | {"n": len(pairs)}

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from coa_core.graders.answers import final_answer
 from coa_core.graders.keys import episode_key
 from coa_core.graders.numbers import plain_number
+from coa_core.graders.sql import result_key
 from coa_core.rollouts.tags import Block
 from coa_core.sandbox.fences import PYTHON, fences
 from coa_core.sandbox.runner import Sandbox
+from coa_core.sql.catalogue import Catalogue
 from coa_core.system.concurrency import gather
 from coa_core.types import Grader, Problem, Task
 
@@ -35,6 +37,7 @@ class Agreement:
 
     grader: Grader
     sandbox: Sandbox
+    databases: Catalogue | None = None
 
     async def __call__(
         self,
@@ -42,6 +45,9 @@ class Agreement:
         responses: Sequence[str | None],
         episodes: Sequence[Sequence[Block]] = (),
     ) -> list[str | None]:
+        if problem.kind == "sql" and (databases := self.databases):
+            answers = (final_answer(response or "") or "" for response in responses)
+            return await gather(result_key(problem, answer, databases) for answer in answers)
         pairs = zip(responses, episodes or [()] * len(responses), strict=True)
         keys = [episode_key(problem.kind, *pair) for pair in pairs]
         distinct = {

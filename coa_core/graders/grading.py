@@ -7,9 +7,11 @@ from coa_core.graders.choice import grade_choice
 from coa_core.graders.code import grade_code
 from coa_core.graders.judge import grade_judged
 from coa_core.graders.math import grade_math
+from coa_core.graders.sql import grade_sql
 from coa_core.graders.text import grade_text
 from coa_core.graders.workers import MathWorkers
 from coa_core.sandbox.runner import Sandbox
+from coa_core.sql.catalogue import Catalogue
 from coa_core.system.errors import Outage
 from coa_core.types import Chat, Grade, Task
 
@@ -18,9 +20,10 @@ class Graders:
     """Grades every kind of task. No response can make itself ungraded by rule: a time-out or a
     crash that it causes is wrong, or a policy could learn to escape the loss that way."""
 
-    def __init__(self, sandbox: Sandbox, judge: Chat | None = None) -> None:
-        self._sandbox = sandbox
-        self._judge = judge
+    def __init__(
+        self, sandbox: Sandbox, judge: Chat | None = None, databases: Catalogue | None = None
+    ) -> None:
+        self._sandbox, self._judge, self._databases = sandbox, judge, databases
         self._workers = MathWorkers()
 
     async def __call__(self, task: Task, response: str) -> Grade:
@@ -41,6 +44,8 @@ class Graders:
                     return await grade_math(task, answer, self._workers)
                 case "code":
                     return await grade_code(task, indented_answer(response), self._sandbox)
+                case "sql":
+                    return await grade_sql(task, answer, self._databases)
                 case "judged":
                     return await grade_judged(task, answer, self._judge)
                 case _:

@@ -2,6 +2,10 @@
 
 
 def overlong_penalty(length: int, limit: int) -> float:
-    """DAPO: 0 up to seven eighths of the limit, then falling to −1 at the limit."""
+    """DAPO: 0 up to seven eighths of the limit, then falling to −½ at the limit.
+
+    DAPO's −1 stands beside rewards of ±1. Ours are 0 and 1, so half of it keeps that proportion,
+    and a long right episode still ranks above a short wrong one.
+    """
     soft = limit * 7 / 8
-    return max(-1.0, min(0.0, -(length - soft) / (limit - soft)))
+    return max(-1.0, min(0.0, -(length - soft) / (limit - soft))) / 2

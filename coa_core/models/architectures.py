@@ -1,14 +1,16 @@
 """What sets one causal model of transformers apart from another, for sampler and learner."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutputWithPast
 from transformers.pytorch_utils import Conv1D
 
-_LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
-# In these, tokens meet only in attention, whose every option the model passes on.
+_GRANITES = ("granite", "granitemoehybrid")
+_LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3", "smollm3", *_GRANITES)
+_ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention"}
+# These pass on every option of their attention. Whether tokens meet elsewhere, their layers say.
 _TREE_MODELS = (
     *_LLAMA_LIKE,
     *("gemma2", "gemma3_text", "gemma4_text", "gpt_oss", "mixtral", "phi3", "qwen3_moe"),
@@ -18,9 +20,11 @@ _TREE_MODELS = (
 def why_no_tree(config: Any) -> str | None:
     """Why this architecture cannot run as a prefix tree, or None if it can."""
     config = config.get_text_config()
+    if others := set(getattr(config, "layer_types", None) or ()) - _ATTENTION_LAYERS:
+        return f"its {min(others)} layers pass state between sequences"
     if config.model_type not in _TREE_MODELS:
         return f"its architecture, {config.model_type}, may pass state between sequences"
-    rope = config.rope_parameters
+    rope = config.rope_parameters or {}
     kinds = [each for each in rope.values() if isinstance(each, dict)] or [rope]
     if any(each.get("rope_type") in ("dynamic", "longrope") for each in kinds):
         return "its position encoding changes with the length of the batch"
@@ -29,8 +33,27 @@ def why_no_tree(config: Any) -> str | None:
 
 def is_llama_like(config: Any) -> bool:
     """Whether our own layers may stand in for the model's."""
-    windowed = config.model_type in _LLAMA_LIKE and getattr(config, "sliding_window", None)
-    return config.model_type in _LLAMA_LIKE and not windowed and not why_no_tree(config)
+    if config.model_type not in _LLAMA_LIKE or why_no_tree(config):
+        return False
+    rotates = config.model_type != "granitemoehybrid" or config.position_embedding_type == "rope"
+    unlike = getattr(config, "sliding_window", None) or getattr(config, "num_local_experts", 0)
+    return rotates and not unlike
+
+
+class Multipliers(NamedTuple):
+    """Granite scales its embeddings, each layer's addition and its logits."""
+
+    embedding: float = 1.0
+    residual: float = 1.0
+    logits: float = 1.0
+
+    @classmethod
+    def of(cls, config: Any) -> "Multipliers":
+        if config.model_type not in _GRANITES:
+            return cls()
+        return cls(
+            config.embedding_multiplier, config.residual_multiplier, 1 / config.logits_scaling
+        )
 
 
 def lora_targets(model: Any) -> list[str]:
@@ -60,7 +83,7 @@ def logits_of(model: Any, hidden: Tensor) -> Tensor:
     Only the model's forward pass knows those, so it is run with its decoder's output given.
     """
     if is_llama_like(model.config):
-        return model.get_output_embeddings()(hidden)
+        return model.get_output_embeddings()(hidden * Multipliers.of(model.config).logits)
     decoder = model.get_decoder()
     own = vars(decoder).pop("forward", None)
     decoder.forward = lambda *_, **__: _DecoderOutput(last_hidden_state=hidden[None])

@@ -103,4 +103,4 @@ def keep_freed_memory() -> None:
         mallopt(fast_bins, 0)  # else scraps of alignment keep freed tensors from being reused
         for size in (32 << 20, 256 << 20):  # older versions accept only the first
             mallopt(mmap_threshold, size)
-        mallopt(trim_threshold, 1 << 30)
+        mallopt(trim_threshold, -1)  # never, but by `return_freed_memory`

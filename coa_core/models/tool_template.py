@@ -130,6 +130,8 @@ def _call(found: Any) -> ToolCall | None:
     if not isinstance(found, dict) or not isinstance(found.get("name"), str):
         return None
     arguments = found.get("arguments", found.get("parameters"))
+    if isinstance(arguments, str):  # as OpenAI's protocol has them, and as Granite often writes
+        arguments = json_object(arguments)
     return ToolCall(found["name"], arguments) if isinstance(arguments, dict) else None
 
 

@@ -18,6 +18,7 @@ sampler:
   rows_per_checkpoint: 4096
 generate: {backend: vllm, attempts: 2}
 sft:
+  backend: vllm
   batch_size: 16
   judge_runs: null
   learner: {learning_rate: 2.0e-4, micro_batch_tokens: 8192, gradient_checkpointing: true}

@@ -21,6 +21,7 @@ sampler:
   max_batch: 256
   rows_per_checkpoint: 4096
 sft:
+  backend: vllm
   epochs: 2
   batch_size: 128
   max_tokens: 32768
@@ -32,6 +33,7 @@ sft:
     processes: 8
     strategy: fsdp2
 rl:
+  warmup_steps: 0
   backend: vllm
   reward: correct
   selection: {with_policy: {samples: 16, min_pass_rate: 0.05, max_pass_rate: 0.95}}
@@ -43,7 +45,6 @@ rl:
   mini_batches: 8
   dual_clip: 3.0
   overlong_penalty: false
-  skip_certain: null
   learner:
     learning_rate: 1.0e-6
     lora_rank: null

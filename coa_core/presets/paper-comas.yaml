@@ -21,6 +21,7 @@ generate: {enabled: false}
 sft: {enabled: false}
 rl: {enabled: false}
 comas:
+  warmup_steps: 0
   backend: vllm
   agents: 4
   audit_tasks: null

@@ -22,6 +22,7 @@ sampler:
   max_batch: 256
   rows_per_checkpoint: 4096
 sft:
+  backend: vllm
   epochs: 4
   batch_size: 128
   max_tokens: 5120
@@ -49,7 +50,6 @@ rl:
   dual_clip: null
   overlong_penalty: false
   kl_weight: 0.001
-  skip_certain: null
   learner:
     learning_rate: 1.0e-6
     lora_rank: null

@@ -27,6 +27,7 @@ sampler:
   max_batch: 256
   rows_per_checkpoint: 4096
 sft:
+  backend: vllm
   epochs: 4
   batch_size: 128
   max_tokens: 32768
@@ -38,6 +39,7 @@ sft:
     processes: 8
     strategy: fsdp2
 rl:
+  warmup_steps: 0
   backend: vllm
   reward: judge
   selection: {without_tools: {samples: 32, max_pass_rate: 0.3}}
@@ -49,7 +51,6 @@ rl:
   mini_batches: 1
   dual_clip: 10.0
   overlong_penalty: false
-  skip_certain: null
   learner:
     learning_rate: 1.0e-6
     lora_rank: null

@@ -4,7 +4,7 @@ data:
   splits: {test: 3, dev: 2, sft: 10, rl: 4, comas: 2, reworded: 0}
 hardware: {dtype: auto}
 agent: {max_tool_calls: 3, max_tokens: 128}
-sft: {epochs: 4, batch_size: 1, closing_review: true}
+sft: {epochs: 4, batch_size: 1, closing_review: true, validation: null}
 rl: {steps: 1, tasks_per_step: 3, sampling_rounds: 1, mini_batches: 1, validation: null}
 comas:
   questions_per_step: 2

@@ -17,7 +17,6 @@ rl:
   focus: true
   temperature: 0.9
   overlong_penalty: false
-  skip_certain: 0.99
   learner: {learning_rate: 3.0e-4}
 comas:
   steps: 8
@@ -27,7 +26,6 @@ comas:
   normalise_by: question
   temperature: 0.9
   validation: {every: 2, tasks: null}
-  skip_certain: 0.99
   audit_tasks: 64
   learner: {learning_rate: 1.0e-4}
 evaluate: {models: [base, plain, teacher, sft, rl, comas], teacher_tasks: null, plain_tokens: null}

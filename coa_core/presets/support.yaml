@@ -28,11 +28,11 @@ filter: {keep_unreflective: 1.0}
 sft: {epochs: 2, batch_size: 3, learner: {learning_rate: 1.0e-3, lora_rank: 16, micro_batch_tokens: 2048}}
 rl:
   steps: 1
+  warmup_steps: 0
   tasks_per_step: 12
   group_size: 6
   sampling_rounds: 1
   mini_batches: 2
-  skip_certain: 0.99
   validation: {every: 3}
   learner: {learning_rate: 1.0e-4, lora_rank: 16, micro_batch_tokens: 2048}
 comas: {enabled: false}

@@ -6,18 +6,16 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from coa_core.rollouts.episode import Episode, Policy
-from coa_core.rollouts.formats import BAD_CALL, Format, with_opening
+from coa_core.rollouts.formats import BAD_CALL, Format, first_message
 from coa_core.rollouts.native_format import NativeFormat
 from coa_core.rollouts.tag_format import TagFormat
-from coa_core.rollouts.tags import USER, Block
+from coa_core.rollouts.tags import SUPPLIED, USER, Block
 from coa_core.rollouts.tool_specs import ToolSpec
-from coa_core.rollouts.toolbox import Toolbox
+from coa_core.rollouts.toolbox import REPEATED, Toolbox
 from coa_core.types import Message, Reply, Sampling, Setup, Tokens, derive_seed
 
 if TYPE_CHECKING:
     from coa_core.rollouts.settings import AgentPrompt, AgentSettings
-
-REPEATED = "You have made this call before. Use its result, or try something else."
 
 
 def format_of(
@@ -47,7 +45,7 @@ class Rollout:
     @property
     def well_formed(self) -> bool:
         """Blocks and nothing else, with a plan first and an answer last."""
-        tags = [block.tag for block in self.blocks if block.tag not in ("think", USER)]
+        tags = [block.tag for block in self.blocks if block.tag not in ("think", *SUPPLIED)]
         return self.tidy and tags[:1] == ["plan"] and self.answer is not None
 
 
@@ -64,8 +62,8 @@ class Agent:
         codec, limits = self.policy.tokens, self.settings
         spelling = format_of(codec, self.tools.specs, limits, self.distilled)
         async with self.tools.episode(question, setup, seed) as world:
-            episode = spelling.start(with_opening(question, world.opening))
-            blocks = [Block(USER, world.opening)] if world.opening else []
+            blocks = world.first_blocks
+            episode = spelling.start(first_message(question, blocks)[0])
             calls: list[Block] = []
             tidy = True
             for number in count():
@@ -83,9 +81,10 @@ class Agent:
                         break
                     blocks += (supplied := [Block(USER, said)])
                 spelling.supply(episode, supplied)
+            answer = None if turn.calls else world.answer(turn.answer, blocks)
             reward = await world.reward()
         truncated = turn.answer is None and (bool(turn.calls) or sample.finish == "length")
-        return Rollout(episode, episode.pieces(codec), turn.answer, truncated, blocks, tidy, reward)
+        return Rollout(episode, episode.pieces(codec), answer, truncated, blocks, tidy, reward)
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         """The agent as a member of a team. Asked for an answer, it works with its tools; asked

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple, Protocol
 
 from coa_core.rollouts.episode import Episode
-from coa_core.rollouts.tags import SUPPLIED, USER, Block
+from coa_core.rollouts.tags import CONTEXT, SQL, SUPPLIED, USER, Block, is_failed_query
 from coa_core.types import Sample
 
 FormatName = Literal["tags", "native"]
@@ -41,19 +41,29 @@ class Format(Protocol):
         """Appends one turn as if the policy had written it."""
 
 
-def with_opening(question: str, opening: str) -> str:
-    return f"{question}\n\n{opening}" if opening else question
+def first_message(question: str, blocks: Sequence[Block]) -> tuple[str, Sequence[Block]]:
+    """The question between the environment's context and its opening, and the later blocks."""
+    if blocks and blocks[0].tag == CONTEXT:
+        question, blocks = f"{blocks[0].text}\n\n{question}", blocks[1:]
+    if blocks and blocks[0].tag == USER:
+        question, blocks = f"{question}\n\n{blocks[0].text}", blocks[1:]
+    return question, blocks
 
 
 def replay(spelling: Format, question: str, blocks: Sequence[Block]) -> Episode:
-    """A trajectory as the policy would have written it, turn by turn."""
-    if blocks and blocks[0].tag == USER:
-        question, blocks = with_opening(question, blocks[0].text), blocks[1:]
+    """A trajectory as the policy would have written it, turn by turn.
+
+    A query that failed stays as the context of its repair, and is not learnt.
+    """
+    question, blocks = first_message(question, blocks)
     episode = spelling.start(question)
     turns = [list(turn) for _, turn in groupby(blocks, lambda block: block.tag in SUPPLIED)]
-    for turn in turns:
+    for turn, following in zip(turns, [*turns[1:], []], strict=False):
         if turn[0].tag in SUPPLIED:
             spelling.supply(episode, turn)
         else:
-            spelling.teach(episode, turn, last=turn is turns[-1])
+            learnt = len(episode.written)
+            spelling.teach(episode, turn, last=not following)
+            if turn[-1].tag == SQL and following and is_failed_query(following[0].text):
+                del episode.written[learnt:]
     return episode

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from coa_core.rollouts.episode import Episode
-from coa_core.rollouts.formats import BAD_CALL, ParsedTurn, with_opening
+from coa_core.rollouts.formats import BAD_CALL, ParsedTurn, first_message
 from coa_core.rollouts.tags import ROLE_TAGS, USER, Block
 from coa_core.rollouts.tool_specs import ToolSpec, as_json
 from coa_core.types import AssistantTurn, Sample, ToolCall, ToolTemplate
@@ -95,8 +95,7 @@ def standard_messages(
     question: str, blocks: Sequence[Block], specs: Sequence[ToolSpec], system: str
 ) -> list[dict[str, Any]]:
     """A trajectory in OpenAI's protocol, in which only assistant messages are the policy's."""
-    if blocks and blocks[0].tag == USER:
-        question, blocks = with_opening(question, blocks[0].text), blocks[1:]
+    question, blocks = first_message(question, blocks)
     messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
     messages.append({"role": "user", "content": question})
     written: list[Block] = []

@@ -8,7 +8,9 @@ REVIEW_TAGS = ("reflection", "suggested_answer", "double_check")
 ROLE_TAGS = ("think", "plan", *REVIEW_TAGS, "answer")
 TOOL_TAGS = ("wiki_search", "web_search", "crawl_page", "code")
 USER = "user-turn"  # the user's later words. No function's name has a hyphen.
-SUPPLIED = ("observation", USER)  # by the runtime, and so never trained
+CONTEXT = "task-context"  # what the environment puts before the question, such as a schema
+SQL = "sql"  # It is not among the tags, so a tool of the user's may have this name instead.
+SUPPLIED = ("observation", USER, CONTEXT)  # by the runtime, and so never trained
 TAGS = (*ROLE_TAGS, *TOOL_TAGS, *SUPPLIED)
 TAG_NAME = r"[A-Za-z][A-Za-z0-9_.-]*"
 # The score that ends a double check, as in "3", "Score: 3." or "3/4".
@@ -26,6 +28,10 @@ class Block(NamedTuple):
 
     def __str__(self) -> str:
         return f"<{self.tag}>{self.text}</{self.tag}>"
+
+
+def is_failed_query(observation: str) -> bool:
+    return observation.startswith("Error: ")
 
 
 def escape(text: str, tags: Collection[str] = TAGS) -> str:
@@ -85,5 +91,5 @@ def shown(pieces: Sequence[tuple[str, bool]]) -> str:
             lines.append(text.replace(_TOOL, "Tool -").strip())
         else:
             speaker = "User:" if text.startswith(f"<{USER}>") else _TOOL
-            lines.append(f"{speaker} {re.sub(f'</?(observation|{USER})>', '', text)}")
+            lines.append(f"{speaker} {re.sub(f'</?(observation|{USER}|{CONTEXT})>', '', text)}")
     return "\n".join(lines)

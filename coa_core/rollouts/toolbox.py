@@ -1,15 +1,18 @@
 """The tools of a run, by tag. It is also the environment that has no state and no user."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 
-from coa_core.rollouts.tags import TAGS, Block, escape
+from coa_core.rollouts.tags import CONTEXT, TAGS, USER, Block, escape
 from coa_core.rollouts.tool_specs import ToolSpec
 from coa_core.types import Setup, Tool
 
+REPEATED = "You have made this call before. Use its result, or try something else."
+
 
 class Toolbox:
-    opening = ""  # what the environment adds to the question
+    context = ""  # It stands before the question, so episodes that have the same share a prefix.
+    opening = ""  # what the environment adds after the question
 
     def __init__(self, tools: Iterable[Tool], max_chars: int = 8000) -> None:
         self._tools = {tool.tag: tool for tool in tools}
@@ -22,6 +25,11 @@ class Toolbox:
     @property
     def specs(self) -> list[ToolSpec]:
         return [ToolSpec.of(tool) for tool in self]
+
+    @property
+    def first_blocks(self) -> list[Block]:
+        blocks = Block(CONTEXT, self.context), Block(USER, self.opening)
+        return [block for block in blocks if block.text]
 
     def __contains__(self, tag: str) -> bool:
         return tag in self._tools
@@ -44,6 +52,10 @@ class Toolbox:
     ) -> AsyncIterator["Toolbox"]:
         """The tools, state and user of one episode."""
         yield self
+
+    def answer(self, reply: str | None, blocks: Sequence[Block]) -> str | None:
+        """What is graded and returned of an episode whose last turn has this reply, or none."""
+        return reply
 
     async def user_turn(self, reply: str) -> str | None:
         """What the user says to the agent's reply. None ends the episode."""

@@ -28,7 +28,7 @@ async def open_graded(
 
     async with open_runtime(params, backend) as runtime:
         judge = await runtime.chat(params.judge) if params.judge else None
-        with Graders(runtime.sandbox, judge) as grader:
+        with Graders(runtime.sandbox, judge, runtime.databases) as grader:
             remote = sum(endpoint.concurrency for endpoint in set(_endpoints(params)))
             at_once = 2 * max(sampler.max_batch, remote)  # some are always waiting for a tool
             journal = Journal(saved, sampler.rows_per_checkpoint, runtime.host.forget, batched)

@@ -4,9 +4,12 @@ import ast
 import hashlib
 import importlib.util
 from pathlib import Path
+from typing import Any
 
 from coa_core.runtime import paths
+from coa_core.sql.catalogue import Catalogue
 from coa_core.system.sealed import digest_of
+from coa_core.system.settings import Settings, result_settings
 from coa_core.tools.search import index_digest
 from coa_core.tools.settings import ToolSettings
 
@@ -18,7 +21,17 @@ def tool_digests(settings: ToolSettings) -> list[str]:
     specs = filter(None, (importlib.util.find_spec(each.partition(":")[0]) for each in own))
     files = [Path(spec.origin or "-") for spec in specs]
     files += [paths.TOOL_FILES] * any(paths.TOOL_FILES.glob("[!.]*"))
-    return [index_digest(paths.INDEX), *map(digest_of, files)]
+    databases = Catalogue(settings.sql).digests if settings.sql else []
+    return [index_digest(paths.INDEX), *map(digest_of, files), *databases]
+
+
+def stage_inputs(params: Settings) -> dict[str, Any]:
+    """A stage's result settings, and the content of the databases that they name."""
+    sql = getattr(getattr(params, "tools", None), "sql", None)
+    joined = "".join(Catalogue(sql).digests).encode() if sql else b""
+    return result_settings(params) | (
+        {"databases": hashlib.sha256(joined).hexdigest()} if sql else {}
+    )
 
 
 def program_digest(code: Path) -> str:

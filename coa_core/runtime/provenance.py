@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from coa_core import __version__
 from coa_core.models.settings import INT8
 from coa_core.runtime import paths
+from coa_core.runtime.identity import stage_inputs
 from coa_core.runtime.run import flatten, result_id
 from coa_core.system.sealed import digest_of
 from coa_core.system.settings import Settings, result_settings
@@ -46,7 +47,7 @@ def made_from(stage: str, params: Settings) -> dict[str, Any]:
 
     Each is under the name that a message would call it by.
     """
-    settings = result_settings(params)
+    settings = stage_inputs(params)
     deps = [dep for dep in _deps(stage) if not dep.is_relative_to(paths.SETTINGS)]
     found = dict(_dotted(settings)) | {dep.as_posix(): digest_of(dep) for dep in deps}
     if not any(dep.parts[0] == _PACKAGE.name for dep in deps):

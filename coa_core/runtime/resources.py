@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from coa_core.graders.agreement import Agreement
 from coa_core.models.host import Host
 from coa_core.models.remote.chat import Endpoint, RemoteChat
 from coa_core.models.settings import BackendName, Hardware, SamplerSettings
@@ -10,13 +11,15 @@ from coa_core.rollouts.toolbox import Toolbox
 from coa_core.runtime import paths
 from coa_core.runtime.params import RuntimeParams
 from coa_core.sandbox.runner import Sandbox
+from coa_core.sql.catalogue import Catalogue
 from coa_core.tools.custom import CustomTool
 from coa_core.tools.environment import Environments
 from coa_core.tools.python import PythonTool
 from coa_core.tools.retrieve import RetrieveSearch
 from coa_core.tools.search import LocalSearch
 from coa_core.tools.simulated_user import SimulatedUser
-from coa_core.types import Chat, Tool
+from coa_core.tools.sql import Databases
+from coa_core.types import Chat, Grader, Tool
 
 
 class Runtime:
@@ -25,6 +28,7 @@ class Runtime:
     def __init__(self, params: RuntimeParams, host: Host) -> None:
         self.host = host
         self.sandbox = Sandbox(params.sandbox)
+        self.databases = Catalogue(params.tools.sql) if params.tools.sql else None
         self._settings = params.tools
         self._remote: dict[Endpoint, RemoteChat] = {}
 
@@ -53,12 +57,17 @@ class Runtime:
 
             tools += await servers.enter_async_context(open_mcp(name, server))
         self.tools = Toolbox(tools, room := settings.max_observation_chars)
+        if settings.sql and self.databases:
+            self.tools = Databases(self.databases, settings.sql, tools, room)
         if settings.environment:
             user = None
             if own := settings.user:
                 model = await self.chat(own.model)
                 user = SimulatedUser(model, own.column, own.max_tokens, own.temperature)
             self.tools = Environments(settings.environment, tools, room, user)
+
+    def agreement(self, grader: Grader) -> Agreement:
+        return Agreement(grader, self.sandbox, self.databases)
 
     def passages(self, count: int | None) -> Toolbox:
         """The corpus search alone, with as much room for each passage as an agent's has."""

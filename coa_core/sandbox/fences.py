@@ -7,7 +7,7 @@ PYTHON = ("py", "python", "python3", "py3", "")
 
 # It opens anywhere in a line, and closes at the start or end of one, or with the text.
 _FENCE = re.compile(
-    r"(?<!`)(`{3,}+)(?:[ \t]*+([\w+#-]*+)[ \t\r]*+\n|(python3?|py|sh)[ \t]+)"
+    r"(?<!`)(`{3,}+)(?:[ \t]*+([\w+#-]*+)[ \t\r]*+\n|(python3?|py|sh|sql)[ \t]+)"
     r"(.*?)(?:^[ \t]*+\1|\1(?=[ \t\r]*+$)|\Z)",
     re.DOTALL | re.MULTILINE,
 )

@@ -20,8 +20,9 @@ from coa_core.runtime.model_names import as_trained, find_checkpoint
 from coa_core.runtime.resources import open_runtime
 from coa_core.serving.caller_tools import ToolStep, next_step
 from coa_core.serving.streaming import Listener, Streaming
-from coa_core.system.errors import BadQuestion
-from coa_core.types import Chat, Kind, Message, Problem, Reply, Sampling, derive_seed
+from coa_core.sql.catalogue import Catalogue, setup_for
+from coa_core.system.errors import BadQuestion, UserError
+from coa_core.types import Chat, Kind, Message, Problem, Reply, Sampling, Setup, derive_seed
 from coa_core.xmas.members import open_members
 from coa_core.xmas.role_assignment import ALL
 from coa_core.xmas.saved_team import SavedTeam, program_of
@@ -50,14 +51,29 @@ class Query:
     max_tokens: int | None
     domain: str
     kind: Kind
+    setup: Setup | None
 
 
 _Solver = Callable[[Query], Awaitable[Attempt]]
 
 
 class Assistant:
-    def __init__(self, solver: _Solver, context_tokens: int) -> None:
-        self._solver, self._most_chars = solver, 16 * context_tokens
+    def __init__(
+        self, solver: _Solver, context_tokens: int, databases: Catalogue | None = None
+    ) -> None:
+        self._solver, self._most_chars, self._databases = solver, 16 * context_tokens, databases
+
+    def setup_for(self, database: str) -> Setup | None:
+        """A name that is wrong or missing is refused before the model is asked."""
+        if not self._databases:
+            if database:
+                raise UserError("A database is named, but there are none. Set tools.sql.")
+            return None
+        try:
+            self._databases.of(setup := setup_for(database))
+        except UserError as error:
+            raise UserError(f"{error} Choose one with --database.") from None
+        return setup
 
     async def ask(
         self,
@@ -69,15 +85,17 @@ class Assistant:
         max_tokens: int | None = None,
         domain: str = ALL,
         kind: Kind = "text",
+        database: str = "",
     ) -> Answer:
         """`on_text(text, by_model)` hears the work as it is done. An agent is greedy by default,
         and a team as it was tested. `domain` picks a team's roles, and `kind` how it counts votes.
+        `database` names one of `tools.sql.databases`, where there are several.
         """
         if not question.strip():
             raise BadQuestion("The question is empty.")
         if len(question) > self._most_chars:
             raise BadQuestion(TOO_LONG)
-        heard: list[str] = []
+        heard, setup = list[str](), self.setup_for(database)
 
         def listener(text: str, by_model: bool) -> None:
             heard.append(text)
@@ -85,7 +103,7 @@ class Assistant:
                 on_text(text, by_model)
 
         done = await self._solver(
-            Query(question, listener, temperature, seed, max_tokens, domain, kind)
+            Query(question, listener, temperature, seed, max_tokens, domain, kind, setup)
         )
         if done.truncated and not done.usage.generated_tokens:
             raise BadQuestion(TOO_LONG)
@@ -122,7 +140,8 @@ class _AgentSolver:
 
     async def __call__(self, query: Query) -> Attempt:
         agent = replace(self.agent(query.max_tokens), policy=Streaming(self.model, query.listener))
-        return attempt_of(await agent.run(query.question, query.temperature or 0.0, query.seed))
+        temperature = query.temperature or 0.0
+        return attempt_of(await agent.run(query.question, temperature, query.seed, query.setup))
 
 
 @dataclass(frozen=True)
@@ -181,10 +200,10 @@ async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assis
         if team:
             members = await open_members(params, runtime, sorted(team.names), live=True)
             grader = stack.enter_context(Graders(runtime.sandbox))
-            solver = _SavedTeamSolver(team, members, Agreement(grader, runtime.sandbox))
+            solver = _SavedTeamSolver(team, members, runtime.agreement(grader))
         elif checkpoint:
             opened = await runtime.host.open(checkpoint.source)
             solver = _AgentSolver(
                 opened, runtime.tools, as_trained(checkpoint, params.agent), checkpoint.distilled
             )
-        yield Assistant(solver, free.context_tokens)
+        yield Assistant(solver, free.context_tokens, None if team else runtime.databases)

@@ -40,7 +40,10 @@ class _AnswerWithCalls(Answer):
     calls: list[dict[str, Any]]  # for the caller to run
 
 
-def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -> Starlette:
+def make_app(
+    assistant: Assistant, name: str, key: str | None, limits: Limits, database: str = ""
+) -> Starlette:
+    assistant.setup_for(database)
     running: set[asyncio.Task[Answer]] = set()
 
     async def models(request: Request) -> Response:
@@ -51,7 +54,10 @@ def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -
     async def answer(chat: ChatRequest, events: Events) -> Answer:
         try:
             async with asyncio.timeout(limits.timeout_s):
-                done = await (_one_turn if chat.tools else _all_turns)(assistant, chat, events)
+                if chat.tools:
+                    done = await _one_turn(assistant, chat, events)
+                else:
+                    done = await _all_turns(assistant, chat, events, database)
         except TimeoutError:
             raise HTTPException(504, f"There was no answer in {limits.timeout_s:g} s.") from None
         except BadQuestion as error:
@@ -95,9 +101,14 @@ def make_app(assistant: Assistant, name: str, key: str | None, limits: Limits) -
     return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
 
 
-async def _all_turns(assistant: Assistant, chat: ChatRequest, events: Events) -> Answer:
+async def _all_turns(
+    assistant: Assistant, chat: ChatRequest, events: Events, database: str
+) -> Answer:
     return await assistant.ask(
-        chat.question, on_text=lambda text, _: events.put_nowait(text), **chat.options
+        chat.question,
+        on_text=lambda text, _: events.put_nowait(text),
+        database=database,
+        **chat.options,
     )
 
 

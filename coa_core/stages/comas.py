@@ -61,7 +61,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             Agent(trainee.policy, runtime.tools, params.agent, start.distilled)
             for trainee, start in zip(trainees, starts, strict=True)
         ]
-        setup = DiscussionSetup(agents, settings, runner, runtime.sandbox)
+        setup = DiscussionSetup(agents, settings, runner, runtime.agreement(runner.grader))
         if audited := dev[: settings.audit_tasks]:
             solutions = await runner.journal.part(
                 "audit", partial(setup.audit, audited, params.seed)
@@ -74,7 +74,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         checks = {
             name: Validation(
                 trainee,
-                EpisodeRunner(agent, runner.grader, "correct", penalise_length=False),
+                EpisodeRunner(agent, runner.grader),
                 checked,
                 params.max_outage_share,
                 tracker.saved,
@@ -141,9 +141,11 @@ def _after_checks(
     after = [each["dev_accuracy"] for each in kept.values()]
     if rank() == 0:
         DevScores(before, after, starts[before.index(max(before))]).write()
+    from coa_core.training.validation import NO_GAIN
+
     if any(each["best_step"] for each in kept.values()):
         return results
-    return [each.handed_on("every later checkpoint was worse on dev") for each in results]
+    return [each.handed_on(NO_GAIN) for each in results]
 
 
 def _fault(tracker: Run, checks: Sequence["Validation"]) -> str | None:

@@ -45,7 +45,10 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                 distinct = dict.fromkeys(moments[moment])
                 opened = {each: await open_agent(runtime, each, params.agent) for each in distinct}
                 setup = DiscussionSetup(
-                    [opened[c] for c in moments[moment]], settings, runner, runtime.sandbox
+                    [opened[c] for c in moments[moment]],
+                    settings,
+                    runner,
+                    runtime.agreement(runner.grader),
                 )
                 tables[moment] = await runner.journal.part(
                     moment, partial(setup.audit, audited, params.seed)

@@ -111,7 +111,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                     agent = await open_agent(runtime, checkpoint, limits)
                     judge = await runtime.chat(scaling.selector or params.teacher.model)
                     extras[name]["scaling"] = await scaling.measure(
-                        name, agent, judge, runner, tasks, seed
+                        name, agent, judge, runner, tasks, seed, runtime.agreement(runner.grader)
                     )
             if (ways := settings.ways) and name in ways.models:
                 async with runtime.host.borrowing():

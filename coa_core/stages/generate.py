@@ -71,9 +71,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                 if len(bare):
                     own = settings.unlabelled
                     judge = await runtime.chat(own.judge) if own.judge else None
-                    async for part in _unlabelled(
-                        Labeller(teacher, own, judge, system), runner, bare
-                    ):
+                    keys = runtime.agreement(runner.grader)
+                    labeller = Labeller(teacher, own, judge, system, keys)
+                    async for part in _unlabelled(labeller, runner, bare):
                         table.add(part.with_columns(**told))
                         unlabelled.update(part["outcome"])
             for part in imported_runs(specs, system):

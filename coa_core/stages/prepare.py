@@ -22,6 +22,7 @@ from coa_core.distill.logs import read_logs
 from coa_core.runtime import paths
 from coa_core.runtime.pinned_splits import read_pinned
 from coa_core.runtime.run import Run
+from coa_core.sql.catalogue import NO_DATABASES, Catalogue, DatabaseSettings
 from coa_core.system.errors import UserError
 from coa_core.system.sealed import digest_of
 from coa_core.system.settings import Settings
@@ -78,6 +79,7 @@ class Data(Settings):
 
 class Tools(Settings, extra="ignore"):
     environment: Annotated[bool, BeforeValidator(bool)] = False  # whether there is one
+    sql: DatabaseSettings | None = None
 
 
 class Params(Settings):
@@ -96,11 +98,12 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         del sizes[REWORDED]
         write_tasks([], paths.split(REWORDED))
     if sources:
-        train, test, bare = (_tasks(params, use) for use in ("train", "test", "unlabelled"))
-        bare, repeated = deal_unlabelled(bare, [*train, *test], params.seed)
+        uses = ("train", "dev", "test", "unlabelled")
+        train, dev, test, bare = (_tasks(params, use) for use in uses)
+        bare, repeated = deal_unlabelled(bare, [*train, *dev, *test], params.seed)
         discussed = bare[: sizes["comas"]]
         sizes["comas"] -= len(discussed)
-        splits, duplicates, source_ids = deal(train, test, sizes, params.seed, read_pinned())
+        splits, duplicates, source_ids = deal(train, test, sizes, params.seed, read_pinned(), dev)
         splits["comas"] += discussed
         splits["sft"] += bare[::-1][:for_teacher]  # so that the two share as few as they can
         duplicates += repeated
@@ -130,11 +133,15 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
 
 def _tasks(params: Params, use: str) -> list[Task]:
-    tasks = []
+    tasks, databases = [], Catalogue(params.tools.sql) if params.tools.sql else None
     for name, source in params.data.sources.items():
         if source.use != use:
             continue
-        for task in read_tasks(source, for_environment=params.tools.environment):
+        for task in read_tasks(
+            source, for_environment=params.tools.environment, databases=databases
+        ):
+            if task.kind == "sql" and not databases:
+                raise UserError(f"data source {name}: {NO_DATABASES} in tools.sql.databases.")
             if use != "unlabelled" and not task.labelled:
                 raise UserError(f"data source {name}: task {task.id} has no answer to grade by.")
             tasks.append(replace(task, id=f"{name}/{task.id}"))

@@ -42,8 +42,9 @@ class Rl(RlSettings, Sampled):
     """The reward is `correct`, `f1`, `judge`, `correct_format`, `environment` (the number
     that your environment gives), or your `module:function`."""
     selection: Selection = Selection()
-    validation: Checks | None = None
-    """Scores the policy on dev during training, and hands on the weights that did best."""
+    validation: Checks | None = Checks()
+    """The policy is scored on dev, and the weights that did best are handed on, those that it
+    started from included. With `null` the last weights are, even if they are worse."""
     learner: LearnerSettings = LearnerSettings(learning_rate=1e-5)
     """These settings say how the policy's weights are updated."""
 
@@ -80,7 +81,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.training.estimators import Critic
     from coa_core.training.rl import RlLoop
     from coa_core.training.trainee import Trainee
-    from coa_core.training.validation import Validation
+    from coa_core.training.validation import NO_GAIN, Validation
 
     if not (tasks := load_tasks(paths.split("rl"))):
         raise UserError("rl has no tasks. Raise data.splits.rl, or set rl.enabled to false.")
@@ -110,12 +111,12 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             if done := len(tracker.curve):
                 await trainee.publish()
             steps = loop.train(curriculum, done)
-            if checks:
+            if checks and dev:
                 steps = validation.along(steps, checks.every, done)
             async for metrics in steps:
                 record(metrics)
         trainee.learner.save(folder)
-        checked = validation.restore_best() if checks else {}
+        checked = validation.restore_best() if dev else {}
     outages.check()
     kept = sorted(tracker.saved.glob("shown/*.parquet"))
     if shown := [path for path in kept if int(path.stem) <= settings.steps]:
@@ -124,7 +125,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     if not tracker.total("updates"):
         result = result.handed_on("every group had equal rewards, so there was nothing to learn")
     elif checked.get("best_step") == 0:
-        result = result.handed_on("every checkpoint was worse on dev than the one it started from")
+        result = result.handed_on(NO_GAIN)
     write_checkpoints(tracker, [result])
     return {name: tracker.total(name) for name in _TOTALS} | {
         "tasks": len(tasks),

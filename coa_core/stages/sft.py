@@ -2,37 +2,44 @@
 
 import logging
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from hashlib import sha256
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from coa_core.comas.review import review_examples
+from coa_core.data.stored_tasks import load_tasks
 from coa_core.data.tables import count_rows, read_parts
-from coa_core.models.settings import Hardware
-from coa_core.rollouts.agent import format_of
+from coa_core.rollouts.agent import Agent, format_of
 from coa_core.rollouts.formats import replay
-from coa_core.rollouts.settings import AgentPrompt
-from coa_core.rollouts.tags import Block, without_closing_review
+from coa_core.rollouts.settings import AgentPrompt, AgentSettings
+from coa_core.rollouts.tags import CONTEXT, Block, without_closing_review
 from coa_core.rollouts.tool_specs import specs_of
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint, write_checkpoints
+from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
 from coa_core.system.errors import UserError
 from coa_core.system.progress import progress
 from coa_core.system.settings import Settings
 from coa_core.training.episode_store import EpisodeStore, StoredEpisode
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.settings import Share
+from coa_core.training.settings import DevTasks, PolicySettings, Share
 from coa_core.types import Tokens, derive_seed
+
+if TYPE_CHECKING:
+    from coa_core.training.learner.learner import Learner
+    from coa_core.training.validation import Validation
 
 log = logging.getLogger(__name__)
 Kind = tuple[str, str]  # domain and difficulty
+Course = tuple[list[Any], list[Any], dict[str, int]]  # batches, closing ones, and what went in
 _KEPT = paths.table("filter", "kept")
 
 
@@ -49,7 +56,7 @@ class SftPeer(Settings):
         return self
 
 
-class Sft(Settings):
+class Sft(Sampled):
     enabled: bool = True
     """With `false`, the stage hands on the student without training it."""
     epochs: PositiveInt = 2
@@ -65,21 +72,24 @@ class Sft(Settings):
     closing_review: bool = True
     """With `false`, the student does not learn the reflection, suggested answer and double check
     that come just before the answer. That saves tokens where the teacher's never vary."""
+    plans: bool = True
+    """With `false`, the student does not learn the teacher's plans, which saves tokens."""
     teach_judge: bool = False
     """Also teaches CoMAS's evaluator and scorer, from the teacher's graded runs."""
     judge_runs: Annotated[int, Field(ge=2)] | None = None
     """The evaluator and scorer are taught from at most this many runs, half of them wrong."""
     peers: dict[Annotated[str, Field(pattern=r"^\w+$")], SftPeer] = {}
     """Further students for CoMAS, each with its own seed. `comas.agents` names one `sft:NAME`."""
+    validation: DevTasks | None = DevTasks()
+    """The student is scored on dev before training and after each epoch, and the weights that did
+    best are handed on. With `null` the last weights are, even if they are worse."""
     learner: LearnerSettings = LearnerSettings(learning_rate=2e-4)
     """These settings say how the student's weights are updated."""
 
 
-class Params(Settings):
-    seed: int
-    hardware: Hardware
+class Params(GradedParams):
     student: str = Field(min_length=1)
-    agent: AgentPrompt
+    agent: AgentSettings
     sft: Sft
 
 
@@ -92,9 +102,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
 
     from coa_core.runtime.resume import resumable_steps
     from coa_core.training.learner.learner import Learner
-    from coa_core.training.sft import train_sft
+    from coa_core.training.validation import NO_GAIN
 
-    root, learners, courses = paths.ARTIFACTS / "sft", list[Learner](), []
+    root, learners, courses = paths.ARTIFACTS / "sft", list[Learner](), list[Course]()
     students = {root / "model": SftPeer()} | {
         root / "peers" / n: p for n, p in settings.peers.items()
     }
@@ -106,20 +116,31 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             courses.append(_batches(params, peer, learner.tokenizer, store, seed))
             learners.append(learner)
         steps = max(len(batches) + len(closing) for batches, closing, _ in courses)
-        with resumable_steps(tracker, learners, steps, "loss") as record:
-            done = len(tracker.curve)
-            trainings = (
-                train_sft(e, c[0], done, c[1]) for e, c in zip(learners, courses, strict=True)
-            )
-            for own, *others in zip_longest(*trainings, fillvalue=dict[str, float]()):
-                losses = zip(settings.peers, others, strict=True)
-                record(own | {f"{name}/loss": each["loss"] for name, each in losses if each})
+        epoch, by_folder = (
+            len(courses[0][0]) // settings.epochs,
+            dict(zip(students, learners, strict=True)),
+        )
+        async with _validations(params, tracker, by_folder, steps) as checks:
+            parts: Any = {f"validation{n}": check for n, check in enumerate(checks)}
+            with resumable_steps(tracker, learners, steps, "loss", **parts) as record:
+                done = len(tracker.curve)
+                updates = _updates(settings, learners, courses, done)
+                if checks:
+                    updates = _published(updates, checks, epoch, done)
+                for check in checks:
+                    updates = check.along(updates, epoch, done)
+                async for metrics in updates:
+                    record(metrics)
+            for folder, learner in by_folder.items():
+                learner.save(folder)
+            checked = [check.restore_best() for check in checks] or [{}] * len(learners)
     made = []
-    for learner, (folder, peer) in zip(learners, students.items(), strict=True):
-        learner.save(folder)
-        made.append(Checkpoint(peer.student or params.student, distilled=True).trained(folder))
+    for found, (folder, peer) in zip(checked, students.items(), strict=True):
+        learnt = found.get("best_step") != 0
+        made.append(Checkpoint(peer.student or params.student, distilled=learnt).trained(folder))
+        made[-1] = made[-1] if learnt else made[-1].handed_on(NO_GAIN)
     write_checkpoints(tracker, made)
-    counts, *of_peers = (course[2] for course in courses)
+    counts, *of_peers = (course[2] | found for course, found in zip(courses, checked, strict=True))
     return {
         "updates": steps,
         **counts,
@@ -129,10 +150,64 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     } | ({"peers": dict(zip(settings.peers, of_peers, strict=True))} if of_peers else {})
 
 
+async def _updates(
+    settings: Sft, learners: Sequence["Learner"], courses: Sequence[Course], done: int
+) -> AsyncIterator[dict[str, float]]:
+    from coa_core.training.sft import train_sft
+
+    trainings = (train_sft(e, c[0], done, c[1]) for e, c in zip(learners, courses, strict=True))
+    for own, *others in zip_longest(*trainings, fillvalue=dict[str, float]()):
+        losses = zip(settings.peers, others, strict=True)
+        yield own | {f"{name}/loss": each["loss"] for name, each in losses if each}
+
+
+@asynccontextmanager
+async def _validations(
+    params: Params, tracker: Run, learners: Mapping[Path, "Learner"], steps: int
+) -> AsyncIterator[list["Validation"]]:
+    """One for each student. With nothing to check, no tool is opened and nothing is sampled."""
+    from coa_core.runtime.graded import open_graded
+    from coa_core.training.rewards import EpisodeRunner
+    from coa_core.training.trainee import Trainee
+    from coa_core.training.validation import Validation
+
+    own = params.sft.validation
+    if not (dev := load_tasks(paths.split("dev"))[: own.tasks] if own else []):
+        yield []
+        return
+    async with open_graded(params, params.sft.backend, tracker.saved) as (runtime, runner):
+        checks: list[Validation] = []
+        for folder, learner in learners.items():
+            trainee = await Trainee.start(
+                learner, runtime.host, folder, PolicySettings(steps=steps)
+            )
+            agent = partial(Agent, trainee.policy, runtime.tools, params.agent)
+            run, first = (EpisodeRunner(agent(taught), runner.grader) for taught in (True, False))
+            prefix, share = f"{folder.name}/" * bool(checks), params.max_outage_share
+            checks.append(Validation(trainee, run, dev, share, tracker.saved, prefix, first))
+        yield checks
+
+
+async def _published(
+    updates: AsyncIterator[dict[str, float]], checks: Sequence["Validation"], every: int, done: int
+) -> AsyncIterator[dict[str, float]]:
+    """The samplers sleep during the updates, and get the weights only when a check is due."""
+    trainees = [check.trainee for check in checks]
+    await trainees[0].host.sleep()
+    async for metrics in updates:
+        if is_due := (done := done + 1) % every == 0 or done == trainees[0].settings.steps:
+            await trainees[0].host.wake()
+            for trainee in trainees:
+                await trainee.publish()
+        yield metrics
+        if is_due:
+            await trainees[0].host.sleep()
+    await trainees[0].host.wake()
+
+
 def _batches(
     params: Params, peer: SftPeer, tokenizer: Any, store: EpisodeStore, seed: int
-) -> tuple[list[Any], list[Any], dict[str, int]]:
-    """One student's batches, its closing ones, and what went into them."""
+) -> Course:
     from coa_core.models.rendering import Renderer
     from coa_core.training.sft import Example, balanced_batches, sft_batches
 
@@ -147,7 +222,8 @@ def _batches(
     for kind, example in taught:
         kinds.setdefault(kind, []).append(example)
     size = settings.batch_size
-    batches = sft_batches([example for _, example in taught], settings.epochs, size, seed)
+    examples = [example for _, example in taught]
+    batches = sft_batches(examples, settings.epochs, size, seed, [e[0].context for e in examples])
     closing = balanced_batches(kinds.values(), settings.balanced_runs, size, seed)
     return batches, closing, {"rows": len(runs), "judge_runs": len(judging), "too_long": too_long}
 
@@ -174,11 +250,13 @@ def stored_runs(
             spelling = format_of(codec, specs_of(row), own)
             blocks = [Block(**block) for block in row["blocks"]]
             taught = blocks if settings.closing_review else without_closing_review(blocks)
+            taught = [block for block in taught if settings.plans or block.tag != "plan"]
             episode = replay(spelling, row["question"], taught)
             if len(episode.tokens) > most:
                 too_long += 1
             else:
-                stored = store.add(episode if settings.mask_observations else episode.unmasked())
+                episode = episode if settings.mask_observations else episode.unmasked()
+                stored = store.add(episode, blocks[0].text if blocks[0].tag == CONTEXT else "")
                 runs += [((row["domain"], row["difficulty"]), [stored])] * row["weight"]
             bar.update()
     if not runs and not too_long:

@@ -14,7 +14,8 @@ from pydantic import (
 )
 
 from coa_core.net.service import Service, check_url
-from coa_core.rollouts.tags import TAG_NAME, TAGS
+from coa_core.rollouts.tags import SQL, TAG_NAME, TAGS
+from coa_core.sql.catalogue import SqlSettings
 from coa_core.system.plugins import ImportPath
 from coa_core.system.settings import Settings
 from coa_core.tools.web.settings import WebSettings
@@ -80,6 +81,8 @@ class ToolSettings(Settings):
     """Tool output is cut to this many characters."""
     web: WebSettings | None = None
     """When this is set, models get `web_search` and `crawl_page`."""
+    sql: SqlSettings | None = None
+    """When this is set, models get `sql`, and each question the schema of its database."""
     custom: dict[str, CustomToolSettings] = {}
     """Models also get these tools of your own, each under its tag."""
     mcp: dict[str, McpServerSettings] = {}
@@ -90,6 +93,9 @@ class ToolSettings(Settings):
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
         names = [*TAGS, *self.custom, *(n for server in self.mcp.values() for n in server.allow)]
+        names += [SQL] if self.sql else []
+        if self.sql and self.environment:
+            raise ValueError("`sql` is an environment of its own; leave out it or `environment`")
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"two tools are named {twice}; leave one out")
         return self

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from operator import attrgetter
 from statistics import fmean
 from typing import Any
 
@@ -33,7 +34,11 @@ class Curriculum:
         self._drawn = Counter({name: state["drawn"].get(name, 0) for name in self._strata})
         self._rates: dict[str, float] = {n: state["rates"].get(n, 0.5) for n in self._strata}
         self._queues = {
-            name: islice(endless(own, derive_seed(self._seed, name)), self._drawn[name], None)
+            name: islice(
+                endless(own, derive_seed(self._seed, name), attrgetter("problem.shared_context")),
+                self._drawn[name],
+                None,
+            )
             for name, own in self._strata.items()
         }
 

@@ -24,11 +24,11 @@ class EpisodeStore:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def add(self, episode: Episode) -> "StoredEpisode":
+    def add(self, episode: Episode, context: str = "") -> "StoredEpisode":
         """A trained token is stored as its complement, which is negative."""
         tokens = np.array(episode.tokens, dtype=np.int32)
         tokens[episode.written] = ~tokens[episode.written]
-        stored = StoredEpisode(self, self._file.tell(), tokens.nbytes)
+        stored = StoredEpisode(self, self._file.tell(), tokens.nbytes, hash(context))
         self._file.write(tokens.tobytes())
         return stored
 
@@ -44,6 +44,7 @@ class StoredEpisode:
     store: EpisodeStore
     start: int
     size: int
+    context: int  # a hash of what stands before the question, which is 0 for nothing
 
     def __call__(self) -> Episode:
         return self.store.read(self.start, self.size)

@@ -45,7 +45,9 @@ class RewardedRollout:
 class EpisodeRunner:
     """Runs the agent on a task and rewards it. An outage must reach neither loss nor baseline."""
 
-    def __init__(self, agent: Agent, grader: Grader, reward: str, penalise_length: bool) -> None:
+    def __init__(
+        self, agent: Agent, grader: Grader, reward: str = "correct", penalise_length: bool = False
+    ) -> None:
         self._agent, self._grader, self._name = agent, grader, reward
         self._reward = BUILT_IN.get(reward) or _plugin(reward)
         self._penalise_length = penalise_length

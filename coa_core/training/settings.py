@@ -21,27 +21,29 @@ class PolicySettings(Settings):
     steps: PositiveInt = 50
     """The number of batches that are sampled and learnt from. If you raise it, training goes on
     from the finished run."""
-    warmup_steps: NonNegativeInt = 0
-    """The learning rate rises linearly over this many steps, and then stays constant."""
+    warmup_steps: NonNegativeInt = 5
+    """The learning rate rises linearly over this many steps, and then stays constant. Without
+    them, the first update can undo what the model could do."""
     temperature: PositiveFloat = 1.0
     """The temperature at which training episodes are sampled."""
     kl_weight: NonNegativeFloat = 0.0
     """The weight of the KL divergence from the model that the stage started with."""
     correction_cap: PositiveFloat = 2.0
     """The largest importance weight that corrects a token for vLLM's rounding or older weights."""
-    skip_certain: Annotated[float, Field(ge=0.9, le=1)] | None = None
-    """Tokens sampled with a probability above this are not trained, which saves time."""
 
     def rate(self, step: int) -> float:
         """The share of the learning rate. Adam's first updates move each weight by all of it."""
         return min(1.0, (step + 1) / (self.warmup_steps + 1))
 
 
-class Checks(Settings):
-    every: PositiveInt
-    """The policy is scored on dev each time that it has made this many steps."""
+class DevTasks(Settings):
     tasks: PositiveInt | None = None
     """A check uses this many dev tasks, by default all."""
+
+
+class Checks(DevTasks):
+    every: PositiveInt = 10
+    """The policy is scored on dev each time that it has made this many steps."""
 
 
 class CriticSettings(Settings):
@@ -81,7 +83,7 @@ class RlSettings(PolicySettings):
     """The loss of a token with a negative advantage is at most this multiple of the advantage's
     size. With `null` it has no bound."""
     overlong_penalty: bool = True
-    """Adds a penalty that falls from 0 to −1 over the last eighth of `agent.max_tokens`."""
+    """Adds a penalty that falls from 0 to −0.5 over the last eighth of `agent.max_tokens`."""
     max_staleness: Literal[0, 1] = 0
     """With 1, the next batch is sampled while the learner updates, so its tokens come from weights
     that are one step old. With 0, sampling and updates take turns."""

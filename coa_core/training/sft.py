@@ -1,15 +1,14 @@
 """Distillation: cross-entropy on what the agents wrote."""
 
 import math
-import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from coa_core.losses.supervised import cross_entropy
 from coa_core.rollouts.episode import Episode
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
-from coa_core.training.order import endless
+from coa_core.training.order import endless, shuffled
 from coa_core.types import derive_seed
 
 Example = Sequence[Callable[[], Episode]]  # Each episode is read only when it is trained on.
@@ -18,12 +17,18 @@ _CLOSING_RATE = 1 / 3
 
 
 def sft_batches(
-    examples: Sequence[Example], epochs: int, batch_size: int, seed: int
+    examples: Sequence[Example],
+    epochs: int,
+    batch_size: int,
+    seed: int,
+    contexts: Sequence[Hashable] = (),
 ) -> list[Batch]:
-    """The episodes of an example share most of their tokens, so they stay together."""
+    """The episodes of an example share most of their tokens, so they stay together. `contexts`
+    names for each example what stands before its question."""
     batches: list[Batch] = []
     for epoch in range(epochs):
-        order = random.Random(derive_seed(seed, "sft", epoch)).sample(examples, len(examples))
+        places = shuffled(contexts or [""] * len(examples), derive_seed(seed, "sft", epoch))
+        order = [examples[place] for place in places]
         batches += [
             [episode for example in order[at : at + batch_size] for episode in example]
             for at in range(0, len(order), batch_size)

@@ -1,7 +1,6 @@
 """A policy under reinforcement learning: a learner, and a sampler kept on its newest weights."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,17 +26,9 @@ class Experience:
     episode: Episode
     advantages: Sequence[float]  # one a written token
 
-    def row(self, weight: float, skip_certain: float | None) -> TokenRow:
-        """A token sampled with probability p has a gradient in proportion to 1 − p."""
-        limit = math.log(skip_certain) if skip_certain else math.inf
-        kept = [at for at, logprob in enumerate(self.episode.logprobs) if logprob <= limit]
+    def row(self, weight: float) -> TokenRow:
         columns = {"advantage": self.advantages, "sampled": self.episode.logprobs}
-        return TokenRow(
-            self.episode.tokens,
-            [self.episode.written[at] for at in kept],
-            weight,
-            {name: [values[at] for at in kept] for name, values in columns.items()},
-        )
+        return TokenRow(self.episode.tokens, self.episode.written, weight, columns)
 
 
 @dataclass(frozen=True)
@@ -137,12 +128,7 @@ class Trainee:
         batch = [experience for experience in batch if experience.advantages]
         tokens = sum(len(experience.advantages) for experience in batch)
         rows = (
-            each.row(
-                1 / (tokens if mean_over == "tokens" else len(batch) * len(each.advantages)),
-                self.settings.skip_certain,
-            )
+            each.row(1 / (tokens if mean_over == "tokens" else len(batch) * len(each.advantages)))
             for each in batch
         )
-        return [
-            row for row in rows if row.trained and (loss.kl_weight or any(row.columns["advantage"]))
-        ]
+        return [row for row in rows if loss.kl_weight or any(row.columns["advantage"])]

@@ -1,4 +1,7 @@
-"""Accuracy on dev during training, and the weights that had the best."""
+"""Accuracy on dev during training, and the weights that had the best.
+
+The weights that a stage got are checked first, and later ones replace them only by doing better.
+"""
 
 import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -7,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from coa_core.evaluation.intervals import wilson
+from coa_core.evaluation.intervals import paired_difference, wilson
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.system.collectives import barrier
 from coa_core.system.errors import Outage
@@ -19,6 +22,8 @@ from coa_core.training.snapshots import oldest_step
 from coa_core.training.trainee import Trainee
 from coa_core.types import Task
 
+NO_GAIN = "no checkpoint was better on dev than the model that it started from"
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -27,8 +32,17 @@ class Validation:
     tasks: Sequence[Task]
     max_outage_share: float
     saved: Path  # the stage's snapshots; beside them, each best step that a resumed run may need
-    scores: dict[int, float] = field(default_factory=dict)  # by step; 0 is before training
     prefix: str = ""  # of its metrics and its folder, where several policies train together
+    run_untrained: RunEpisode | None = None  # for step 0, if that is prompted in another way
+    # By step, of which 0 is before training: each task's grade, or None if it was lost.
+    grades: dict[int, list[bool | None]] = field(default_factory=dict)
+
+    @property
+    def scores(self) -> dict[int, float]:
+        return {
+            step: fmean([grade for grade in grades if grade is not None] or [0])
+            for step, grades in self.grades.items()
+        }
 
     @property
     def has_fallen(self) -> bool:
@@ -41,10 +55,10 @@ class Validation:
         return self.saved / "best" / self.prefix
 
     def state_dict(self) -> dict[str, Any]:
-        return {str(step): score for step, score in self.scores.items()}
+        return {str(step): grades for step, grades in self.grades.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.scores.update((int(step), score) for step, score in state.items())
+        self.grades.update((int(step), grades) for step, grades in state.items())
 
     async def along(
         self, steps: AsyncIterator[dict[str, float]], every: int, done: int
@@ -57,32 +71,48 @@ class Validation:
             if step % every == 0 or step == self.trainee.settings.steps:
                 metrics[f"{self.prefix}dev_accuracy"] = await self._check(step)
             yield metrics | (first if step == 1 else {})
-        if (
-            step not in self.scores
-        ):  # the steps ended early, or were lowered to those of a checkpoint
+        # The steps may have ended early, or have been lowered to those of a checkpoint.
+        if step not in self.grades:
             await self._check(step)
 
-    def restore_best(self) -> dict[str, float]:
+    def restore_best(self) -> dict[str, Any]:
+        """Puts the best weights in the trainee's folder. `dev_gain` is that of the best trained
+        weights over the first, which is a loss or nothing if the first are kept."""
         scores = self.scores
         step = _best(scores)
         if rank() == 0:
             shutil.rmtree(self.trainee.folder)
             shutil.copytree(self.folder / str(step), self.trainee.folder)
         barrier()
-        return {"best_step": step, "dev_at_start": scores[0], "dev_accuracy": scores[step]}
+        trained = self.grades[_best({n: score for n, score in scores.items() if n} or scores)]
+        graded = [
+            (task.group, (after, before))
+            for task, after, before in zip(self.tasks, trained, self.grades[0], strict=True)
+            if after is not None and before is not None
+        ]
+        gain = paired_difference([pair for _, pair in graded], groups=[g for g, _ in graded])
+        return {
+            "best_step": step,
+            "dev_at_start": scores[0],
+            "dev_accuracy": scores[step],
+            "dev_gain": gain | {"n": len(graded)},
+        }
 
     async def _check(self, step: int) -> float:
-        async def greedy(task: Task) -> RewardedRollout | Outage:
-            return await self.run_episode(task, 0.0, 0)
+        run = self.run_episode if step else self.run_untrained or self.run_episode
 
-        outages, scores = OutageWatch(self.max_outage_share), self.scores
-        results: list[RewardedRollout] = outages.survivors(
-            await distributed_map(greedy, self.tasks)
-        )
+        async def greedy(task: Task) -> RewardedRollout | Outage:
+            return await run(task, 0.0, 0)
+
+        order = sorted(self.tasks, key=lambda task: task.problem.shared_context)
+        found = dict(zip(order, await distributed_map(greedy, order), strict=True))
+        results = [found[task] for task in self.tasks]
+        outages = OutageWatch(self.max_outage_share)
+        outages.survivors(results)
         outages.check()
         self.trainee.policy.backend.forget()
-        scores[step] = fmean([result.correct for result in results] or [0])
-        if scores[step] == max(scores.values()):
+        self.grades[step] = [None if isinstance(each, Outage) else each.correct for each in results]
+        if _best(scores := self.scores) == step:
             self.trainee.learner.save(self.folder / str(step))
             oldest = oldest_step(self.saved)
             needed = _best({n: s for n, s in scores.items() if n < oldest or n == 0})
@@ -92,4 +122,5 @@ class Validation:
 
 
 def _best(scores: Mapping[int, float]) -> int:
-    return max(scores, key=lambda step: (scores[step], step))
+    """A tie goes to the earlier weights."""
+    return max(scores, key=lambda step: (scores[step], -step))

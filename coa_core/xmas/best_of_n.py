@@ -10,10 +10,11 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
 from coa_core.evaluation.scaling import SampleRow, billed, graded, pass_at, voted
 from coa_core.evaluation.summary import summarise
+from coa_core.graders.agreement import Agreement
 from coa_core.graders.keys import answer_key
 from coa_core.models.reference import ChatModel
 from coa_core.rollouts.agent import Agent
-from coa_core.rollouts.tags import shown
+from coa_core.rollouts.tags import Block, shown
 from coa_core.runtime.agents import solve
 from coa_core.runtime.params import CheckpointName
 from coa_core.system.errors import Outage
@@ -43,11 +44,21 @@ class Scaling(Settings):
         runner: EvalRunner,
         tasks: list[Task],
         seed: int,
+        agreement: Agreement,
     ) -> dict[str, Any]:
         tasks, seeds = tasks[: self.tasks], [derive_seed(seed, n) for n in range(self.samples)]
         jobs = [EvalJob(partial(solve, agent, self.temperature, each), tasks) for each in seeds]
         samples = await runner.run(f"samples of {name}", jobs)
         by_task = dict(zip((task.id for task in tasks), graded(samples), strict=True))
+
+        keys = [
+            await agreement(
+                task.problem,
+                [row["response"] or None for row in by_task[task.id]],
+                [[Block(**block) for block in row["blocks"]] for row in by_task[task.id]],
+            )
+            for task in tasks
+        ]
 
         async def best(problem: Problem) -> Attempt:
             return await picked(
@@ -59,7 +70,7 @@ class Scaling(Settings):
         return {
             "samples": self.samples,
             "pass_at": {str(k): pass_at(k, samples) for k in ks},
-            "majority": summarise(voted(samples)),
+            "majority": summarise(voted(samples, keys)),
             "best_of_n": summarise(billed(chosen, [chosen, *samples]))
             | {"unreadable_picks": chosen["fallbacks"].list.len().sum()},
         }

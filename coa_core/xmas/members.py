@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from coa_core.graders.agreement import Agreement
 from coa_core.models.identity import identity_of
 from coa_core.models.remote.model_list import ReplicatedChat
 from coa_core.models.residency import ResidentModels
@@ -78,7 +77,7 @@ class CachedChat:
 
 
 def caller_of(params: PoolParams, grader: Grader, runtime: Runtime) -> TeamSolver:
-    pool, keys = params.xmas, Agreement(grader, runtime.sandbox)
+    pool, keys = params.xmas, runtime.agreement(grader)
     return TeamSolver(pool.max_tokens, pool.temperature, derive_seed(params.seed, "xmas"), keys)
 
 

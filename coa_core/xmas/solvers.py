@@ -13,15 +13,18 @@ from coa_core.xmas.team import Keys, Team, spelt_keys
 
 
 def for_teams(tasks: list[Task]) -> list[Task]:
-    """A team's members work apart, so it has no one final state that could be graded."""
-    kept = [task for task in tasks if task.kind != "state"]
+    """A team's members work apart, so it has no one final state that could be graded. Nor are
+    they given a task's database."""
+    kept = [task for task in tasks if task.kind not in ("state", "sql")]
     if tasks and not kept:
         raise UserError(
-            "Every task is graded on an environment's final state, which a team does not have. "
+            "Every task is graded on a final state or on a database, which a team does not have. "
             "Set xmas_bench.enabled to false, and leave out evaluate.ways."
         )
     if lost := len(tasks) - len(kept):
-        logging.getLogger(__name__).warning("Teams skip %d tasks graded on a final state.", lost)
+        logging.getLogger(__name__).warning(
+            "Teams skip %d tasks graded on a final state or on a database.", lost
+        )
     return kept
 
 

@@ -32,6 +32,7 @@ QWEN = {
     "7B": (3584, 18944, 28, 28, 4, 152064),
     "32B": (5120, 27648, 64, 40, 8, 152064),
 }
+FULL_WEIGHTS = {"learning_rate": 1e-5, "lora_rank": None}
 TEACHER, STUDENT = "Qwen/Qwen2.5-32B-Instruct", "Qwen/Qwen2.5-3B-Instruct"
 PRESETS = {file.name.removesuffix(".yaml"): file for file in files("coa_core.presets").iterdir()}
 FOR_GPUS = sorted(n for n, f in PRESETS.items() if f.suffix == ".yaml" and "cuda" in f.read_text())
@@ -89,7 +90,7 @@ def test_every_preset_fits_the_hardware_that_it_names_at_every_moment(plans, pre
             origin = name if "Qwen" in name else read_params()["sft"].student
             room = server.gpu_memory * gpus.size * server.tensor_parallel
             assert room > shape_of(origin).weight_bytes(2) + 4 * GIB
-            assert server.sleep == (stage in ("rl", "comas"))
+            assert server.sleep == (stage in ("sft", "rl", "comas"))
 
 
 def test_a_large_teacher_is_split_and_replicated_over_all_gpus(plans):
@@ -128,7 +129,8 @@ def test_a_model_with_running_replicas_takes_no_gpu(plans):
     [
         ("paper-code", "1x40", {}, "generate: The vLLM servers do not fit.*32B-Instruct needs 72"),
         ("paper-code", "4x80", {}, "sft: learner.processes is above the 4 GPUs"),
-        ("paper-code", "8x80", {"sft.learner.strategy": "ddp"}, r"sft needs about 1\d\d"),
+        ("paper-code", "8x80", {"sft.learner.strategy": "ddp"}, "sft: The vLLM servers do not fit"),
+        ("paper-code", "8x80", {"sft": {"learner": FULL_WEIGHTS}}, r"sft needs about 1\d\d"),
         ("gpu", "1x80", {"sampler.vllm.gpu_memory": 0.1}, "generate: The vLLM servers do not fit"),
         ("gpu", "1x80", {"judge": TEACHER}, "generate: The vLLM servers do not fit"),
         ("paper-code", "8x80", {"sft.learner.lora_rank": 600}, "up to rank 512"),

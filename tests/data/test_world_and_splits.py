@@ -169,3 +169,32 @@ def test_a_choice_task_has_one_fingerprint_however_its_options_are_shuffled():
 def test_test_files_alone_leave_the_other_splits_empty_and_repeats_get_ids_of_their_own():
     splits, *_ = deal([], file_of([1, 1, 2]), FILE_SIZES, 0)
     assert [len({task.id for task in tasks}) for tasks in splits.values()] == [3, 0, 0, 0]
+
+
+def grouped(name, count, size):
+    return [
+        Task(f"{name}/q{n}", f"{name} {n}?", ("a",), "text", "", group=f"g{n // size}")
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_group_stays_in_one_split(seed):
+    sizes = {"test": 20, "dev": 10, "sft": 30, "rl": 31}
+    splits = deal(grouped("train", 100, 3), [], sizes, seed).splits
+    homes = {(task.group, name) for name, tasks in splits.items() for task in tasks}
+    assert len(homes) == len({group for group, _ in homes})
+    assert all(size - 3 < len(splits[name]) <= size for name, size in sizes.items())
+
+
+def test_a_dev_source_is_dev_and_its_groups_reach_no_training():
+    sizes, test = {"test": 9, "dev": 9, "sft": 20}, grouped("test", 2, 2)
+    splits, left_out, _ = deal(grouped("train", 10, 2), test, sizes, 0, dev=grouped("dev", 4, 2))
+    assert sorted(task.id for task in splits["dev"]) == ["dev/q2", "dev/q3"]
+    assert sorted(task.id for task in splits["sft"]) == [f"train/q{n}" for n in range(4, 10)]
+    assert len(left_out) == 6
+
+
+def test_groups_too_large_for_a_split_are_refused():
+    with pytest.raises(UserError, match="smallest group that is left has 50"):
+        deal(grouped("train", 100, 50), [], {"test": 10, "dev": 10, "sft": 80}, 0)

@@ -2,6 +2,7 @@ import pytest
 
 from coa_core.distill.labelling import Labeller, Labelling
 from coa_core.evaluation.attempts import Attempt, tagged
+from coa_core.graders.agreement import Agreement
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.usage import Usage
 from coa_core.types import Problem
@@ -13,7 +14,7 @@ async def label(answers, judge=None, kind="math"):
         blocks = [Block("go", str(answers[attempt])), Block("answer", "Done.")]
         return Attempt(tagged(answers[attempt]), usage=Usage(generated_tokens=5), blocks=blocks)
 
-    labeller = Labeller(teacher, Labelling(attempts=len(answers)), judge, "")
+    labeller = Labeller(teacher, Labelling(attempts=len(answers)), judge, "", Agreement(None, None))
     return await labeller(Problem("1", "Q?", kind, ""))
 
 

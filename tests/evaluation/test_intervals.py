@@ -2,7 +2,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from coa_core.evaluation.intervals import auroc, mean_of_shares
+from coa_core.evaluation.intervals import (
+    auroc,
+    clustered_wilson,
+    mean_of_shares,
+    paired_difference,
+    wilson,
+)
 from coa_core.xmas.grid import _balanced
 
 
@@ -37,3 +43,15 @@ def test_the_grids_balanced_accuracy_has_the_interval_of_a_mean():
         }
     )
     assert list(_balanced(rows).values()) == pytest.approx([0.5, 0.432, 0.568], abs=1e-3)
+
+
+def test_copies_of_a_task_count_once_in_an_interval():
+    pairs = [(True, False)] * 30 + [(False, True)] * 20 + [(True, True)] * 150
+    groups = [str(number) for number in range(200)]
+    alone = paired_difference(pairs)
+    assert alone == paired_difference(pairs, groups=groups)
+    assert (alone["ci_low"], alone["ci_high"]) == pytest.approx((-0.0194, 0.1185), abs=1e-4)
+    assert paired_difference(pairs * 3, groups=groups * 3) == pytest.approx(alone, abs=1e-3)
+    assert paired_difference(pairs * 3)["ci_low"] > 0
+    for grades in ([first for first, _ in pairs], [True] * 200):
+        assert clustered_wilson(grades * 3, groups * 3) == pytest.approx(wilson(sum(grades), 200))

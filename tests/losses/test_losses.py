@@ -75,7 +75,7 @@ def test_with_equal_rewards_the_advantage_is_in_proportion_to_the_kl_weight(beta
 
 
 def test_overlong_penalty():
-    assert [overlong_penalty(n, 800) for n in (10, 700, 750, 800)] == [0, 0, -0.5, -1]
+    assert [overlong_penalty(n, 800) for n in (10, 700, 750, 800)] == [0, 0, -0.25, -0.5]
 
 
 def test_peer_rewards_are_the_papers_table():

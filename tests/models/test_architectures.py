@@ -6,7 +6,7 @@ import pytest
 from peft import LoraConfig, PeftModel, get_peft_model
 
 from coa_core.losses.supervised import cross_entropy
-from coa_core.models.architectures import lora_targets, why_no_tree
+from coa_core.models.architectures import is_llama_like, lora_targets, why_no_tree
 from coa_core.models.engine import batches
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, SamplerSettings
@@ -15,7 +15,7 @@ from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.types import Sampling
-from tests.tiny import ARCHITECTURES, IN_TREES, config_of, plain_logprobs, plain_model
+from tests.tiny import ARCHITECTURES, IN_TREES, config_of, plain_logprobs, plain_model, save_model
 
 FLOAT32 = Hardware(dtype="float32")
 STEM = random.Random(0).choices(range(2, 250), k=30)
@@ -54,6 +54,24 @@ async def test_a_model_and_its_adapter_are_sampled_side_by_side(tiny, architectu
     assert_plain(plain, [turn for turns in found[:4] for turn in turns])
     adapted = PeftModel.from_pretrained(plain, tmp_path).eval()
     assert_plain(adapted, [turn for turns in found[4:] for turn in turns])
+
+
+@pytest.mark.parametrize(
+    ("changes", "path"),
+    [
+        ({}, "own layers"),
+        ({"num_local_experts": 4}, "trees"),
+        ({"position_embedding_type": "nope"}, "trees"),
+        ({"layer_types": ["mamba", "attention"]}, "padded"),
+    ],
+)
+async def test_granite_takes_the_path_that_its_layers_allow(tmp_path, changes, path):
+    config = config_of("granitemoehybrid", **changes)
+    found = "padded" if why_no_tree(config) else "own layers" if is_llama_like(config) else "trees"
+    assert found == path
+    async with Host("torch", FLOAT32, SamplerSettings()) as host:
+        model = await host.open(save_model(tmp_path, "granitemoehybrid", **changes))
+        assert_plain(plain_model(tmp_path), await two_turns(model, 0))
 
 
 @pytest.mark.parametrize("architecture", ["qwen3_5_text", "lfm2", "gpt2", "gemma4"])

@@ -12,6 +12,7 @@ from coa_core.commands import stage as command
 from coa_core.evaluation.attempts import EvalRunner
 from coa_core.system.errors import UserError
 from coa_core.training.learner.learner import Learner
+from coa_core.training.validation import Validation
 from tests.tiny_pipeline import outputs, run_here
 from tests.workspace import edit, metrics, processes_in, start, wait_until
 
@@ -122,11 +123,14 @@ def test_more_steps_go_on_from_the_finished_run(trained, copy, monkeypatch, stag
 
 
 def test_steps_lowered_to_a_checkpoint_end_the_run_there_with_a_check_on_dev(copy, monkeypatch):
+    edit(copy, {"rl.validation": {"every": 2}})
     kill(copy, "rl", 1)
     edit(copy, {"rl.steps": 1})
-    updates = counting(monkeypatch, Learner, "update")
+    updates, checks = (
+        counting(monkeypatch, *each) for each in [(Learner, "update"), (Validation, "_check")]
+    )
     run_here(copy, "rl")
-    assert (updates, metrics(copy, "rl")["best_step"]) == ([], 1)
+    assert (updates, checks) == ([], [1])
     assert pl.read_parquet(copy / "artifacts/rl/episodes.parquet")["step"].max() == 1
 
 

@@ -18,11 +18,10 @@ from coa_core.evaluation.attempts import Attempt
 from coa_core.rollouts.tags import Block
 from coa_core.runtime.agents import open_agent
 from coa_core.system.errors import UserError
-from coa_core.training import validation
 from coa_core.training.validation import Validation
 from tests.servers import Response, serve
 from tests.tiny import CHATML, save_model, tokenizer
-from tests.tiny_pipeline import outputs, run_here, weights
+from tests.tiny_pipeline import run_here, weights
 from tests.workspace import edit, metrics
 
 pytestmark = pytest.mark.slow
@@ -126,21 +125,6 @@ def test_tasks_that_a_model_knows_without_tools_are_left_out(copy):
             run_here(copy, "rl")
 
 
-def test_rl_hands_on_the_checkpoint_that_was_best_on_dev(trained, copy, tmp_path, monkeypatch):
-    shorter = shutil.copytree(trained, tmp_path / "shorter")
-    edit(shorter, {"rl.steps": 2})
-    run_here(shorter, "rl")
-    accuracies = iter([0.1, 0.9, 0.5])
-    monkeypatch.setattr(validation, "fmean", lambda _: next(accuracies))
-    run_here(copy, "rl")
-    assert (metrics(copy, "rl")["best_step"], metrics(copy, "rl")["dev_accuracy"]) == (2, 0.9)
-    best, second, last = (
-        next(v for k, v in outputs(f, "rl").items() if k.suffix == ".safetensors")
-        for f in (copy, shorter, trained)
-    )
-    assert best == second != last
-
-
 def test_ppo_runs_with_groups_of_one_and_logs_what_users_watch(copy):
     edit(copy, {"rl.advantage": "gae", "rl.group_size": 1, "rl.drop_uniform": False})
     run_here(copy, "rl")
@@ -227,7 +211,7 @@ def test_comas_stops_when_dev_falls_and_hands_on_the_weights_that_it_got(copy, m
     check = Validation._check
 
     async def falling(self, step):
-        self.scores[0] = 1.0
+        self.grades[0] = [True] * len(self.tasks)
         await check(self, step) if step else self.trainee.learner.save(self.folder / "0")
         return self.scores[step]
 

@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 
+from coa_core.sql.catalogue import setup_for
 from coa_core.training.curriculum import Curriculum
 from coa_core.types import Task
 
@@ -36,3 +37,11 @@ def test_a_resumed_curriculum_draws_what_the_first_would_have():
         step(first)
     second.load_state_dict(json.loads(json.dumps(first.state_dict())))
     assert step(second) == step(first)
+
+
+def test_tasks_on_one_database_come_a_few_together_and_each_once_an_epoch():
+    tasks = [Task(str(n), "?", (), "sql", "", setup=setup_for(str(n % 5))) for n in range(40)]
+    drawn = [task for task, _ in Curriculum(tasks, 0, False).draw(40)]
+    assert sorted(drawn, key=lambda task: int(task.id)) == tasks
+    assert [len({t.setup for t in drawn[at : at + 4]}) for at in range(0, 40, 4)] == [1] * 10
+    assert len({task.setup for task in drawn[:16]}) > 1

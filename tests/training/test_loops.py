@@ -43,10 +43,10 @@ TASKS = [Task(str(n), f"q{n}", ("yes",), "text", "lookup") for n in range(3)]
 async def start(tiny, tmp_path):
     async with Host("torch", FLOAT32, SamplerSettings()) as host:
 
-        async def trainee(source=None, temperature=1.0, reference=False, rank=16, **more):
+        async def trainee(source=None, temperature=1.0, reference=False, rank=16, warmup=0):
             learner = Learner.load(source or tiny(), LearnerSettings(0.004, rank), FLOAT32, 0)
             settings = PolicySettings(
-                steps=1, temperature=temperature, kl_weight=0.01 * reference, **more
+                steps=1, temperature=temperature, kl_weight=0.01 * reference, warmup_steps=warmup
             )
             return await Trainee.start(learner, host, tmp_path / "policy", settings)
 
@@ -120,11 +120,12 @@ def test_the_critic_learns_the_value_of_the_state_before_each_token(tiny, archit
     assert found == [pytest.approx(each, abs=0.12) for each in ([0.5, 1], [0.5, 0])]
 
 
-async def test_tokens_that_were_all_but_certain_are_not_computed(start):
-    trainee = await start(skip_certain=0.99)
-    episode = Episode([2, 3, 4, 5, 6, 7], 2, [2, 3, 4, 5], [-1e-4, -2.0, -1e-3, -1e-5])
-    logged = trainee.learn([[Experience(episode, [1.0] * 4)]], ClippedLoss(0.2, 0.2), "tokens")
-    assert logged["computed_tokens"] == 3
+async def test_the_first_update_moves_no_weight_by_the_whole_learning_rate(start):
+    trainee = await start(warmup=PolicySettings().warmup_steps)
+    batch = [Experience(e, [1.0] * len(e.written)) for e in await sampled(trainee, 4)]
+    trainee.learn([batch], ClippedLoss(0.2, 0.2), "tokens")
+    moved = (w for name, w in trainee.learner.model.named_parameters() if "lora_B" in name)
+    assert max(weight.abs().max().item() for weight in moved) == pytest.approx(0.004 / 6, rel=0.01)
 
 
 async def test_updating_one_agent_leaves_the_others_bit_identical_over_one_base(tiny):

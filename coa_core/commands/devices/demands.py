@@ -45,6 +45,7 @@ class Demands:
         sampled = {
             "generate": self._generate,
             "filter": self._filter,
+            "sft": self._sft,
             "rl": self._rl,
             "comas": self._comas,
             "comas_audit": self._comas_audit,
@@ -52,10 +53,6 @@ class Demands:
             "xmas_bench": self._xmas,
             "xmas_design": self._xmas,
         }
-        if stage == "sft" and "sft" in self.needs.learners:
-            return Demand(
-                trained=self._trained("sft", False), longest=self.needs.own("sft").max_tokens
-            )
         if stage not in sampled:
             return Demand()
         params, own = self.needs.params[stage], self.needs.own(stage.removesuffix("_audit"))
@@ -63,9 +60,10 @@ class Demands:
         if not getattr(switch, "enabled", True):
             return Demand()
         phases = (_local(*phase, *self._helpers(stage)) for phase in sampled[stage]())
-        trained = self._trained(stage, own.kl_weight > 0) if stage in OWN else ()
-        overlaps, context = stage == "rl" and own.max_staleness > 0, params.sampler.context_tokens
-        return Demand(own.backend, tuple(filter(None, phases)), trained, context, overlaps)
+        trained = self._trained(stage, stage != "sft" and own.kl_weight > 0) if stage in OWN else ()
+        longest = own.max_tokens if stage == "sft" else params.sampler.context_tokens
+        overlaps = stage == "rl" and own.max_staleness > 0
+        return Demand(own.backend, tuple(filter(None, phases)), trained, longest, overlaps)
 
     def _helpers(self, stage: str) -> list[Any]:
         if stage == "filter":
@@ -88,6 +86,18 @@ class Demands:
 
     def _filter(self) -> Iterable[Iterable[Any]]:
         return [[self.needs.own("filter").instruction_checker]]
+
+    def _sft(self) -> Iterable[Iterable[Any]]:
+        own = self.needs.own("sft")
+        peers = (
+            peer.student or self._student
+            if own.learner.lora_rank
+            else SampledWeights(
+                str(paths.ARTIFACTS / "sft" / "peers" / name), peer.student or self._student.origin
+            )
+            for name, peer in own.peers.items()
+        )
+        return [[*self._made_by("sft"), *peers]] if own.validation else []
 
     def _rl(self) -> Iterable[Iterable[Any]]:
         bare = self.needs.own("rl").selection.without_tools

@@ -39,7 +39,13 @@ def _checks(needs: Needs) -> Iterator[tuple[str, Check]]:
     for name, source in needs.params["prepare"].data.sources.items():
         yield (
             f"data {name}",
-            partial(services.data, source, bool(needs.params["rl"].judge), bool(tools.environment)),
+            partial(
+                services.data,
+                source,
+                bool(needs.params["rl"].judge),
+                bool(tools.environment),
+                tools.sql,
+            ),
         )
     for key, (path, options) in needs.plugins.items():
         yield key, partial(services.plugin, key, path, options)
@@ -49,6 +55,8 @@ def _checks(needs: Needs) -> Iterator[tuple[str, Check]]:
         yield f"tools.custom.{name}", partial(services.custom_tool, name, custom)
     for name, server in tools.mcp.items():
         yield f"tools.mcp.{name}", partial(services.mcp_server, name, server)
+    if tools.sql:
+        yield "tools.sql", partial(services.databases, tools.sql)
     if tools.environment:
         yield "tools.environment", partial(services.environment, tools.environment)
     if tools.wiki and tools.retrieve_url:

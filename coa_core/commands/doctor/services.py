@@ -19,6 +19,8 @@ from coa_core.models.remote.chat import Endpoint, RemoteChat
 from coa_core.net import http
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
+from coa_core.sql.catalogue import NO_DATABASES, Catalogue, SqlSettings
+from coa_core.sql.schema import is_abridged, schema_text
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.plugins import load_plugin
 from coa_core.tools.custom import CustomTool
@@ -37,13 +39,18 @@ from coa_core.types import Sampling
 _ROWS, _GRADED, _WAIT_S = 200, 50, 20.0
 
 
-async def data(source: Source, has_judge: bool, for_environment: bool = False) -> str:
+async def data(
+    source: Source, has_judge: bool, for_environment: bool = False, sql: SqlSettings | None = None
+) -> str:
     first = source.model_copy(update={"limit": min(source.limit or _ROWS, _ROWS)})
     if source.use == "corpus":
         return f"its first {len(list(islice(read_passages(first), _ROWS)))} passages are readable"
     if source.use == "trajectories":
         return f"its first {len(list(read_trajectories(first)))} trajectories are readable"
-    tasks = read_tasks(first, quiet=True, for_environment=for_environment)
+    catalogue = Catalogue(sql) if sql else None
+    tasks = read_tasks(first, quiet=True, for_environment=for_environment, databases=catalogue)
+    if not catalogue and any(task.kind == "sql" for task in tasks):
+        raise UserError(f"{NO_DATABASES} in tools.sql.databases.")
     if source.use == "unlabelled":
         return f"its first {len(tasks)} questions are readable"
     if bare := next((task for task in tasks if not task.labelled), None):
@@ -87,6 +94,14 @@ async def mcp_server(name: str, settings: McpServerSettings) -> str:
 
 async def environment(settings: EnvironmentSettings) -> str:
     return f"its tools are {', '.join(Environments(settings, [], 1).tags) or 'none'}"
+
+
+async def databases(settings: SqlSettings) -> str:
+    every = Catalogue(settings).all
+    if not (tables := sum(len(each.tables) for each in every)):
+        raise UserError("it has no table that can be read.")
+    abridged = sum(is_abridged(schema_text(each, settings.max_schema_chars)) for each in every)
+    return f"{tables} tables in {len(every)} databases, of which {abridged} must be looked up"
 
 
 async def endpoint(model: Endpoint, key: str) -> str:

@@ -32,8 +32,8 @@ _ADVICE = (
 
 async def teacher_run(needs: Needs) -> str:
     params, prepared = needs.params["generate"], _prepared_problem()
-    if (tools := params.tools).environment and not prepared:
-        return "not run, since an environment needs a task. Run `dvc repro prepare` first"
+    if ((tools := params.tools).environment or tools.sql) and not prepared:
+        return "not run, since it needs one of your tasks. Run `dvc repro prepare` first"
     async with open_runtime(params, params.generate.backend) as runtime:
         with tempfile.TemporaryDirectory() as index:
             if not prepared and tools.wiki and TAG not in runtime.tools:

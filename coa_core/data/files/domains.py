@@ -24,7 +24,7 @@ _SUBJECTS = {
 
 
 def usual_domain(kind: Kind) -> str:
-    return {"text": "lookup", "math": "math", "code": "code"}.get(kind, "general")
+    return {"text": "lookup", "math": "math", "code": "code", "sql": "sql"}.get(kind, "general")
 
 
 def domain_of_set(name: str) -> str:

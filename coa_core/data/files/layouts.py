@@ -30,11 +30,20 @@ def to_question(row: Record, kind: Kind | None, usual: Kind) -> tuple[Task, str]
     row = _plain_row(row)
     if not (question := asked(row)):
         raise _missing(row, "question")
-    kind, options = kind or _stated_kind(row), option_fields.options_beside(row)
+    kind, options = kind or stated_kind(row), option_fields.options_beside(row)
     reason = "it was stated" if kind else "they have options" if options else "they have no answers"
     kind = kind or ("choice" if options else usual)
     question = choices.with_options(question, options) if options else question
     return Task(row.label("id"), question, (), kind, _domain(row), _difficulty(row)), reason
+
+
+def stated_kind(row: Record) -> Kind | None:
+    kind = str(row.get("kind", used=False) or "").strip().lower()
+    if kind in get_args(Kind):
+        return cast(Kind, row.label("kind").lower())
+    if kind and row.is_mapped("kind"):
+        raise row.error(f"the kind {excerpt(kind)} is not one of {', '.join(get_args(Kind))}.")
+    return None
 
 
 def _plain_row(row: Record) -> Record:
@@ -51,7 +60,7 @@ def _plain_row(row: Record) -> Record:
 
 
 def _to_task(row: Record, kind: Kind | None, decimal_mark: str) -> tuple[Task, str]:
-    kind = kind or _stated_kind(row)
+    kind = kind or stated_kind(row)
     is_code = kind == "code" or (kind is None and code.has_tests(row))
     question = asked(row) or (row.text("text") if is_code else "")
     if not question:
@@ -145,15 +154,6 @@ def _kind(row: Record, task: Task, answer: str) -> tuple[Kind, str]:
     if final_value(answer):
         return "math", "the answer has a marked final value"
     return "text", known if task.domain == "lookup" else ""
-
-
-def _stated_kind(row: Record) -> Kind | None:
-    kind = str(row.get("kind", used=False) or "").strip().lower()
-    if kind in get_args(Kind):
-        return cast(Kind, row.label("kind").lower())
-    if kind and row.is_mapped("kind"):
-        raise row.error(f"the kind {excerpt(kind)} is not one of {', '.join(get_args(Kind))}.")
-    return None
 
 
 def _domain(row: Record) -> str:

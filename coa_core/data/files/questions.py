@@ -1,5 +1,6 @@
 """Questions to be answered: a task file, with or without answers, or text with one a line."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from coa_core.data.files import limits
@@ -8,6 +9,7 @@ from coa_core.data.files.layouts import asked, to_task
 from coa_core.data.files.record import BrokenRecord, Record
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import FileSource
+from coa_core.data.files.sql import sql_question
 from coa_core.system.errors import UserError
 from coa_core.types import Problem
 
@@ -26,6 +28,9 @@ def read_questions(path: Path) -> list[Problem]:
 
 
 def _problem(row: Record, position: int) -> Problem:
+    if row.label("db_id"):
+        task = sql_question(row)
+        return replace(task.problem, id=task.id or str(position))
     try:
         task, _ = to_task(row, None)
         return Problem(task.id or str(position), task.question, task.kind, task.domain)

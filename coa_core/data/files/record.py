@@ -30,6 +30,7 @@ NAMES: dict[str, tuple[str, ...]] = {
     "tests": ("test", "test_code", "tests", "test_list", "test_cases"),
     "entry_point": ("entry_point", "function_signature"),
     "fn_name": ("fn_name", "func_name", "function_name"),
+    "database": ("db_id", "database", "db", "db_name", "database_id"),
     "difficulty": ("difficulty", "level"),
     "text": ("contents", "text", "content", "passage", "paragraph_text", "body"),
 }

@@ -20,6 +20,7 @@ Column = Literal[
     "kind",
     "domain",
     "difficulty",
+    "database",
     "title",
     "text",
 ]
@@ -27,9 +28,12 @@ Tag = Annotated[str, Field(pattern="^[a-z][a-z0-9_]*$")]
 
 
 class _Source(Settings):
-    use: Literal["train", "test", "corpus", "trajectories", "unlabelled"]
-    """This says whether the source holds training tasks, test tasks, documents, agent logs, or
+    use: Literal["train", "dev", "test", "corpus", "trajectories", "unlabelled"]
+    """This says whether the source holds training, dev or test tasks, documents, agent logs, or
     questions without answers."""
+    group: str | None = None
+    """Rows with the same value in this column stay in one split, and intervals count them as one
+    cluster. By default only the wordings of one gold query are a group."""
     columns: dict[Column, str] = {}
     """These are your own names for the source's fields, such as `{question: Frage}`. A dot reaches
     into a nested field, and an empty name leaves a field unread."""

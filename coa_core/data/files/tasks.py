@@ -1,12 +1,13 @@
 """The tasks of a file or of a Hugging Face data set."""
 
+import hashlib
 import logging
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from coa_core.data.files import limits
+from coa_core.data.files import limits, sql
 from coa_core.data.files.code import has_tests
 from coa_core.data.files.decoding import read_text, split_lines
 from coa_core.data.files.domains import usual_domain
@@ -18,36 +19,47 @@ from coa_core.data.files.record import BrokenRecord, Record, plain_name, typed
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import FileSource, Source
 from coa_core.rollouts.tool_specs import as_json
+from coa_core.sql.catalogue import Catalogue
 from coa_core.system.errors import UserError
 from coa_core.types import Setup, Task
 
 _log = logging.getLogger(__name__)
 
 
-def read_tasks(source: Source, *, quiet: bool = False, for_environment: bool = False) -> list[Task]:
+def read_tasks(
+    source: Source,
+    *,
+    quiet: bool = False,
+    for_environment: bool = False,
+    databases: Catalogue | None = None,
+) -> list[Task]:
     """In file order, with unique ids. A row that makes no task is an error, or else is logged.
 
     Unless it is `quiet`, this says on standard error how the source was understood.
     `for_environment`, a task keeps its other columns and needs no answer.
+    With `databases`, the gold query of every task of kind `sql` is tried.
     """
     return [
         replace(task, id=f"{name}/{task.id}") if name else task
         for name, part in parts_of(source).items()
-        for task in _file_tasks(part, quiet, for_environment)
+        for task in _file_tasks(part, quiet, for_environment, databases)
     ]
 
 
-def _file_tasks(source: Source, quiet: bool, for_environment: bool) -> list[Task]:
+def _file_tasks(
+    source: Source, quiet: bool, for_environment: bool, databases: Catalogue | None
+) -> list[Task]:
     explanation = Explanation(source)
-    rows = list(
-        decide_kinds(list(islice(_tasks(source, explanation, for_environment), source.limit)))
-    )
+    read = _tasks(source, explanation, for_environment, databases)
+    rows = list(decide_kinds(list(islice(read, source.limit))))
     if not rows:
         raise UserError(f"{source} holds no tasks. Check that it is the right file.")
     if not quiet:
         print(*explanation.lines(rows), sep="\n", file=sys.stderr)
     explanation.warn(rows)
     tasks = [task for task, _ in rows]
+    if databases and databases.only:
+        sql.refuse_several_databases(source, tasks, databases)
     return [
         replace(
             task,
@@ -59,13 +71,17 @@ def _file_tasks(source: Source, quiet: bool, for_environment: bool) -> list[Task
     ]
 
 
-def _tasks(source: Source, explanation: Explanation, for_environment: bool) -> Iterator[Explained]:
+def _tasks(
+    source: Source, explanation: Explanation, for_environment: bool, databases: Catalogue | None
+) -> Iterator[Explained]:
     attachments = 0
     for row in _rows(source):
         if row.label("file_name") and (attachments := attachments + 1) == 1:
             _log.warning("%s names an attached file. Models never see attachments.", row.where)
         try:
-            task, reason = _task(row, source, for_environment)
+            on_database = None if for_environment else sql.sql_task(row, source, databases)
+            task, reason = on_database or _task(row, source, for_environment)
+            task = _grouped(row, source, task)
         except BrokenRecord as error:
             if not source.skip_broken:
                 raise
@@ -104,6 +120,16 @@ def _task(row: Record, source: Source, for_environment: bool) -> Explained:
     others = [name for name in row.names if row.used.get(plain_name(name)) != "answer"]
     columns = {name: typed(row.own(plain_name(name), "environment")) for name in others}
     return replace(task, setup=Setup(as_json(columns), labelled)), reason
+
+
+def _grouped(row: Record, source: Source, task: Task) -> Task:
+    """A group is named by a hash, so that results can name it and hold no gold answer."""
+    value = task.group
+    if source.group:
+        if plain_name(source.group) not in map(plain_name, row.names):
+            raise row.error(f"`group` names {source.group!r}, but the fields are {row.listing()}.")
+        value = " ".join(row.as_text(row.own(plain_name(source.group), "group"), "group").split())
+    return replace(task, group=value and hashlib.blake2b(value.encode(), digest_size=6).hexdigest())
 
 
 def _unique_ids(tasks: list[Task]) -> Iterator[str]:

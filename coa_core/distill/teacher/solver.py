@@ -8,10 +8,11 @@ from coa_core.distill.teacher.chat_run import ChatTeacher
 from coa_core.distill.teacher.completion_run import CompletionTeacher
 from coa_core.distill.teacher.run import Run
 from coa_core.distill.teacher.settings import Role, TeacherSettings
+from coa_core.distill.teacher.sql_run import SqlTeacher
 from coa_core.evaluation.attempts import Attempt, tagged
 from coa_core.models.reference import ChatModel
 from coa_core.rollouts.prompting import TextCompletionChat
-from coa_core.rollouts.tags import USER, Block
+from coa_core.rollouts.tags import CONTEXT, USER, Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.types import Chat, Problem, derive_seed
 
@@ -56,7 +57,9 @@ class Teacher:
             run = Run(
                 problem, self.models, world, settings, seed, temperature, on_block, self.system
             )
-            team = (ChatTeacher if settings.style == "chat" else CompletionTeacher)(run)
+            team = _team(run)
+            if world.context:
+                run.log(CONTEXT, world.context)
             said: str | None = world.opening
             while said is not None:
                 if said:
@@ -66,6 +69,7 @@ class Teacher:
                     break
                 run.log("answer", answer)
                 said = await world.user_turn(answer)
+            answer = answer and world.answer(answer, run.blocks)
             reward = await world.reward()
         transcript = "".join(map(str, run.blocks))
         return Attempt(
@@ -77,3 +81,9 @@ class Teacher:
             fallbacks=run.unreadable,
             state_reward=reward,
         )
+
+
+def _team(run: Run) -> ChatTeacher | CompletionTeacher | SqlTeacher:
+    if run.problem.kind == "sql":
+        return SqlTeacher(run)
+    return ChatTeacher(run) if run.settings.style == "chat" else CompletionTeacher(run)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import rms_norm
 
+from coa_core.models.architectures import Multipliers
 from coa_core.models.engine.linear import Projection, Spans, read_adapter
 from coa_core.models.kernels.int8 import Int8Linear
 from coa_core.models.kernels.tiles import Branch
@@ -24,15 +25,21 @@ class _Layer:
         joined = partial(Projection, model, rounded=rounded)
         self.qkv = joined(*(f"{name}.self_attn.{letter}_proj" for letter in "qkv"), fused=True)
         self.out = joined(f"{name}.self_attn.o_proj")
-        self.gate_up = joined(f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj")
-        self.down = joined(f"{name}.mlp.down_proj")
+        if hasattr(modules, "shared_mlp"):  # Granite 4 has gate and up as one layer.
+            self.gate_up = joined(f"{name}.shared_mlp.input_linear")
+            self.down = joined(f"{name}.shared_mlp.output_linear")
+            self.activation = modules.shared_mlp.activation.forward
+        else:
+            self.gate_up = joined(f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj")
+            self.down = joined(f"{name}.mlp.down_proj")
+            self.activation = modules.mlp.act_fn.forward
         attention, kv_heads = modules.self_attn, model.config.num_key_value_heads
         self.norms = {
             name.rpartition(".")[2]: (norm.weight.shape, norm.weight.data, norm.variance_epsilon)
             for name, norm in modules.named_modules()
             if name.endswith("norm")
         }
-        self.activation, self.scale = modules.mlp.act_fn.forward, attention.scaling
+        self.scale = attention.scaling
         self.rotates = getattr(attention, "use_rope", True)  # SmolLM3 skips every fourth layer.
         like = model.model.norm.weight
         dtype = torch.bfloat16 if rounded else like.dtype  # decoding waits for this memory
@@ -50,7 +57,7 @@ class Decoder:
         self._body, self._heads = model.model, model.config.num_attention_heads
         depth = len(model.model.layers)
         self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
-        self.head = Projection(model, "lm_head")
+        self._head, self._times = Projection(model, "lm_head"), Multipliers.of(model.config)
         self.like: Tensor = self._body.norm.weight  # in device and dtype
         # With one query to a kv head, attention in bfloat16 is five times as slow.
         grouped = self._heads > model.config.num_key_value_heads
@@ -62,11 +69,14 @@ class Decoder:
             for projection in (layer.qkv, layer.out, layer.gate_up, layer.down):
                 projection.load_adapter(name, weights)
 
+    def head(self, hidden: Tensor) -> Tensor:
+        return self._head(hidden * self._times.logits)
+
     def __call__(
         self, tokens: Tensor, positions: Tensor, slots: Tensor, branches: list[Branch], spans: Spans
     ) -> Tensor:
         """Hidden states [T, width]. The tokens' keys and values are written to `slots`."""
-        x, heads = self._body.embed_tokens(tokens), self._heads
+        x, heads = self._body.embed_tokens(tokens).mul_(self._times.embedding), self._heads
         _, _, kv_heads, width = self._layers[0].cache.shape
         forest = plan_forest(branches, heads // kv_heads, self._like_queries)
         cos, sin = (part[0, :, None] for part in self._body.rotary_emb(x, positions[None]))
@@ -85,8 +95,8 @@ class Decoder:
             layer.cache.index_copy_(0, slots, pairs)
             query = query.to(self._like_queries.dtype)
             attended = attend_forest(forest, query, layer.cache, layer.scale)
-            x += layer.out(attended.flatten(1).to(x.dtype), spans)
+            x.add_(layer.out(attended.flatten(1).to(x.dtype), spans), alpha=self._times.residual)
             normed = rms_norm(x, *layer.norms["post_attention_layernorm"])
-            gate, up = layer.gate_up.apart(normed, spans)
-            x += layer.down(layer.activation(gate).mul_(up), spans)
+            gate, up = layer.gate_up.halves(normed, spans)
+            x.add_(layer.down(layer.activation(gate).mul_(up), spans), alpha=self._times.residual)
         return self._body.norm(x)

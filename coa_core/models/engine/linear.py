@@ -52,10 +52,10 @@ class Projection:
                 outputs.addmm_(inputs.mm(down), up)
         return y
 
-    def apart(self, x: Tensor, spans: Spans) -> Sequence[Tensor]:
-        """Each layer's output, which are joined only if an adapter needs that."""
-        if any(name in self._adapters for name, _ in spans):
-            return self(x, spans).split(list(self._widths.values()), 1)
+    def halves(self, x: Tensor, spans: Spans) -> Sequence[Tensor]:
+        """The gate and the up projection. Two layers are joined only if an adapter needs that."""
+        if len(self._widths) == 1 or any(name in self._adapters for name, _ in spans):
+            return self(x, spans).chunk(2, 1)
         return self._products(x)
 
 

@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from coa_core.models.architectures import is_llama_like, why_no_tree
 from coa_core.models.kernels.matmul import Product, can_pack, packed
 
+_HEAD_ROWS = 128
+_NEGLIGIBLE = -60.0  # A smaller log-probability would give denormal numbers, which are slow.
+
 
 class _Frozen(torch.autograd.Function):
     """x Wᵀ + scale · x Aᵀ Bᵀ. The adapter's share is added in place, which spares three passes.
@@ -71,12 +74,51 @@ class _Norm(torch.autograd.Function):
         return d_unit.addcmul_(x, along, value=-1).mul_(inverse), None, None
 
 
+class _TargetLogprobs(torch.autograd.Function):
+    """log_softmax(hidden Wᵀ / T)[rows, tokens] for a frozen head, with no logits kept or redone.
+
+    A token's gradient is W[token] − E[W], and the forward pass takes that mean while it has the
+    probabilities. The likeliest token's share is added exactly, so that a token which is all but
+    certain has all but no gradient, however the product rounds.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, hidden: Tensor, rows: Tensor, tokens: Tensor, temperature: float, head: Any
+    ) -> Tensor:
+        product, transposed = head.products
+        picked, means = hidden.new_empty(len(rows)), []
+        for chunk, states in enumerate(hidden.split(_HEAD_ROWS)):
+            logits, mine = product(states / temperature), rows // _HEAD_ROWS == chunk
+            logprobs = torch.log_softmax(logits, -1, out=logits)
+            picked[mine] = logprobs[rows[mine] % _HEAD_ROWS, tokens[mine]]
+            if ctx.needs_input_grad[0]:
+                most, likeliest = logprobs.max(-1, keepdim=True)
+                others = logprobs.clamp_(min=_NEGLIGIBLE).exp_().scatter_(1, likeliest, 0)
+                means.append(transposed(others).addcmul_(head.weight[likeliest[:, 0]], most.exp()))
+        ctx.save_for_backward(rows, tokens, head.weight, *means)
+        ctx.temperature = temperature
+        return picked
+
+    @staticmethod
+    def backward(ctx: Any, d_picked: Tensor) -> tuple[Tensor | None, ...]:
+        rows, tokens, weight, *means = ctx.saved_tensors
+        mean = torch.cat(means)
+        each = (weight[tokens] - mean[rows]).mul_(d_picked[:, None] / ctx.temperature)
+        return torch.zeros_like(mean).index_add_(0, rows, each), None, None, None, None
+
+
 def _normed(norm: Any, x: Tensor) -> Tensor:
     return _Norm.apply(x, norm.weight, norm.variance_epsilon)
 
 
 def _gated(mlp: Any, x: Tensor) -> Tensor:
     return mlp.down_proj(mlp.up_proj(x), gate=mlp.gate_proj(x))
+
+
+def _gated_in_one(mlp: Any, x: Tensor) -> Tensor:
+    gate, up = mlp.input_linear(x).chunk(2, -1)
+    return mlp.output_linear(up, gate=gate)
 
 
 def _adapted(
@@ -86,20 +128,23 @@ def _adapted(
     return _Frozen.apply(x, gate, down, up, layer.scaling["default"], products)
 
 
+def _target_logprobs(
+    head: Any, hidden: Tensor, rows: Tensor, tokens: Tensor, temperature: float
+) -> Tensor:
+    return _TargetLogprobs.apply(hidden, rows, tokens, temperature, head)
+
+
 def _plain(products: tuple[Product, Product], x: Tensor) -> Tensor:
     return _Frozen.apply(x, None, None, None, 0.0, products)
 
 
-def _products(linear: Any, rounded: bool = False) -> tuple[Product, Product] | None:
-    if not isinstance(linear, nn.Linear) or linear.weight.requires_grad:
-        return None
-    if not can_pack(weight := linear.weight):
-        return None
-    return packed(weight, linear.bias, rounded), packed(weight.T, None, rounded)
+def _is_packable(linear: Any) -> bool:
+    frozen = isinstance(linear, nn.Linear) and not linear.weight.requires_grad
+    return frozen and can_pack(linear.weight)
 
 
-def _takes_gate(module: Any) -> bool:
-    return hasattr(module, "down_proj") and isinstance(module.down_proj.forward, partial)
+def _takes_gate(module: Any, last: str) -> bool:
+    return hasattr(module, last) and isinstance(getattr(module, last).forward, partial)
 
 
 def speed_up(model: Any, rounded: bool) -> None:
@@ -108,15 +153,21 @@ def speed_up(model: Any, rounded: bool) -> None:
         return
     for layer in model.modules():
         plain_lora = isinstance(layer, LoraLinear) and not layer.lora_variant
-        if plain_lora and (products := _products(layer.base_layer, rounded)):
+        if plain_lora and _is_packable(base := layer.base_layer):
+            products = packed(base.weight, base.bias, rounded), packed(base.weight.T, None, rounded)
             layer.forward = partial(_adapted, layer, products)
             layer.base_layer.weight.data = torch.empty(0)
     head = model.get_output_embeddings()
-    if products := _products(head):
-        head.forward = partial(_plain, products)
-    if products and is_llama_like(model.config):
+    if not _is_packable(head):
+        return
+    products = packed(head.weight, head.bias), packed(head.weight.T, None, rounded)
+    head.forward = partial(_plain, products)
+    if is_llama_like(model.config):
+        head.products, head.target_logprobs = products, partial(_target_logprobs, head)
         for module in model.modules():
             if type(module).__name__.endswith("RMSNorm"):
                 module.forward = partial(_normed, module)
-            elif model.config.hidden_act == "silu" and _takes_gate(module):
+            elif model.config.hidden_act == "silu" and _takes_gate(module, "down_proj"):
                 module.forward = partial(_gated, module)
+            elif model.config.hidden_act == "silu" and _takes_gate(module, "output_linear"):
+                module.forward = partial(_gated_in_one, module)

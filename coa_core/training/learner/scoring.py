@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from coa_core.models.architectures import logits_of, why_no_tree
+from coa_core.models.architectures import Multipliers, logits_of, why_no_tree
 from coa_core.models.kernels.attention import Scores, use_tree_attention
 from coa_core.models.kernels.tiles import Tiled, pair
 from coa_core.training.learner import flex
@@ -98,6 +98,9 @@ def target_logprobs(
 ) -> Tensor:
     """log p(targets[i] | node nodes[i]). Logits are made once a node, a chunk at a time."""
     distinct, row_of = nodes.unique(return_inverse=True)
+    if fused := getattr(model.get_output_embeddings(), "target_logprobs", None):
+        states = hidden[distinct] * Multipliers.of(model.config).logits
+        return fused(states, row_of, targets, temperature)
     size = max(1, CHUNK_LOGITS // model.config.get_text_config().vocab_size)
 
     def pick(states: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ class LearnerSettings:
     """This is AdamW's weight decay."""
     max_grad_norm: float = 1.0
     """A gradient with a larger norm is scaled down to this norm."""
-    micro_batch_tokens: int = 512
+    micro_batch_tokens: int = 2048
     """One forward pass takes about this many tokens. It bounds memory, and leaves the update the
     same."""
     gradient_checkpointing: bool = False
