@@ -32,7 +32,7 @@ def dtype_of(hardware: Hardware) -> torch.dtype:
 
 
 def rounds_products(hardware: Hardware) -> bool:
-    """Whether a float32 model's frozen layers multiply in bfloat16. Its logits never do."""
+    """Whether a float32 model's frozen layers multiply in bfloat16."""
     return hardware.dtype == "mixed" and torch.cpu._is_avx512_bf16_supported()
 
 

@@ -10,10 +10,10 @@ data:
 tools:
   python: false
   sql: {databases: data/databases, max_rows: 2}
-agent: {max_tool_calls: 3, max_tokens: 320, format: native}
+agent: {max_tool_calls: 3, max_tokens: 200, format: native}
 hardware: {dtype: mixed}
 sampler: {context_tokens: 4096, cache_tokens: 60000, max_batch: 96}
-sft: {epochs: 2, batch_size: 4, learner: {learning_rate: 2.0e-4}}
+sft: {epochs: 2, batch_size: 8, plans: false, validation: {tasks: 240}, learner: {learning_rate: 3.0e-4}}
 rl: {steps: 56, tasks_per_step: 12, group_size: 8, sampling_rounds: 1, learner: {learning_rate: 5.0e-5}}
 comas: {enabled: false}
 evaluate: {models: [base, plain, teacher, teacher_plain, sft, rl], teacher_tasks: 200, plain_tokens: 192}

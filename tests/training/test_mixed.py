@@ -24,7 +24,7 @@ def gradient(source, hardware):
 
 
 @native
-@pytest.mark.parametrize("architecture", ["llama", "qwen2"])
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "granitemoehybrid"])
 def test_gradients_differ_from_float32_by_rounding_alone(tiny, architecture):
     mixed, exact = (gradient(tiny(architecture), each) for each in (MIXED, Hardware("cpu")))
     assert 1e-4 < (mixed - exact).norm() / exact.norm() < 0.05

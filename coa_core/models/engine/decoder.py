@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import rms_norm
 
 from coa_core.models.architectures import Multipliers
 from coa_core.models.engine.linear import Projection, Spans, read_adapter
 from coa_core.models.kernels.int8 import Int8Linear
+from coa_core.models.kernels.matmul import Product, can_pack, output_layer
 from coa_core.models.kernels.tiles import Branch
 from coa_core.models.kernels.trunks import attend_forest, plan_forest
 
@@ -57,7 +58,12 @@ class Decoder:
         self._body, self._heads = model.model, model.config.num_attention_heads
         depth = len(model.model.layers)
         self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
-        self._head, self._times = Projection(model, "lm_head"), Multipliers.of(model.config)
+        self._times, head = Multipliers.of(model.config), model.lm_head
+        self._head: Product
+        if rounded and isinstance(head, nn.Linear) and can_pack(head.weight):
+            self._head = output_layer(head.weight, head.bias, rounded)
+        else:
+            self._head = Projection(model, "lm_head")
         self.like: Tensor = self._body.norm.weight  # in device and dtype
         # With one query to a kv head, attention in bfloat16 is five times as slow.
         grouped = self._heads > model.config.num_key_value_heads

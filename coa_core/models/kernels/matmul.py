@@ -17,6 +17,7 @@ from torch import Tensor
 Product = Callable[[Tensor], Tensor]
 _HALF_STEP = 2**-25  # of float16 near zero, the only place where it is coarser than bfloat16
 USUAL_ROWS = 64  # a hint for the layout; any number of rows works
+_NEAR, _PAIRS_AT_ONCE = 6.0, 4096
 _in_use: WeakValueDictionary[bytes, Product] = WeakValueDictionary()
 
 
@@ -43,6 +44,23 @@ def packed(weight: Tensor, bias: Tensor | None = None, rounded: bool = False) ->
         return known
     product = _in_use[digest.digest()] = (_in_bfloat16 if rounded else _in_float32)(weight, bias)
     return product
+
+
+def output_layer(weight: Tensor, bias: Tensor | None, rounded: bool) -> Product:
+    """Logits. If they are `rounded`, those near a row's largest are computed again in float32,
+    since bfloat16 would leave the likely tokens' probabilities a tenth off."""
+    if not rounded or bias is not None:
+        return packed(weight, bias)
+    product, weight = packed(weight, None, True), weight.detach()
+
+    def logits(x: Tensor) -> Tensor:
+        y = product(x := x.reshape(-1, x.shape[-1]))
+        near = (y > y.amax(1, keepdim=True) - _NEAR).nonzero()
+        for rows, tokens in (part.T for part in near.split(_PAIRS_AT_ONCE)):
+            y[rows, tokens] = weight[tokens].mul_(x[rows]).sum(1)
+        return y
+
+    return lambda x: logits(x).view(*x.shape[:-1], -1)
 
 
 def plain(weight: Tensor, bias: Tensor | None) -> Product:

@@ -164,10 +164,13 @@ class Tiled:
     def __call__(self, query: Tensor, pairs: Tensor, scores: Scores) -> Tensor:
         """[1, heads, T, D] in and [1, T, heads, D] out, as in transformers."""
         query = query[0].transpose(0, 1)
-        group, window = query.shape[1] // pairs.shape[2], scores.window
+        return attend_tiles(self.tiling(query, pairs, scores.window), query, pairs, scores)[None]
+
+    def tiling(self, query: Tensor, pairs: Tensor, window: int | None) -> Tiling:
+        group = query.shape[1] // pairs.shape[2]
         if (group, window) not in self._tilings:
             self._tilings[group, window] = plan_tiles(self._branches, group, query, window)
-        return attend_tiles(self._tilings[group, window], query, pairs, scores)[None]
+        return self._tilings[group, window]
 
 
 def attend_tiles(tiling: Tiling, query: Tensor, pairs: Tensor, scores: Scores) -> Tensor:

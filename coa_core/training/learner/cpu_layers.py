@@ -8,7 +8,7 @@ from peft.tuners.lora import Linear as LoraLinear
 from torch import Tensor, nn
 
 from coa_core.models.architectures import is_llama_like, why_no_tree
-from coa_core.models.kernels.matmul import Product, can_pack, packed
+from coa_core.models.kernels.matmul import Product, can_pack, output_layer, packed
 
 _HEAD_ROWS = 128
 _NEGLIGIBLE = -60.0  # A smaller log-probability would give denormal numbers, which are slow.
@@ -160,9 +160,10 @@ def speed_up(model: Any, rounded: bool) -> None:
     head = model.get_output_embeddings()
     if not _is_packable(head):
         return
-    products = packed(head.weight, head.bias), packed(head.weight.T, None, rounded)
+    products = output_layer(head.weight, head.bias, rounded), packed(head.weight.T, None, rounded)
     head.forward = partial(_plain, products)
     if is_llama_like(model.config):
+        model.get_decoder().rounds_attention = rounded
         head.products, head.target_logprobs = products, partial(_target_logprobs, head)
         for module in model.modules():
             if type(module).__name__.endswith("RMSNorm"):

@@ -13,6 +13,7 @@ from coa_core.models.architectures import Multipliers, logits_of, why_no_tree
 from coa_core.models.kernels.attention import Scores, use_tree_attention
 from coa_core.models.kernels.tiles import Tiled, pair
 from coa_core.training.learner import flex
+from coa_core.training.learner.cpu_attention import MOST_KEYS, RoundedAttention
 from coa_core.training.learner.packing import Pack
 
 CHUNK_LOGITS = 1 << 25  # 128 MB of float32 at a time, whatever the vocabulary and length
@@ -41,10 +42,15 @@ class Scorer(nn.Module):
 def _tree_states(decoder: Any, pack: Pack, device: torch.device) -> tuple[Tensor, list[np.ndarray]]:
     """The hidden states [T, width], and for each row where its tokens lie among them."""
     tiled, sparse = Tiled(pack.branches), flex.flex_attend(pack, device)
+    rounded = getattr(decoder, "rounds_attention", False) and max(pack.positions) < MOST_KEYS
 
     def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scores: Scores) -> Tensor:
         if query.is_cuda and query.shape[-1] <= flex.WIDEST:
             return sparse(layer, query, key, value, scores)
+        if rounded:
+            query, pairs = query[0].transpose(0, 1), pair(key, value)
+            tiling = tiled.tiling(query, pairs, None)
+            return RoundedAttention.apply(query, pairs, tiling, scores.scale)[None]
         return tiled(query, pair(key, value), scores)
 
     hidden = decoder(
