@@ -49,7 +49,7 @@ rl:  # RL with live tools, by DAPO, GRPO, REINFORCE++ or PPO: docs/rl.md
   enabled: true
   reward: correct  # correct, f1, judge, correct_format, or your own: plugins/rewards.py
   steps: 2  # raise it later, and training goes on from the finished run
-  warmup_steps: 0  # give a longer run, or another student, about 5
+  warmup_steps: 0  # this short run needs none; give a longer one, or another student, about 5
   tasks_per_step: 3
   group_size: 4  # episodes of each task
   sampling_rounds: 2  # above 1, groups that teach nothing are replaced by new ones

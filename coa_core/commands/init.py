@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from coa_core import __version__
-from coa_core.presets import PRESETS, params_text
+from coa_core.presets import PRESETS, params_text, round_trip_yaml
 from coa_core.runtime.paths import VERSION_FILE
 from coa_core.system.errors import UserError
 
@@ -42,7 +42,11 @@ def init(folder: Path, preset: str) -> None:
             f"Cannot write to {folder}: {error.strerror}. Name another folder."
         ) from error
     _init_dvc(folder)
+    sources = round_trip_yaml().load(params)["data"].get("files", {}).values()
+    missing = [each["path"] for each in sources if not (folder / each["path"]).exists()]
     print(f"Made {folder} with the {preset} preset. Run `dvc repro` in it.")
+    if missing:
+        print(f"First add {', '.join(missing)}, or name your own files in its params.yaml.")
 
 
 def _copy_example(example: Path, folder: Path) -> None:

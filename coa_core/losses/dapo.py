@@ -23,6 +23,7 @@ class ClippedLoss:
     """−min(ρA, clip(ρ, 1 − low, 1 + high)·A), and at most −cA where A < 0.
 
     Columns: `advantage`; `sampled`, the sampler's log-probabilities; `reference` for the KL term.
+    A token that was taught and not sampled has NaN there, and counts as the policy's own.
 
     With a `correction_cap` the sampler's arithmetic is not trusted to be the learner's. ρ is then
     taken against the learner before the update (column `old`, else this very pass), and each token
@@ -37,6 +38,7 @@ class ClippedLoss:
 
     def __call__(self, logprobs: Tensor, columns: Mapping[str, Tensor]) -> Terms:
         advantage, sampled = columns["advantage"], columns["sampled"]
+        sampled = torch.where(sampled.isnan(), logprobs.detach(), sampled)
         old = sampled if self.correction_cap is None else columns.get("old", logprobs.detach())
         ratio = (logprobs - old).clamp(-20, 20).exp()
         plain = -ratio * advantage

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from coa_core.rollouts.episode import Episode, Policy
 from coa_core.rollouts.formats import BAD_CALL, Format, first_message
@@ -11,7 +11,7 @@ from coa_core.rollouts.native_format import NativeFormat
 from coa_core.rollouts.tag_format import TagFormat
 from coa_core.rollouts.tags import SUPPLIED, USER, Block
 from coa_core.rollouts.tool_specs import ToolSpec
-from coa_core.rollouts.toolbox import REPEATED, Toolbox
+from coa_core.rollouts.toolbox import REPEATED, CallOutcome, Toolbox
 from coa_core.types import Message, Reply, Sampling, Setup, Tokens, derive_seed
 
 if TYPE_CHECKING:
@@ -28,6 +28,15 @@ def format_of(
     return TagFormat(codec, specs, settings.system, distilled)
 
 
+class CallTurn(NamedTuple):
+    """Where a turn that called a tool, and the result, lie among an episode's tokens."""
+
+    start: int
+    end: int
+    result_end: int
+    outcome: CallOutcome  # of its last call
+
+
 @dataclass(frozen=True)
 class Rollout:
     episode: Episode
@@ -37,6 +46,7 @@ class Rollout:
     blocks: list[Block] = field(default_factory=list)  # the same in every format
     tidy: bool = True  # whether the model wrote nothing but blocks that could be used
     state_reward: float | None = None
+    call_turns: Sequence[CallTurn] = ()
 
     @property
     def transcript(self) -> str:
@@ -65,7 +75,7 @@ class Agent:
             blocks = world.first_blocks
             episode = spelling.start(first_message(question, blocks)[0])
             calls: list[Block] = []
-            tidy = True
+            tidy, turns = True, list[CallTurn]()
             for number in count():
                 left = limits.max_tokens - len(episode.written)
                 sampling = Sampling(left, temperature, spelling.stop, derive_seed(seed, number))
@@ -80,11 +90,19 @@ class Agent:
                     if turn.answer is None or (said := await world.user_turn(turn.answer)) is None:
                         break
                     blocks += (supplied := [Block(USER, said)])
+                end = len(episode.tokens)
                 spelling.supply(episode, supplied)
+                if turn.calls:
+                    outcome = world.outcome(turn.calls[-1], supplied[-1])
+                    turns.append(
+                        CallTurn(end - len(sample.tokens), end, len(episode.tokens), outcome)
+                    )
             answer = None if turn.calls else world.answer(turn.answer, blocks)
             reward = await world.reward()
         truncated = turn.answer is None and (bool(turn.calls) or sample.finish == "length")
-        return Rollout(episode, episode.pieces(codec), answer, truncated, blocks, tidy, reward)
+        return Rollout(
+            episode, episode.pieces(codec), answer, truncated, blocks, tidy, reward, turns
+        )
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         """The agent as a member of a team. Asked for an answer, it works with its tools; asked

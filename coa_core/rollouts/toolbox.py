@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
+from typing import Literal
 
 from coa_core.rollouts.tags import CONTEXT, TAGS, USER, Block, escape
 from coa_core.rollouts.tool_specs import ToolSpec
 from coa_core.types import Setup, Tool
 
+CallOutcome = Literal["worked", "empty", "failed"]
 REPEATED = "You have made this call before. Use its result, or try something else."
 
 
@@ -40,6 +42,10 @@ class Toolbox:
     def is_repeat(self, call: Block, earlier: Iterable[Block]) -> bool:
         """Whether this call could only give what it gave before."""
         return call in earlier and not ToolSpec.of(self._tools[call.tag]).stateful
+
+    def outcome(self, call: Block, result: Block) -> CallOutcome:
+        """A call only counts as failed where it changed nothing and can never be the right one."""
+        return "worked"
 
     async def call(self, call: Block) -> str:
         output = await self._tools[call.tag](call.text)

@@ -10,7 +10,7 @@ from typing import Any
 
 from coa_core.rollouts.tags import SQL, Block, is_failed_query
 from coa_core.rollouts.tool_specs import ToolSpec
-from coa_core.rollouts.toolbox import REPEATED, Toolbox
+from coa_core.rollouts.toolbox import REPEATED, CallOutcome, Toolbox
 from coa_core.sql.catalogue import Catalogue, SqlSettings
 from coa_core.sql.database import Database, QueryError, Result
 from coa_core.sql.queries import query_in
@@ -85,6 +85,11 @@ class Databases(Toolbox):
 
 
 class _AnsweredByQuery(Toolbox):
+    def outcome(self, call: Block, result: Block) -> CallOutcome:
+        if is_failed_query(result.text) or result.text == REPEATED:
+            return "failed"
+        return "empty" if call.tag == SQL and result.text == NO_ROWS else "worked"
+
     def answer(self, reply: str | None, blocks: Sequence[Block]) -> str | None:
         """A query is not written out twice. Unless the reply has one, the last that ran counts."""
         calls = [

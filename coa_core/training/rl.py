@@ -17,6 +17,7 @@ from coa_core.system.errors import Outage
 from coa_core.training.curriculum import Curriculum
 from coa_core.training.estimators import Critic, Scored, against_batch, against_group
 from coa_core.training.ranks import distributed_map
+from coa_core.training.repairs import repairs, without_credit_for_failures
 from coa_core.training.rewards import RewardedRollout
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Task, derive_seed
@@ -61,7 +62,7 @@ class RlLoop:
             seen = _summary(episodes) | curriculum.learn([(e.task, e.correct) for e in episodes])
             counts = {"groups": len(sampled), "informative_groups": sum(map(_differs, sampled))}
             groups = [[(e.rollout.episode, e.reward) for e in group] for group in batch]
-            work = partial(update, self.trainee, groups, self.settings, step, self.critic)
+            work = partial(update, self.trainee, groups, self.settings, step, self.critic, batch)
             overlaps = self.settings.max_staleness and step + 1 < self.settings.steps
             meanwhile = sample_ahead(curriculum.fork()) if overlaps else None
             yield await self.trainee.improve(work, meanwhile) | seen | counts | self.outages.counts
@@ -92,8 +93,10 @@ def update(
     settings: "RlSettings",
     step: int = 0,
     critic: Critic | None = None,
+    rollouts: Sequence[Group] = (),
 ) -> dict[str, float]:
-    """Mini-batches hold whole groups, whose episodes share the most tokens."""
+    """Mini-batches hold whole groups, whose episodes share the most tokens. `rollouts` has the
+    same groups, with what became of their calls."""
     groups = [[each for each in group if each[0].written] for group in groups]
     if not (scored := [each for group in groups for each in group]):
         return {"updates": 0}
@@ -107,7 +110,12 @@ def update(
     batches: list[list[Experience]] = [[] for _ in range(settings.mini_batches)]
     stream = iter(experiences)
     for number, group in enumerate(groups):
-        batches[number % len(batches)] += islice(stream, len(group))
+        own = list(islice(stream, len(group)))
+        if rollouts and settings.repairs:
+            turns = (e.rollout.call_turns for e in rollouts[number] if e.rollout.episode.written)
+            own = [*map(without_credit_for_failures, own, turns)]
+            own += repairs(rollouts[number], settings.repairs)
+        batches[number % len(batches)] += own
     loss = ClippedLoss(
         settings.clip_low,
         settings.clip_high,
@@ -123,6 +131,10 @@ def _differs(group: Sequence[RewardedRollout]) -> bool:
     return len({episode.unshaped for episode in group}) > 1
 
 
+def _first_fails(episode: RewardedRollout) -> bool:
+    return any(turn.outcome == "failed" for turn in episode.rollout.call_turns[:1])
+
+
 def _summary(sampled: Sequence[RewardedRollout]) -> dict[str, float]:
     if not sampled:
         return {"episodes": 0}
@@ -133,6 +145,8 @@ def _summary(sampled: Sequence[RewardedRollout]) -> dict[str, float]:
         "accuracy": fmean(e.correct for e in sampled),
         "entropy": -fmean(logprobs or [0]),  # unbiased, since tokens are drawn from the policy
         "truncated_share": fmean(e.rollout.truncated for e in sampled),
+        "first_call_fails": fmean(_first_fails(e) for e in sampled),
+        "repaired": fmean(_first_fails(e) and e.correct for e in sampled),
         "length": fmean(len(e.rollout.episode.written) for e in sampled),
         "tool_calls": fmean(e.rollout.episode.usage.tool_calls for e in sampled),
     }

@@ -71,6 +71,9 @@ class RlSettings(PolicySettings):
     """Leaves out a group whose episodes all have the same reward before the length penalty."""
     sampling_rounds: PositiveInt = 4
     """The most rounds of sampling in one step. Each later round replaces the groups left out."""
+    repairs: NonNegativeInt = 2
+    """After this many of a group's failed first queries, the policy is taught the query of a right
+    episode of that group, and no failed query gets credit. 0 switches both off."""
     mini_batches: PositiveInt = 1
     """The number of updates that a step's batch is divided into."""
     mean_over: MeanOver = "tokens"

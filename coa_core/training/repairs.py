@@ -1,0 +1,52 @@
+"""Learning to mend a failed call, from the policy's own mistakes.
+
+A small model mostly answers an error by making the same call again, so a repair is seldom sampled
+and never rewarded. But another episode of the group often has a call that works. That call is put
+after the error and learnt there, which costs a few tokens and no teacher.
+"""
+
+import math
+from collections.abc import Sequence
+
+from coa_core.rollouts.agent import CallTurn
+from coa_core.rollouts.episode import Episode
+from coa_core.training.rewards import RewardedRollout
+from coa_core.training.trainee import Experience
+
+
+def repairs(group: Sequence[RewardedRollout], most: int) -> list[Experience]:
+    """For a few distinct first calls that failed or found nothing, the shortest right episode's
+    call as the next turn. It has the advantage of a right episode in a group that is half right."""
+    right = [each.rollout for each in group if each.correct and _useful(each.rollout.call_turns)]
+    if not right:
+        return []
+    best = min(right, key=lambda rollout: len(rollout.episode.written))
+    turn = _useful(best.call_turns)[0]
+    call = best.episode.tokens[turn.start : turn.end]
+    contexts = dict.fromkeys(
+        tuple(each.rollout.episode.tokens[: first.result_end])
+        for each in group
+        for first in each.rollout.call_turns[:1]
+        if first.outcome == "failed" or (first.outcome == "empty" and not each.correct)
+    )
+    return [_taught(list(context), call) for context in list(contexts)[:most]]
+
+
+def without_credit_for_failures(experience: Experience, turns: Sequence[CallTurn]) -> Experience:
+    """An episode that ends right does not make its failed calls likelier."""
+    failed = {at for t in turns if t.outcome == "failed" for at in range(t.start, t.end)}
+    pairs = zip(experience.episode.written, experience.advantages, strict=True)
+    return Experience(experience.episode, [min(a, 0) if at in failed else a for at, a in pairs])
+
+
+def _useful(turns: Sequence[CallTurn]) -> list[CallTurn]:
+    """The best first. The right result may be an empty one."""
+    return [t for t in turns if t.outcome == "worked"] or [
+        t for t in reversed(turns) if t.outcome == "empty"
+    ]
+
+
+def _taught(context: list[int], call: Sequence[int]) -> Experience:
+    episode = Episode(context, len(context), logprobs=[math.nan] * len(call))
+    episode.teach_tokens(call)
+    return Experience(episode, [1.0] * len(call))
