@@ -12,9 +12,18 @@ tools:
   sql: {databases: data/databases, max_rows: 2}
 agent: {max_tool_calls: 3, max_tokens: 200, format: native}
 hardware: {dtype: mixed}
-sampler: {context_tokens: 4096, cache_tokens: 60000, max_batch: 96}
+sampler: {context_tokens: 4096, cache_tokens: 100000, max_batch: 256}
 sft: {epochs: 2, batch_size: 8, plans: false, validation: {tasks: 240}, learner: {learning_rate: 3.0e-4}}
-rl: {steps: 56, tasks_per_step: 12, group_size: 8, sampling_rounds: 1, learner: {learning_rate: 5.0e-5}}
+rl:
+  steps: 20
+  warmup_steps: 2
+  tasks_per_step: 32
+  group_size: 8
+  sampling_rounds: 1
+  mini_batches: 3
+  temperature: 0.9
+  validation: {every: 10, tasks: 240}
+  learner: {learning_rate: 1.0e-4}
 comas: {enabled: false}
 evaluate: {models: [base, plain, teacher, teacher_plain, sft, rl], teacher_tasks: 200, plain_tokens: 192}
 xmas_bench: {enabled: false}

@@ -15,6 +15,7 @@ REPEATED = "You have made this call before. Use its result, or try something els
 class Toolbox:
     context = ""  # It stands before the question, so episodes that have the same share a prefix.
     opening = ""  # what the environment adds after the question
+    ends_at_a_repeat = False  # or else the model is told that it has made that call before
 
     def __init__(self, tools: Iterable[Tool], max_chars: int = 8000) -> None:
         self._tools = {tool.tag: tool for tool in tools}

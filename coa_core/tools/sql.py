@@ -85,6 +85,8 @@ class Databases(Toolbox):
 
 
 class _AnsweredByQuery(Toolbox):
+    ends_at_a_repeat = True  # A model that sends a query again seldom writes a better one next.
+
     def outcome(self, call: Block, result: Block) -> CallOutcome:
         if is_failed_query(result.text) or result.text == REPEATED:
             return "failed"
