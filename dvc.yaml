@@ -52,7 +52,7 @@ stages:
     outs: [artifacts/sft]
     metrics: [{metrics/sft.json: {cache: false}}]
     deps: [artifacts/settings/sft.json, artifacts/filter/kept.parquet, artifacts/filter/dropped.parquet, artifacts/prepare/dev.parquet,
-           artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
+           artifacts/prepare/sft.parquet, artifacts/prepare/index/passages.sha256, plugins/tools.py, plugins/tool_files,
            coa_core/stages/sft.py, coa_core/comas/review.py, coa_core/losses, coa_core/training, coa_core/evaluation, coa_core/graders,
            coa_core/models, coa_core/net, coa_core/rollouts, coa_core/sandbox, coa_core/sql, coa_core/tools, coa_core/data,
            coa_core/runtime, coa_core/system, coa_core/types.py]

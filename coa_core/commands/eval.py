@@ -15,6 +15,7 @@ from coa_core.commands.results import as_texts
 from coa_core.commands.terminal import one_line
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
+from coa_core.data.splits import without_duplicates
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.data.world import REWORDED
 from coa_core.evaluation.scores import own_scores
@@ -22,8 +23,9 @@ from coa_core.evaluation.summary import COST, LOST, summarise
 from coa_core.params import read_params
 from coa_core.report.tables import score_table
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import Checkpoint
+from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named
 from coa_core.runtime.model_names import find_checkpoint, last_trained
+from coa_core.runtime.trained_on import unseen_by
 from coa_core.sql.catalogue import NO_DATABASES, Catalogue, SqlSettings
 from coa_core.stages.evaluate import TEACHERS, Params, evaluate_students, evaluate_teachers
 from coa_core.system.errors import UserError
@@ -64,7 +66,7 @@ def evaluate_file(
     for domain in domains if len(domains) > 1 else ():
         rows[f"  {one_line(domain, 40)}"] = summarise(table.filter(domain=domain))
     print(score_table(rows))
-    if lost := len(tasks) - scores["n"]:
+    if lost := len(table) - scores["n"]:
         log.warning("%d tasks could not be run or graded, and are not counted in n.", lost)
     print(json.dumps({"model": name} | scores))
 
@@ -85,9 +87,15 @@ def _tasks(source: Mapping[str, Any], params: Params) -> list[Task]:
         if source.keys() <= {"path", "limit"} and _is_split(file.path):
             tasks = load_tasks(file.path)[: file.limit]
         else:
-            tasks = read_tasks(
-                file, for_environment=bool(params.tools.environment), databases=databases
+            tasks, repeats = without_duplicates(
+                read_tasks(
+                    file, for_environment=bool(params.tools.environment), databases=databases
+                )
             )
+            if repeats:
+                log.warning(
+                    "%s: %d rows repeat an earlier question, and count once.", file, len(repeats)
+                )
     except ValidationError as error:
         fault = error.errors()[0]
         raise UserError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
@@ -129,6 +137,7 @@ async def _single(
     weights: Checkpoint | None = None
     if name not in TEACHERS:
         weights = params.plain if name == "plain" else find_checkpoint(name, params.student)
+        tasks = unseen_by([weights.source], tasks)
 
     from coa_core.runtime.graded import open_graded
 
@@ -149,6 +158,9 @@ async def _team(
 
     team = SavedTeam.read(BEST_TEAM if name == "team" else Path(name))
     params = params.model_copy(update={"xmas": team.xmas})
+    models = (team.xmas.pool.get(member) for member in team.names)
+    named = (model for model in models if isinstance(model, str))
+    tasks = unseen_by((checkpoint_named(m).source if m in OWN else m for m in named), tasks)
     async with open_graded(params, params.xmas_design.backend, saved) as (runtime, runner):
         members = await open_members(params, runtime, sorted(team.names))
         caller = caller_of(params, runner.grader, runtime)

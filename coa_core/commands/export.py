@@ -18,6 +18,7 @@ from coa_core.params import read_params
 from coa_core.rollouts.tool_specs import ToolSpec, specs_of
 from coa_core.runtime import paths
 from coa_core.runtime.model_names import AGENT_FILE, as_trained, find_checkpoint
+from coa_core.runtime.trained_on import record_training
 from coa_core.system.errors import UserError
 
 
@@ -47,6 +48,7 @@ def export(folder: Path, model: str | None) -> None:
             (draft / "README.md").write_text(
                 model_card(checkpoint, params.student, use), encoding="utf-8"
             )
+            record_training(draft, checkpoint.source)
             draft.rename(folder)
     except OSError as error:
         raise UserError(

@@ -4,12 +4,15 @@ import hashlib
 import logging
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import polars as pl
+
+from coa_core.data.overlap import Question, marks, overlaps
 from coa_core.system.errors import UserError
-from coa_core.types import Problem, Task, derive_seed
+from coa_core.types import Task, derive_seed
 
 log = logging.getLogger(__name__)
 _HELD_OUT = ("test", "dev")
@@ -46,15 +49,16 @@ def deal(
     pinned: Sequence[Assignment] = (),
     dev: Sequence[Task] = (),
 ) -> SplitResult:
-    """A training question that stands in any test or dev file, or earlier in training, is left
-    out. So is one whose group is in such a file, and dev gives way to test in the same manner.
+    """A training question that overlaps any test or dev row is left out, as is one whose group is
+    among them. Dev gives way to test in the same manner, and a repeated row counts once.
 
     With no test or dev tasks, they are held out of the training ones. Sizes are upper limits. A
     pinned task keeps its id and its order, and is given to no other split.
     """
-    dev, also_in_test = _without_duplicates(dev, test)
-    fresh, duplicates = _without_duplicates(train, [*test, *dev])
-    duplicates, given = also_in_test + duplicates, {"test": test, "dev": dev}
+    fresh, duplicates = without_duplicates(train, [*test, *dev])
+    test, repeated = without_duplicates(test)
+    dev, also_in_test = without_duplicates(dev, test)
+    duplicates, given = repeated + also_in_test + duplicates, {"test": test, "dev": dev}
     pools = [(tasks, {name: sizes[name]}) for name, tasks in given.items() if tasks]
     wanted = {name: size for name, size in sizes.items() if not given.get(name)}
     pools.append((fresh, _fit(wanted, len(fresh)) if train else dict.fromkeys(wanted, 0)))
@@ -104,32 +108,21 @@ def _draw(
     return {key: left.pop(key) for key in keys}
 
 
-def wording(task: Task | Problem) -> str:
-    """Case, spacing and closing punctuation aside. Signs and operators do tell questions apart."""
-    text = unicodedata.normalize("NFKC", task.question).casefold()
-    return re.sub(r"\s+", "", text).rstrip("?.")
-
-
 def fingerprint(task: Task) -> str:
-    """Of the question's wording, whatever the order of its options."""
+    """Of the question's wording, whatever the order of its options. Pinned splits store it."""
     options, question = sorted(task.options, key=lambda text: (-len(text), text)), task.question
     for option in options:
         question = question.replace(option, "")
-    content = [wording(replace(task, question=question)), *options]
-    return hashlib.blake2b("\0".join(content).encode(errors="replace"), digest_size=8).hexdigest()
-
-
-def _content(task: Task) -> str:
-    """The same request is another task on another database, or from another starting state."""
-    setup = task.setup if task.kind in ("state", "sql") else None
-    return wording(task) + (setup.columns if setup else "")
+    wording = re.sub(r"\s+", "", unicodedata.normalize("NFKC", question).casefold()).rstrip("?.")
+    content = "\0".join([wording, *options])
+    return hashlib.blake2b(content.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def deal_unlabelled(
-    questions: Sequence[Task], labelled: Sequence[Task], seed: int
+    questions: Sequence[Task], train: Sequence[Task], held_out: Sequence[Task], seed: int
 ) -> tuple[list[Task], list[Duplicate]]:
     """In a seeded order, and without any question that has an answer elsewhere."""
-    fresh, duplicates = _without_duplicates(questions, labelled)
+    fresh, duplicates = without_duplicates(questions, held_out, train if questions else ())
     marked = {
         (mark, n): t for mark, same in _by_fingerprint(fresh).items() for n, t in enumerate(same)
     }
@@ -140,15 +133,29 @@ def deal_unlabelled(
     ], duplicates
 
 
-def _without_duplicates(
-    train: Sequence[Task], test: Sequence[Task]
+def marks_of(tasks: Iterable[Task]) -> pl.DataFrame:
+    return marks(Question.of(task.problem) for task in tasks)
+
+
+def apart_from(
+    tasks: Sequence[Task], held_out: Sequence[Task]
 ) -> tuple[list[Task], list[Duplicate]]:
-    seen = {_content(task): task.id for task in test}
-    held = {task.group: task.id for task in test if task.group}
-    fresh, duplicates = [], []
-    for task in train:
-        first = held.get(task.group) or seen.setdefault(_content(task), task.id)
-        if first == task.id:
+    """Without those that overlap a held-out task, or are in its group."""
+    same = overlaps(marks_of(tasks), marks_of(held_out)) if tasks and held_out else {}
+    groups = {task.group: task.id for task in held_out if task.group}
+    same = {task.id: groups[task.group] for task in tasks if task.group in groups} | same
+    duplicates = [Duplicate(t.id, same[t.id], t.question) for t in tasks if t.id in same]
+    return [task for task in tasks if task.id not in same], duplicates
+
+
+def without_duplicates(
+    tasks: Sequence[Task], held_out: Sequence[Task] = (), earlier: Sequence[Task] = ()
+) -> tuple[list[Task], list[Duplicate]]:
+    """Also without repeats, of each other or of the `earlier` ones."""
+    tasks, duplicates = apart_from(tasks, held_out)
+    seen, fresh = {Question.of(task.problem).identity: task.id for task in earlier}, []
+    for task in tasks:
+        if (first := seen.setdefault(Question.of(task.problem).identity, task.id)) == task.id:
             fresh.append(task)
         else:
             duplicates.append(Duplicate(task.id, first, task.question))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from coa_core.comas.dev_scores import DevScores
 from coa_core.comas.peers import Comas, Peer
+from coa_core.data.overlap import Question
 from coa_core.data.stored_tasks import load_problems, load_tasks
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
@@ -17,6 +18,7 @@ from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint, read_checkpoints, write_checkpoints
 from coa_core.runtime.params import GradedParams
 from coa_core.runtime.run import Run
+from coa_core.runtime.trained_on import record_training
 from coa_core.system.errors import UserError
 from coa_core.system.processes import rank
 from coa_core.types import Problem, derive_seed
@@ -89,6 +91,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         kept = {name: check.restore_best() for name, check in checks.items()}
     outages.check()
     results = [start.trained(folder) for start, folder in zip(starts, folders, strict=True)]
+    for start, folder in zip(starts, folders, strict=True):
+        record_training(folder, start.source, map(Question.of, problems))
     write_checkpoints(tracker, _after_checks(results, starts, kept) if kept else results)
     updates = {name: tracker.total(f"{name}/updates") for name in names}
     return {

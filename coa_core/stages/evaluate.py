@@ -29,6 +29,7 @@ from coa_core.runtime.agents import (
 from coa_core.runtime.checkpoints import Checkpoint, chosen_agent, read_checkpoints
 from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
+from coa_core.runtime.trained_on import unseen_by
 from coa_core.types import Task
 from coa_core.xmas.best_of_n import Scaling
 from coa_core.xmas.solvers import for_teams
@@ -94,7 +95,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.runtime.graded import open_graded
 
     settings, seed, limits = params.evaluate, params.seed, params.limits
-    tasks = load_tasks(paths.split(settings.split))
+    tasks = unseen_by([params.student], load_tasks(paths.split(settings.split)))
     extras: dict[str, dict[str, Any]] = {name: {} for name in get_args(Model)}
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         agent_number, chosen = chosen_agent()

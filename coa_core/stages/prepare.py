@@ -1,7 +1,8 @@
 """Tasks to disjoint splits, and passages to a search index."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Annotated, Any, Self
@@ -13,12 +14,13 @@ from coa_core.data.files.corpus import read_passages
 from coa_core.data.files.sources import FileSource, HubSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.options import shuffle_options
-from coa_core.data.splits import Duplicate, deal, deal_unlabelled, wording
+from coa_core.data.overlap import marks, overlaps, turns_of
+from coa_core.data.splits import Duplicate, apart_from, deal, deal_unlabelled, marks_of
 from coa_core.data.stored_tasks import load_tasks, write_problems, write_tasks
 from coa_core.data.tables import TableWriter
 from coa_core.data.trajectories import SCHEMA, imported_row
 from coa_core.data.world import REWORDED, build_world
-from coa_core.distill.logs import read_logs
+from coa_core.distill.logs import ImportedRun, read_logs
 from coa_core.runtime import paths
 from coa_core.runtime.pinned_splits import read_pinned
 from coa_core.runtime.run import Run
@@ -62,10 +64,6 @@ class Data(Settings):
     def sources(self) -> dict[str, FileSource | HubSource]:
         return {**self.files, **self.hub}
 
-    @property
-    def task_sources(self) -> dict[str, FileSource | HubSource]:
-        return {name: each for name, each in self.sources.items() if each.use != "trajectories"}
-
     @model_validator(mode="after")
     def _usable(self) -> Self:
         if twice := self.files.keys() & self.hub.keys():
@@ -89,9 +87,10 @@ class Params(Settings):
 
 
 async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    sizes, sources = params.data.splits.model_dump(), params.data.task_sources
+    sizes, sources = params.data.splits.model_dump(), params.data.sources
     duplicates: list[Duplicate] = []
     source_ids: dict[str, str] = {}
+    held_out: list[Task] = []
     passages: Iterable[Passage]
     for_teacher = sizes.pop("unlabelled")
     if sources or not sizes[REWORDED]:
@@ -100,14 +99,16 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     if sources:
         uses = ("train", "dev", "test", "unlabelled")
         train, dev, test, bare = (_tasks(params, use) for use in uses)
-        bare, repeated = deal_unlabelled(bare, [*train, *dev, *test], params.seed)
+        bare, repeated = deal_unlabelled(bare, train, [*dev, *test], params.seed)
         discussed = bare[: sizes["comas"]]
         sizes["comas"] -= len(discussed)
         splits, duplicates, source_ids = deal(train, test, sizes, params.seed, read_pinned(), dev)
         splits["comas"] += discussed
         splits["sft"] += bare[::-1][:for_teacher]  # so that the two share as few as they can
-        duplicates += repeated
-        passages = chain.from_iterable(map(read_passages, sources.values()))
+        duplicates += repeated + _keep_apart(splits, drawn={"test": not test, "dev": not dev})
+        held_out = [*test, *dev, *splits["test"], *splits["dev"]]
+        documents = (each for each in sources.values() if each.use != "trajectories")
+        passages = chain.from_iterable(map(read_passages, documents))
     else:
         splits, passages = build_world(params.seed, sizes)
 
@@ -116,14 +117,21 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         write_tasks(shuffled, paths.split("comas_gold" if name == "comas" else name))
     gold = paths.split("comas_gold")
     write_problems(load_tasks(gold), paths.split("comas"), digest_of(gold))
-    imported = _import(params.data, [*splits["test"], *splits["dev"]], duplicates)
+    imported = _import(params.data, held_out, duplicates)
+    dealt = {task.id for tasks in splits.values() for task in tasks}
+    source_ids = {id_: own for id_, own in source_ids.items() if id_ in dealt}
     ids = {"id": list(source_ids), "source_id": list(source_ids.values())}
     tracker.table("source_ids", pl.DataFrame(ids, schema=dict.fromkeys(ids, pl.String)))
     schema = dict.fromkeys(Duplicate._fields, pl.String)
     tracker.table("duplicates", pl.DataFrame(duplicates, schema=schema, orient="row"))
     if duplicates:
         where = paths.table("prepare", "duplicates")
-        log.warning("%d duplicate training questions are left out: see %s", len(duplicates), where)
+        sources_of = Counter(each.id.partition("/")[0] for each in duplicates)
+        log.warning(
+            "%d duplicate questions are left out (%s), since they repeat a row or overlap a test "
+            "or dev question: see %s",
+            *(len(duplicates), ", ".join(f"{n} of {s}" for s, n in sources_of.items()), where),
+        )
     return {
         "tasks": {name: len(tasks) for name, tasks in splits.items()},
         "duplicates": len(duplicates),
@@ -148,25 +156,35 @@ def _tasks(params: Params, use: str) -> list[Task]:
     return tasks
 
 
+def _keep_apart(splits: dict[str, list[Task]], drawn: Mapping[str, bool]) -> list[Duplicate]:
+    """Where test or dev was drawn from the training rows, the later splits give way to it."""
+    duplicates, names = [], list(splits)
+    for held in (name for name in ("test", "dev") if drawn[name]):
+        for name in (name for name in names if name not in ("test", held)):
+            splits[name], found = apart_from(splits[name], splits[held])
+            duplicates += found
+    return duplicates
+
+
 def _import(data: Data, held_out: list[Task], duplicates: list[Duplicate]) -> int:
-    """A trajectory on a test or dev question is left out, and added to `duplicates`."""
-    taken = {wording(task): task.id for task in held_out}
+    """A trajectory with a test or dev question in any turn is left out, and is a duplicate."""
+    logs = {name: source for name, source in data.sources.items() if source.use == "trajectories"}
+    taken = marks_of(held_out if logs else ())
 
-    def rows() -> Iterator[dict[str, Any]]:
-        for name, source in data.sources.items():
-            for problem, blocks, system, specs in (
-                read_logs(source) if source.use == "trajectories" else ()
-            ):
-                id_ = f"{name}/{problem.id}"
-                if same := taken.get(wording(problem)):
-                    duplicates.append(Duplicate(id_, same, problem.question))
-                else:
-                    yield imported_row(replace(problem, id=id_), blocks, system, specs)
+    def runs() -> Iterator[ImportedRun]:
+        for name, source in logs.items():
+            for run in read_logs(source):
+                yield run._replace(problem=replace(run.problem, id=f"{name}/{run.problem.id}"))
 
-    stream = rows()
+    stream = runs()
     with TableWriter(paths.table("prepare", "imported"), SCHEMA) as table:
         while part := list(islice(stream, 1024)):
-            table.add(pl.DataFrame(part, schema=SCHEMA))
+            turns = (turns_of(r.problem.id, r.problem.question, r.blocks) for r in part)
+            same = overlaps(marks(chain.from_iterable(turns)), taken) if held_out else {}
+            problems = (run.problem for run in part if run.problem.id in same)
+            duplicates += [Duplicate(each.id, same[each.id], each.question) for each in problems]
+            if rows := [imported_row(*run) for run in part if run.problem.id not in same]:
+                table.add(pl.DataFrame(rows, schema=SCHEMA))
     return table.rows
 
 

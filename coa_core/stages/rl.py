@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 from pydantic import field_validator, model_validator
 
+from coa_core.data.overlap import Question
 from coa_core.data.stored_tasks import load_tasks
 from coa_core.evaluation.attempts import EvalRunner, attempt_of, outcome_of
 from coa_core.models.reference import ModelName
@@ -18,6 +19,7 @@ from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
 from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
+from coa_core.runtime.trained_on import record_training
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.plugins import check_import_path
 from coa_core.system.processes import rank
@@ -84,7 +86,10 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     from coa_core.training.validation import NO_GAIN, Validation
 
     if not (tasks := load_tasks(paths.split("rl"))):
-        raise UserError("rl has no tasks. Raise data.splits.rl, or set rl.enabled to false.")
+        raise UserError(
+            "rl has no tasks. Raise data.splits.rl, add a source with `use: train`, or set "
+            "rl.enabled to false."
+        )
     folder, outages = paths.ARTIFACTS / "rl" / "model", OutageWatch(params.max_outage_share)
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         tasks, selections = await _beyond_memory(params, runtime, runner, tasks)
@@ -122,6 +127,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     if shown := [path for path in kept if int(path.stem) <= settings.steps]:
         tracker.table("episodes", pl.concat(pl.read_parquet(p, glob=False) for p in shown))
     result = start.trained(folder)
+    record_training(folder, start.source, (Question.of(t.problem) for t in curriculum.drawn()))
     if not tracker.total("updates"):
         result = result.handed_on("every group had equal rewards, so there was nothing to learn")
     elif checked.get("best_step") == 0:

@@ -14,7 +14,8 @@ import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from coa_core.comas.review import review_examples
-from coa_core.data.stored_tasks import load_tasks
+from coa_core.data.overlap import Question, turns_of
+from coa_core.data.stored_tasks import StoredTasks, load_tasks
 from coa_core.data.tables import count_rows, read_parts
 from coa_core.rollouts.agent import Agent, format_of
 from coa_core.rollouts.formats import replay
@@ -25,6 +26,7 @@ from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint, write_checkpoints
 from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.runtime.run import Run
+from coa_core.runtime.trained_on import record_training
 from coa_core.system.errors import UserError
 from coa_core.system.progress import progress
 from coa_core.system.settings import Settings
@@ -139,6 +141,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         learnt = found.get("best_step") != 0
         made.append(Checkpoint(peer.student or params.student, distilled=learnt).trained(folder))
         made[-1] = made[-1] if learnt else made[-1].handed_on(NO_GAIN)
+        record_training(folder, peer.student or params.student, _questions(settings))
     write_checkpoints(tracker, made)
     counts, *of_peers = (course[2] | found for course, found in zip(courses, checked, strict=True))
     return {
@@ -148,6 +151,15 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         "tokens": tracker.total("tokens"),
         "computed_tokens": tracker.total("computed_tokens"),
     } | ({"peers": dict(zip(settings.peers, of_peers, strict=True))} if of_peers else {})
+
+
+def _questions(settings: Sft) -> Iterator[Question]:
+    """The judge also learns from wrong runs. Only the split knows a task's database or state."""
+    tasks = {task.id: Question.of(task.problem) for task in StoredTasks(paths.split("sft"))}
+    yield from tasks.values() if settings.teach_judge else ()
+    for row in _rows(_KEPT):
+        id_, blocks = row.get("id", ""), (Block(**block) for block in row["blocks"])
+        yield from [tasks[id_]] if id_ in tasks else turns_of(id_, row["question"], blocks)
 
 
 async def _updates(

@@ -3,7 +3,7 @@
 import copy
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from operator import attrgetter
 from statistics import fmean
@@ -34,13 +34,13 @@ class Curriculum:
         self._drawn = Counter({name: state["drawn"].get(name, 0) for name in self._strata})
         self._rates: dict[str, float] = {n: state["rates"].get(n, 0.5) for n in self._strata}
         self._queues = {
-            name: islice(
-                endless(own, derive_seed(self._seed, name), attrgetter("problem.shared_context")),
-                self._drawn[name],
-                None,
-            )
-            for name, own in self._strata.items()
+            name: islice(self._order(name), self._drawn[name], None) for name in self._strata
         }
+
+    def drawn(self) -> Iterator[Task]:
+        """Every task that has been drawn so far."""
+        for name, own in self._strata.items():
+            yield from (t for t, _ in islice(self._order(name), min(self._drawn[name], len(own))))
 
     def fork(self) -> "Curriculum":
         twin = copy.copy(self)
@@ -71,6 +71,10 @@ class Curriculum:
             self._rates[name] = _MEMORY * self._rates[name] + (1 - _MEMORY) * fmean(found)
         rates = {f"pass_rate/{name}": rate for name, rate in self._rates.items()}
         return rates | {f"drawn/{name}": count for name, count in self._drawn.items()}
+
+    def _order(self, stratum: str) -> Iterator[tuple[Task, int]]:
+        seed = derive_seed(self._seed, stratum)
+        return endless(self._strata[stratum], seed, attrgetter("problem.shared_context"))
 
     def _stratum(self, task: Task) -> str:
         return f"{task.domain} {task.difficulty}".strip() if self._focus else "all"

@@ -166,9 +166,9 @@ def test_a_choice_task_has_one_fingerprint_however_its_options_are_shuffled():
     assert len(shuffled) > 1 and set(map(fingerprint, shuffled)) == {fingerprint(task)}
 
 
-def test_test_files_alone_leave_the_other_splits_empty_and_repeats_get_ids_of_their_own():
+def test_test_files_alone_leave_the_other_splits_empty_and_a_repeat_counts_once():
     splits, *_ = deal([], file_of([1, 1, 2]), FILE_SIZES, 0)
-    assert [len({task.id for task in tasks}) for tasks in splits.values()] == [3, 0, 0, 0]
+    assert [len({task.id for task in tasks}) for tasks in splits.values()] == [2, 0, 0, 0]
 
 
 def grouped(name, count, size):
