@@ -10,6 +10,7 @@ import polars as pl
 from coa_core.evaluation.journal import Journal, Row, as_frames
 from coa_core.evaluation.scheduler import Scheduler, WorkItem
 from coa_core.evaluation.summary import Outcome
+from coa_core.graders.answers import finished_part
 from coa_core.graders.state import graded
 from coa_core.net.cache import digest
 from coa_core.rollouts.agent import Rollout
@@ -133,9 +134,10 @@ class EvalRunner:
     async def _graded(self, job: EvalJob, task: Task, row: Row) -> Row:
         if row["outcome"] != "ungraded":
             return row
-        grade = await graded(
-            job.grader or self.grader, task, row["response"], row.get("_state_reward")
-        )
+        response = row["response"]
+        if row["_truncated"] and not job.grader:
+            response = finished_part(task.kind, response)
+        grade = await graded(job.grader or self.grader, task, response, row.get("_state_reward"))
         transcript = "" if row["transcript"] == row["_cause"] else row["transcript"]
         if grade.correct is None:
             return row | {"transcript": transcript or grade.reason, "_cause": grade.reason}

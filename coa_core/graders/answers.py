@@ -2,7 +2,9 @@
 
 import re
 
+from coa_core.graders.marked import boxed, statements
 from coa_core.rollouts.tags import ROLE_TAGS, TOOL_TAGS
+from coa_core.types import Kind
 
 _TAG = re.compile(r"<(/?)([a-zA-Z][\w-]{0,40}+)(?: [^<>\n]{0,200}+)?>")
 # Other spellings of a trace and of tool output, and marks that say nothing.
@@ -20,7 +22,10 @@ _OUTPUT = re.compile(
     r"observations?|obs|information|documents|interpreter"
     r"|(?:tool|function|search|code|execution)[_-]?(?:response|result|output)s?"
 )
+# These may also be the model's own, but an <answer> inside one is quoted.
+_QUOTING = re.compile(r"(?:result|output|passage|doc|document|snippet|page|context)s?|tool|stdout")
 _CALL = re.compile(r"\w*(?:search|query|calls?|python|code)|tool(?:_use)?|action|crawl_page")
+_ENDED = re.compile(r"(.+(?=\n)|.+?[.!](?= ))")  # a line, or else a sentence
 # <code> is also HTML, so it marks a trajectory only at the start of a line.
 _TAGS = "|".join(tag for tag in (*ROLE_TAGS, *TOOL_TAGS, "observation") if tag != "code")
 _TAGGED = re.compile(rf"</?(?:{_TAGS})>|^[ \t]*+<code>", re.MULTILINE)
@@ -45,6 +50,19 @@ def indented_answer(response: str) -> str:
     return text.partition("</answer>")[0] if opened else ""
 
 
+def finished_part(kind: Kind, cut_off: str) -> str:
+    """What may be graded of a reply that met its token limit: an answer that it had marked and
+    completed. Its last number or letter is only where it happened to stop. A program, a query or
+    an essay is checked as a whole, and stays as it is."""
+    if kind not in ("math", "choice", "text") or "</answer>" in cut_off:
+        return cut_off
+    text = final_answer(cut_off) or ""
+    if boxes := boxed(text):
+        return ", ".join(rf"\boxed{{{box}}}" for box in boxes if box)
+    ended = (found[1] for each in statements(text) if (found := _ENDED.match(each)))
+    return next((f"Answer: {stated}" for stated in ended), "")
+
+
 def _after_trace(text: str) -> str:
     """A trace may mention tags, or try out an <answer>. Other steps before it make a trajectory."""
     trace, closed, reply = text.partition("</think>")
@@ -63,21 +81,30 @@ def _own_parts(response: str) -> list[str]:
     for pattern, replacement in _SPELLINGS:
         response = re.sub(pattern, replacement, response)
     parts: list[str] = []
+    closed = {tag[0] for tag in _TAG.finditer(response) if tag[1]}
     start: int | None = 0  # of the model's current text; None inside an output
     output, call_end, answering = "", None, False
+    quote: re.Match[str] | None = None
     for tag in _TAG.finditer(response):
         closes, name = bool(tag[1]), tag[2].lower()
         if closes and name == output:
             start, answering = tag.end(), False
         elif start is None:
             continue
+        elif name == "answer" and quote and not closes:
+            parts.append(response[start : quote.start()])
+            start, output, quote = None, quote[2].lower(), None
         elif name == "answer":
             answering = not closes
-        elif not closes and (name == "observation" or not answering):
+        elif closes:
+            quote = None if quote and quote[2].lower() == name else quote
+        elif name == "observation" or not answering:
             is_called = call_end is not None and not response[call_end : tag.start()].strip()
             is_next_step = name in ROLE_TAGS or _CALL.fullmatch(name)
             if _OUTPUT.fullmatch(name) or (is_called and not is_next_step):
                 parts.append(response[start : tag.start()])
-                start, output = None, name
+                start, output, quote = None, name, None
+            elif name in ROLE_TAGS or not quote:
+                quote = tag if _QUOTING.fullmatch(name) and f"</{tag[2]}>" in closed else None
         call_end = tag.end() if closes and _CALL.fullmatch(name) else None
     return [*parts, "" if start is None else response[start:]]

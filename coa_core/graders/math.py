@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 
+from coa_core.graders import units
 from coa_core.graders.colons import same_time, without_ratio
 from coa_core.graders.expressions import gold_expression, offered_expression
 from coa_core.graders.notation import with_decimal_points
@@ -26,6 +27,16 @@ async def grade_math(task: Task, answer: str, workers: MathWorkers) -> Grade:
             continue
         if (is_on_time := same_time(gold, offered, task.question)) is not None:
             if is_on_time:
+                return Grade(True)
+            continue
+        if (ratio := units.ratio(written, pointed, offered, task.question)) != 1:
+            wanted, value = plain_number(gold), plain_number(offered)
+            if (
+                ratio
+                and wanted
+                and value
+                and same_number(wanted, value * ratio, task.tolerance, True)
+            ):
                 return Grade(True)
             continue
         for pair in _readings(without_ratio(gold), without_ratio(offered), task.question):

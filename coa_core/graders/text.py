@@ -12,8 +12,16 @@ from coa_core.types import Grade, Task
 _LATIN_ACCENT = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _BETWEEN_DIGITS = re.compile(r"(?<=\d)(?:[^\w.]|_)+(?=\d)")
-# Marks that change the meaning: 3.5, -40, C++, C#.
-_MEANT = re.compile(r"((?<![^\W\d])\.(?=\d)|(?<!\S)-(?=\d)|(?<=[a-z])[+#]++(?!\w))")
+# Marks that change the meaning: 3.5, -40, C++, C#, A-.
+_MEANT = re.compile(
+    r"((?<![^\W\d])\.(?=\d)|(?<!\S)-(?=\d)|(?<=[a-z])[+#]++(?!\w)"
+    r"|(?:(?<=\b[a-z])|(?<=\bab)|(?<=\baa)|(?<=\bbb))-(?![\w-]))"
+)
+# So do signs of comparison and addition, but not an arrow.
+_OPERATOR = re.compile(
+    r"((?<![-=])[<>]=?(?![->])|<>|!=|(?<![<>!=])==?(?!>)|[≤≥≠]|\b\+\b|(?<= )\+(?= ))"
+)
+_ONE_SPELLING = {"<=": "≤", ">=": "≥", "!=": "≠", "<>": "≠", "==": "="}
 _UNIT = re.compile(r"^(-?[\d.,/]+) \([^()\d]+\)$")  # 11 (plums)
 _ARTICLE = re.compile(r"(?<!\S)(?:a|an|the) ")  # not a last word, as in "vitamin A"
 _TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
@@ -23,10 +31,16 @@ def normalise(text: str) -> str:
     """Without case, Latin accents, punctuation, articles and extra spaces."""
     folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKC", text).casefold())
     folded = unicodedata.normalize("NFC", _LATIN_ACCENT.sub("", folded)).replace("−", "-")
-    parts = _MEANT.split(_BETWEEN_DIGITS.sub(" ", _THOUSANDS.sub("", folded)))
+    parts = _OPERATOR.split(folded)
+    parts[::2] = map(_words, parts[::2])
+    parts[1::2] = [_ONE_SPELLING.get(sign, sign) for sign in parts[1::2]]
+    return " ".join(filter(None, parts)) or "".join(folded.split())  # "!!!" is a name too
+
+
+def _words(text: str) -> str:
+    parts = _MEANT.split(_BETWEEN_DIGITS.sub(" ", _THOUSANDS.sub("", text)))
     parts[::2] = ["".join(filter(_is_kept, part)) for part in parts[::2]]
-    words = " ".join("".join(parts).split())
-    return _ARTICLE.sub("", words) or "".join(folded.split())  # "!!!" is a name too
+    return _ARTICLE.sub("", " ".join("".join(parts).split()))
 
 
 def _is_kept(character: str) -> bool:
@@ -58,6 +72,7 @@ def _forms(text: str) -> set[str]:
     answer that is all punctuation."""
     bare = re.sub(r"(?<!\.)[.。]$", "", COPULA.sub("", text.strip()))
     pointed = re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", bare)
+    bare = re.sub(r"\A<(\w[^<>]*)>\Z", r"\1", bare)
     return {text, bare, pointed, re.sub(r"""\A(?:\*\*|[`"'“])|(?:\*\*|[`"'”])\Z""", "", bare)}
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import PositiveInt, model_validator
 
 from coa_core.evaluation.attempts import EvalRunner
+from coa_core.graders.answers import finished_part
 from coa_core.models.reference import ChatModel
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.prompting import ANSWERING
@@ -59,7 +60,9 @@ async def from_memory(
         reply = await Session(seed).ask(model, messages, ("", 1), max_tokens, 1.0)
     except Outage as outage:
         return Outage(str(outage))
-    grade = await grader(task, reply.text)
+    grade = await grader(
+        task, finished_part(task.kind, reply.text) if reply.truncated else reply.text
+    )
     return Outage(grade.reason) if grade.correct is None else grade.correct
 
 

@@ -145,9 +145,7 @@ def test_the_reading_is_explained(read, capsys, caplog):
     [
         ("question,answer,premise\nTrue?,yes,It rains.\n", "'premise' is ignored, but looks like"),
         ("question,answer,x\nWho?,Ada,The mill was built by Ada Venn.\n", "'x' is ignored, but"),
-        ("question,answer\nOne?,1\nTwo?,2\nTotal,3\n", "line 4 looks like a total"),
-        ("question;answer\nOne?;3,5\nTwo?;1.250\n", "the dot in '1.250' is read as a decimal"),
-        ("question,answer\nOne?,1\nTwo?,(7)\n", "'(7)' is read as a positive number"),
+        ("question,answer\nOne?,1\nTwo?,2\nTotal,3\n", "line 4 is a row of totals"),
     ],
 )
 def test_what_may_be_misread_is_warned_of(read, caplog, content, warning):

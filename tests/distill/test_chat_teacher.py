@@ -215,3 +215,28 @@ async def test_a_reply_that_is_cut_off_ends_the_run_without_an_answer(monkeypatc
     monkeypatch.setattr(Recording, "reply", looping)
     run, models = await solve()
     assert (run.response, run.truncated, models["answerer"].requests) == (None, True, [])
+
+
+@pytest.mark.parametrize(("by_hand", "scores"), [("18", "12"), ("17.00", "1234"), ("17.2", "1234")])
+async def test_a_check_that_reaches_another_number_cannot_pass(by_hand, scores):
+    replies = {"orchestrator": ["answer"], "answerer": ["17"]}
+    _, models = await solve("math", verifier=[f"By hand: {by_hand}", "2"], **replies)
+    assert models["verifier"].settings[1].choices == tuple(scores)
+
+
+async def test_an_unreadable_choice_of_the_orchestrator_gives_no_answer():
+    run, _ = await solve(orchestrator=[""])
+    assert run.response is None and run.fallbacks == ["orchestrator"]
+
+
+async def test_a_check_that_is_cut_off_leaves_the_answer(monkeypatch):
+    plain = Recording.reply
+
+    async def looping(self, messages, settings):
+        reply = await plain(self, messages, settings)
+        return replace(reply, truncated=reply.text == "It holds.")
+
+    monkeypatch.setattr(Recording, "reply", looping)
+    run, _ = await solve()
+    assert (run.response, run.truncated) == ("<answer>Vik</answer>", False)
+    assert tags(run).endswith("suggested_answer answer")

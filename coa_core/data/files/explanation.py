@@ -23,14 +23,6 @@ _AFTERTHOUGHT = re.compile(
     r"solution|answer|rationale|expla|^exp$|reason|note|comment|remark|cot\b|thought|response"
     r"|output|completion|formula|equation|evidence|support|meta|source|title|url|citation|test"
 )
-_TOTAL = re.compile(
-    r"\W*((grand|sub)\W?)?(totals?|sum|average|mean|count|summe|gesamt\w*|totale|合計|合计|总计|합계)"
-    r"( [\w()]+){0,2}[\s:=]*",
-    re.I,
-)
-_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d\d?(?![\d,])")
-_BRACKETED = re.compile(r"\((\d+|\d{1,3}(,\d{3})+(?=\.))(\.\d+)?\)")
-_DOTTED = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(?![\d.,])")
 
 
 @dataclass
@@ -38,13 +30,10 @@ class Explanation:
     source: Source
     _uses: dict[str, str] = field(default_factory=dict)  # by column; empty where it is ignored
     _suspect: Counter[str] = field(default_factory=Counter)
-    _totals: list[str] = field(default_factory=list)
     _rows: int = 0
 
     def add(self, row: Record, task: Task) -> None:
         self._rows += 1
-        if _TOTAL.fullmatch(task.question) or _TOTAL.fullmatch(task.id):
-            self._totals.append(row.where)
         for name in row.names:
             plain = plain_name(name)
             if not self._uses.get(name):
@@ -71,30 +60,11 @@ class Explanation:
                     "model needs it, map it as `context` or `options` in `columns`.",
                     *(self.source, excerpt(name)),
                 )
-        if self._totals:
-            _log.warning(
-                "%s looks like a total, not a task (rows like it: %d). If it is one, remove it.",
-                *(self._totals[0], len(self._totals)),
-            )
         if odd := [task for task, reason in tasks if reason == ODD]:
             _log.warning(
                 "%s: answers that are not mathematics are graded as text: %d. The first is %s, "
                 "of the question %s.",
                 *(self.source, len(odd), excerpt(odd[0].answers[0]), excerpt(odd[0].question)),
-            )
-        golds = [task.answers[0] for task, _ in tasks if task.kind == "math" and task.answers]
-        if bracketed := next(filter(_BRACKETED.fullmatch, golds), None):
-            _log.warning(
-                "%s: the answer %s is read as a positive number. If its brackets mean that it is "
-                "negative, write a minus sign.",
-                *(self.source, excerpt(bracketed)),
-            )
-        dotted = next(filter(_DOTTED.match, golds), None)
-        if dotted and self.source.decimal_mark == "." and any(map(_DECIMAL_COMMA.match, golds)):
-            _log.warning(
-                "%s has decimal commas, but the dot in %s is read as a decimal point. If it "
-                'separates thousands, set `decimal_mark: ","`.',
-                *(self.source, excerpt(dotted)),
             )
 
 

@@ -18,6 +18,7 @@ from coa_core.data.files.layouts import to_question, to_task
 from coa_core.data.files.record import BrokenRecord, Record, plain_name, typed
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import FileSource, Source
+from coa_core.data.files.spreadsheet_habits import is_total, refuse_ambiguous
 from coa_core.rollouts.tool_specs import as_json
 from coa_core.sql.catalogue import Catalogue
 from coa_core.system.errors import UserError
@@ -54,6 +55,7 @@ def _file_tasks(
     rows = list(decide_kinds(list(islice(read, source.limit))))
     if not rows:
         raise UserError(f"{source} holds no tasks. Check that it is the right file.")
+    refuse_ambiguous(source, [task for task, _ in rows])
     if not quiet:
         print(*explanation.lines(rows), sep="\n", file=sys.stderr)
     explanation.warn(rows)
@@ -87,6 +89,9 @@ def _tasks(
                 raise
             _log.warning("Skipped %s", error)
         else:
+            if is_total(task):
+                _log.warning("%s is a row of totals, not a task, and is left out.", row.where)
+                continue
             explanation.add(row, task)
             yield task, reason
 

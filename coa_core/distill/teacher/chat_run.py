@@ -1,13 +1,17 @@
 """The teacher of Chain-of-Agents: an orchestrator decides who acts after every observation."""
 
 from coa_core.distill.teacher.conversation import Conversation, CutOff
-from coa_core.distill.teacher.replies import Code, is_error
+from coa_core.distill.teacher.replies import Code, is_error, numbers_differ
 from coa_core.distill.teacher.run import Run
 from coa_core.rollouts.tags import USER, Block
 from coa_core.rollouts.tool_specs import as_json, json_object
 
 _WRITERS = {"wiki_search": "searcher", "web_search": "searcher", "crawl_page": "browser"}
 _LOW = ("1", "2")
+
+
+class _Undirected(Exception):
+    """The orchestrator's choice could not be read."""
 
 
 class ChatTeacher:
@@ -24,11 +28,14 @@ class ChatTeacher:
         self._by_hand, self._refuted = "", False
 
     async def solve(self) -> str | None:
-        """A run with a reply that was cut off has no answer, so that no student learns from it."""
+        """A run whose work was cut off or undirected has no answer, so no student learns it."""
         try:
             return await self._attempts()
         except CutOff:
-            return None
+            self._run.truncated = True
+        except _Undirected:
+            pass
+        return None
 
     async def _attempts(self) -> str | None:
         """A failed reflection or a low double check leads to a new plan, while plans are left."""
@@ -56,8 +63,10 @@ class ChatTeacher:
             options = [*(workers if left else ()), "reflect", "answer"]
             if self._refuted and "code" in options:  # Or it would give the same answer again.
                 options = ["code"]
-            if (agent := await self._team.choose("orchestrator", options)) not in workers:
-                return agent or "reflect"
+            if not (agent := await self._team.choose("orchestrator", options)):
+                raise _Undirected
+            if agent not in workers:
+                return agent
             if not await self._act(workers[agent].tag):
                 break
             thinker = cue = "reader"
@@ -90,7 +99,7 @@ class ChatTeacher:
         review = await self._team.say("reflector")
         verdict = await self._team.choose("reflector", ("done", "failed"), "verdict")
         self._run.log("reflection", f"{review} Verdict: {verdict or 'none'}")
-        return verdict != "failed"
+        return verdict == "done"
 
     async def _answer(self) -> str:
         """A program that is the answer was shown when it ran, so it is not written out again."""
@@ -102,11 +111,18 @@ class ChatTeacher:
         return answer
 
     async def _verify(self, answer: str) -> bool:
-        if self._kind == "math":
-            reason, score = await self._check_sum(answer)
-        else:
-            reason = await self._team.say("verifier", "critic")
-            score = await self._score("verifier", answer)
+        """Whether the run ends here. A check that is cut off says nothing against the answer, and
+        is left out of the run."""
+        try:
+            if self._kind == "math":
+                reason, score = await self._check_sum(answer)
+            else:
+                reason = await self._team.say("verifier", "critic")
+                score = await self._score("verifier", answer)
+        except CutOff:
+            self._team.retract(1)
+            self._run.unreadable.append("verifier")
+            return True
         self._run.log("double_check", f"{reason} Score: {score}" if score else "unreadable")
         self._refuted = self._kind == "math" and score in _LOW
         return score in ("3", "4")
@@ -126,6 +142,7 @@ class ChatTeacher:
         return reason, min(await self._score("comparer", answer), "3")
 
     async def _score(self, cue: str, answer: str) -> str:
-        """An answer that rests on a program which failed cannot pass."""
-        scores = _LOW if self._errors else tuple("1234")
+        """An answer cannot pass if its program failed, or the check reached another number."""
+        differs = cue == "comparer" and numbers_differ(self._by_hand, answer)
+        scores = _LOW if self._errors or differs else tuple("1234")
         return await self._team.choose("verifier", scores, cue, answer=answer)

@@ -111,7 +111,7 @@ class CompletionTeacher:
         request = self._request("reflector", notes=notes)
         verdict = await self._run.choose("reflector", request, ("Done", "Failed"))
         self._run.log("reflection", verdict)
-        return verdict != "Failed"
+        return verdict == "Done"
 
     async def _verify(self, last: Finding) -> bool:
         """An answer that rests on a failed step cannot pass."""

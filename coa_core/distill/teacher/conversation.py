@@ -47,7 +47,6 @@ class Conversation:
         room = run.settings.max_tokens * (2 if cue == "arbiter" else 1)
         reply = await run.ask(prompt, request, Sampling(room, run.temperature, stop))
         if reply.truncated:
-            run.truncated = True
             raise CutOff
         self._turns[-1].reply = reply.text
         if run.settings.keep_reasoning and reply.reasoning.strip():

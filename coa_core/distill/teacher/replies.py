@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple, Self
 
+from coa_core.graders.expressions import offered_expression
+from coa_core.graders.numbers import plain_number
 from coa_core.rollouts.tags import ERROR
 from coa_core.sandbox.fences import PYTHON, fences
 
@@ -40,6 +42,16 @@ def is_grounded(result: str, text: str) -> bool:
     """Whether the text holds every word of the result. Small readers invent names."""
     words = set(re.findall(r"\w+", result.casefold())) - {"the", "yes", "no"}
     return words <= set(re.findall(r"\w+", text.casefold()))
+
+
+def numbers_differ(solution: str, answer: str) -> bool:
+    """Whether both end in a plain number, and rounding does not explain the difference."""
+    texts = [offered_expression(each, "") for each in (solution, answer)]
+    ours, theirs = map(plain_number, texts)
+    if ours is None or theirs is None:
+        return False
+    places = min(len(text.partition(".")[2]) for text in texts)
+    return 2 * abs(ours - theirs) * 10**places > 1
 
 
 def is_error(output: str) -> bool:
