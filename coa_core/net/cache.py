@@ -27,7 +27,7 @@ def digest(key: object) -> bytes:
 class Cache(Generic[_T]):
     """At most `concurrency` misses are computed at once, and hits never wait for them.
 
-    Version 0.2.0 kept a JSON file for each entry. Those still count, unless `trusts` refuses them.
+    Version 0.2.0 kept a JSON file for each entry. Those still count.
     """
 
     def __init__(
@@ -35,11 +35,9 @@ class Cache(Generic[_T]):
         folder: Path,
         kind: type[_T],
         concurrency: int | None = None,
-        trusts: Callable[[_T], bool] = lambda _: True,
         keeps: Callable[[_T], bool] = lambda _: True,
     ) -> None:
-        self._folder, self._concurrency, self._trusts = folder, concurrency, trusts
-        self._keeps = keeps
+        self._folder, self._concurrency, self._keeps = folder, concurrency, keeps
         # Ranks may run on several machines, which cannot share an SQLite file.
         self._store = Store(folder / f"cache{rank() or ''}.sqlite")
         self._has_files = any(folder.glob("[0-9a-f][0-9a-f]"))
@@ -76,12 +74,13 @@ class Cache(Generic[_T]):
     def _find(self, name: bytes) -> _T | None:
         with suppress(OSError, ValueError):  # `_keep` reports a store that cannot be used
             if stored := self._store.get(name):
-                return self._codec.validate_json(stored, strict=True)
+                value = self._codec.validate_json(stored, strict=True)
+                return value if self._keeps(value) else None
         if self._has_files:
             with suppress(OSError, ValueError):  # absent or damaged
                 path = self._folder / name.hex()[:2] / f"{name.hex()}.json"
                 value = self._codec.validate_json(path.read_bytes(), strict=True)
-                return value if self._trusts(value) else None
+                return value if self._keeps(value) else None
         return None
 
     def _keep(self, name: bytes, value: _T) -> None:

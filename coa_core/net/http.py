@@ -17,10 +17,12 @@ from yarl import URL
 
 from coa_core.net import pool
 from coa_core.system.errors import Outage
+from coa_core.system.secrets import scrubbed
 
 _T = TypeVar("_T")
 _LONGEST_WAIT_S = 60.0
 _DOUBLING = tenacity.wait_exponential(0.5, max=_LONGEST_WAIT_S)
+_QUOTA_FACTOR = 8  # Five waits then outlast a quota that is counted by the minute.
 _ERROR_BYTES = 16_384
 _EXCERPT_CHARS = 400
 _jitter = random.SystemRandom()  # tenacity's own would draw from the seeded global generator
@@ -117,17 +119,20 @@ async def send(
     except zlib.error:
         raise HttpError(f"{where} sent a body that cannot be decompressed") from None
     except (aiohttp.ClientError, OSError) as error:
-        cause = _redact(f"{type(error).__name__} {error}", url, headers)
+        cause = redact(f"{type(error).__name__} {error}", url, headers)
         raise HttpError(f"{where} could not be reached ({cause})", transient=True) from None
     except ValueError:
         raise HttpError("the URL, a header or the body cannot be encoded") from None
-    raise HttpError(
-        f"{where} answered HTTP {status}",
-        status,
-        _redact(body.decode(errors="replace"), url, headers),
-        transient=status in (408, 425, 429) or (status >= 500 and status != 501),
-        headers=reply.headers,
+    raise refusal(where, status, redact(body.decode(errors="replace"), url, headers), reply.headers)
+
+
+def refusal(where: str, status: int, said: str, headers: Mapping[str, str]) -> HttpError:
+    passes = status in (408, 425, 429) or (status >= 500 and status != 501)
+    passes = (passes and "insufficient_quota" not in said) or (
+        status == 402 and "Retry-After" in headers
     )
+    message = f"{where} answered HTTP {status}"
+    return HttpError(message, status, said, transient=passes, headers=headers)
 
 
 async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
@@ -153,10 +158,11 @@ def _wait_s(state: tenacity.RetryCallState) -> float:
     with suppress(ValueError, OverflowError):
         date = parsedate_tz(retry_after := error.headers.get("Retry-After", ""))
         asked = mktime_tz(date) - time.time() if date else float(retry_after)
-    return min(max(_DOUBLING(state) * _jitter.uniform(0.5, 1), asked), _LONGEST_WAIT_S)
+    slower = _QUOTA_FACTOR if error.status == 429 and not retry_after else 1
+    return min(max(slower * _DOUBLING(state) * _jitter.uniform(0.5, 1), asked), _LONGEST_WAIT_S)
 
 
-def _redact(text: str, url: URL, headers: Mapping[str, str]) -> str:
+def redact(text: str, url: URL, headers: Mapping[str, str]) -> str:
     """A short line from `text`, without whatever of the request a server may have echoed."""
     sent = [*url.query.values(), *re.findall("=([^&]*)", url.raw_query_string)]
     sent += [url.user or "", url.password or ""]
@@ -165,4 +171,4 @@ def _redact(text: str, url: URL, headers: Mapping[str, str]) -> str:
             sent += value.split()
     for secret in sorted((part for part in sent if len(part) > 3), key=len, reverse=True):
         text = text.replace(secret, "***")
-    return " ".join(re.sub(r"Basic \S+", "Basic ***", text).split())[:_EXCERPT_CHARS]
+    return " ".join(re.sub(r"Basic \S+", "Basic ***", scrubbed(text)).split())[:_EXCERPT_CHARS]

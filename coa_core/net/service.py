@@ -1,6 +1,5 @@
 """Settings of an outside service. Params are committed and logged, so they never hold a key."""
 
-import os
 import re
 from collections.abc import Mapping
 from urllib.parse import parse_qsl, urlsplit
@@ -8,6 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import model_validator
 
 from coa_core.system.errors import UserError
+from coa_core.system.secrets import from_environment
 from coa_core.system.settings import Settings
 
 _ADVICE = "Put the key in an environment variable, and that variable's name in `api_key_env`."
@@ -31,8 +31,8 @@ class Service(Settings):
                 "params.yaml: `api_key_env` is not an upper-case name like MY_API_KEY, "
                 f"and may be a key. {_ADVICE}"
             )
-        if given.get("url") is not None:
-            check_url(str(given["url"]))
+        if isinstance(given.get("url"), str):
+            check_url(given["url"])
         return given
 
 
@@ -57,9 +57,7 @@ def route(url: str, path: str) -> str:
 
 
 def read_key(variable: str, needed_by: str) -> str:
-    key = os.environ.get(variable, "").strip()
-    if not key:
-        raise UserError(f"{needed_by} needs a key: set the environment variable {variable}.")
+    key = from_environment(variable, needed_by)
     if not re.fullmatch("[!-~]+", key):
         raise UserError(f"{variable} holds spaces or unusual characters. Set it to the key alone.")
     return key

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from coa_core.system.errors import UserError
+from coa_core.system.secrets import resolved, scrubbed
 
 
 def check_import_path(path: str) -> str:
@@ -28,7 +29,7 @@ def load_plugin(path: str, key: str, options: Mapping[str, Any]) -> Callable[[An
     """One that takes one argument, and its options by name."""
     found = find_plugin(path, key)
     refuse_unless_callable_with(found, path, key, None, **options)
-    return update_wrapper(partial(found, **options), found)
+    return update_wrapper(partial(found, **resolved(options, key)), found)
 
 
 def find_plugin(path: str, key: str) -> Callable[..., Any]:
@@ -37,10 +38,11 @@ def find_plugin(path: str, key: str) -> Callable[..., Any]:
         sys.path.insert(0, here)
     try:
         found = pkgutil.resolve_name(path)
-    except Exception as error:  # importing runs the user's code, which may raise anything
+    except (Exception, SystemExit) as error:  # Importing runs the user's code.
+        cause = f"{type(error).__name__}: {scrubbed(str(error))}"
         raise UserError(
-            f"{key}: cannot import {path} ({type(error).__name__}: {error}). Check the path, and "
-            "that its module is in this workspace or installed."
+            f"{key}: cannot import {path} ({cause}). Check the path, and that its module is in "
+            "this workspace or installed."
         ) from error
     if not callable(found):
         raise UserError(f"{key}: {path} is not a function or a class. Name one.")

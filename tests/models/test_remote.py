@@ -89,7 +89,7 @@ async def test_a_stop_inside_the_trace_is_asked_again_and_both_are_counted(chat,
         reply = await chat(server).reply(ASK, SAMPLING)
     assert reply == Reply("4", 22, 10, False, reasoning="so the END")
     assert "stop" not in server.requests[1].json
-    assert "thinking_tokens" in caplog.text
+    assert "gets more tokens" in caplog.text
 
 
 async def test_the_earliest_of_many_stops_is_applied_here(chat):
@@ -231,7 +231,6 @@ async def test_failures_are_outages_and_never_cached(chat, failure):
         (403, "This key has no access to m.", "MODEL_KEY"),
         (404, f"The model `m` does not exist for {KEY}.", "Check `model`"),
         (400, "Invalid model: m", "Check `model`"),
-        (400, "Unsupported parameter: 'max_tokens' is not supported", "max_tokens_field"),
         (429, "insufficient_quota", "no credit"),
     ],
 )
@@ -296,7 +295,6 @@ async def test_white_space_is_never_sent_as_a_stop_and_never_ends_an_unbegun_rep
         (says("<think>\na\nb\n</think>4"), "a\nb"),
         (says("opened by the template</think>4"), "opened by the template"),
         (says("4", reasoning_content="a"), "a"),
-        (says("<think>never closed", "length"), "never closed"),
         (says("4"), ""),
     ],
 )
@@ -342,14 +340,8 @@ async def test_a_server_without_schemas_gets_tool_calls_from_then_on(chat):
     with serve(NO_SCHEMA, called) as server:
         model = chat(server)
         assert (await model.reply(ASK, VERDICT)).text == "no"
-        assert (await model.reply(ASK, replace(VERDICT, choices=("a", "b")))).text == ""
+        assert (await model.reply(ASK, replace(VERDICT, choices=("a", "no")))).text == "no"
     assert ["tool_choice" in sent.json for sent in server.requests] == [False, True, True]
-
-
-async def test_a_server_with_neither_schemas_nor_tools_is_a_clear_error(chat):
-    no_tools = Response({"error": "m does not support tools"}, 400)
-    with serve(NO_SCHEMA, no_tools) as server, pytest.raises(UserError, match="neither"):
-        await chat(server).reply(ASK, VERDICT)
 
 
 async def test_a_prompt_too_long_is_truncated_but_one_that_just_fits_is_answered(chat, caplog):

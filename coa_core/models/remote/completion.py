@@ -16,6 +16,15 @@ class ContentFiltered(ValueError):
     """The provider withheld the reply, and would do so again."""
 
 
+class ReportedError(Exception):
+    """An error in place of a completion. One without a status counts as a bad gateway's."""
+
+    def __init__(self, error: object) -> None:
+        code = str(error.get("code")) if isinstance(error, dict) else ""
+        self.status = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
+        self.said = json.dumps(error)
+
+
 @dataclass(frozen=True)
 class Completion:
     answer: str
@@ -28,21 +37,32 @@ class Completion:
     usage_estimated: bool
     cached_tokens: int  # as the server reports them
 
-    @property
-    def stopped_while_thinking(self) -> bool:
-        return self.thought and not self.answer and not self.out_of_tokens
+    @classmethod
+    def used_up(cls, tokens: int) -> Self:
+        """A reply whose hidden thinking took all of its tokens."""
+        return cls("", "", False, True, True, 0, tokens, False, 0)
 
     @classmethod
     def parse(cls, data: bytes, messages: Sequence[Message], reasons: bool) -> Self:
         """`reasons` says that the model thinks first. Raises a ValueError that quotes nothing."""
         try:
             reply = json.loads(data)
+            reply = reply[0] if isinstance(reply, list) else reply
+            if error := reply.get("error") or reply["choices"][0].get("error"):
+                raise ReportedError(error)
             choice = reply["choices"][0]
             message, finish = choice["message"], choice.get("finish_reason")
             content, trace = _texts(message)
             usage: Any = reply.get("usage") or {}
             prompt, generated = usage.get("prompt_tokens"), usage.get("completion_tokens")
             hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+            total = usage.get("total_tokens")
+            if (
+                isinstance(total, int)
+                and isinstance(prompt, int)
+                and total > prompt + (generated or 0)
+            ):
+                hidden, generated = True, total - prompt  # Gemini counts its thinking only there.
             cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ValueError("something other than a chat completion") from None

@@ -45,11 +45,13 @@ class Endpoint(Service):
     timeout_s: PositiveFloat | None = None
     """The seconds that one try may take. The default is 300, plus 1 for every 5 tokens allowed."""
     thinking_tokens: NonNegativeInt = 0
-    """The tokens that are added to every limit for a reasoning model's trace."""
+    """The tokens that are added to every limit for a reasoning model's trace. With 0, a model that
+    turns out to think gets 4,096, and 16,384 if it uses those up."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    """The request field in which the token limit is sent."""
+    """The request field in which the token limit is sent first. If it is refused, the other is."""
     extra_body: dict[str, JsonValue] = Field(default={})
-    """Fields that are laid over every request, where `null` removes one. Put no key here."""
+    """Fields that are laid over every request, where `null` removes one. For a key, write
+    `{env: NAME}`."""
     price: Price | None = None
     """What the provider charges, from which `coa try` estimates the cost of a run."""
 

@@ -1,6 +1,7 @@
 """The X-MAS authors' model list. It holds keys, so no message quotes a value of it."""
 
 import json
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,7 @@ from coa_core.system.errors import UserError
 from coa_core.types import Message, Reply, Sampling
 
 MAX_BYTES = 1_000_000
+_SHORTEST_KEY = 8  # A shorter one, such as "EMPTY", only fills the field.
 
 
 class _Replica(BaseModel):
@@ -67,10 +69,24 @@ def read_model_list(path: Path) -> dict[str, list[ListedEndpoint]]:
     except (ValueError, RecursionError) as error:
         line = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise UserError(f"{path}{line} is not valid JSON in UTF-8.") from None
+    keys = (each.api_key for entry in entries.values() for each in entry.model_list)
+    if any(key and len(key.get_secret_value()) >= _SHORTEST_KEY for key in keys) and _is_committed(
+        path
+    ):
+        raise UserError(
+            f"{path} holds keys, and git would commit it. Move it to plugins/model_lists/ or name "
+            "it in .gitignore, and if it was added already, run `git rm --cached` on it."
+        )
     return {
         alias: [_listed(path, alias, each, entry) for each in entry.model_list]
         for alias, entry in entries.items()
     }
+
+
+def _is_committed(path: Path) -> bool:
+    """The status is 0 for an ignored file, and 128 outside a repository."""
+    command = ["git", "-C", str(path.parent), "check-ignore", "--quiet", "--", path.name]
+    return subprocess.run(command, capture_output=True).returncode == 1
 
 
 def _listed(path: Path, alias: str, replica: _Replica, entry: _Entry) -> ListedEndpoint:

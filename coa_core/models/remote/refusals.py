@@ -5,6 +5,7 @@ The protocol has no codes for most of these, so they are told by the wording of 
 
 import re
 
+from coa_core.models.remote.dialect import OPTIONAL
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.net.http import HttpError
 from coa_core.system.errors import Outage, UserError
@@ -14,17 +15,11 @@ _TOO_LONG = re.compile(
     r"|(prompt|input) is too long|input token count|`inputs` tokens|reduce the length",
     re.I,
 )
-_NO_SCHEMA = re.compile(r"response[ _]format|json[ _]schema|structured|guided|grammar", re.I)
-_NO_TOOLS = re.compile(r"\btools?\b|tool_choice|function[ _]call", re.I)
+_NO_ROOM = re.compile(r"(not|unable to) (be )?finish|output limit was reached", re.I)
 _BAD_KEY = re.compile(r"api[ _-]?key", re.I)
 _NO_PERMISSION = re.compile(r"\bkey\b|api_?key|authenticat|credential|permission|access to", re.I)
 _BAD_MODEL = re.compile(
     r"(invalid|unknown|no such|not a valid) model|model.{0,100}(not[ _]found|not exist)", re.I
-)
-_BAD_FIELD = re.compile(
-    r"unsupported[ _](param|value)|unrecognized request|unknown (name|field|param)"
-    r"|extra_forbidden|max_(completion_)?tokens",
-    re.I,
 )
 
 
@@ -32,8 +27,15 @@ class TooLong(Exception):
     """The prompt, or the prompt with its token limit, does not fit the model's context."""
 
 
-class NoSchema(Exception):
-    """The server does not take `response_format`."""
+class NoRoom(Exception):
+    """The model's hidden thinking used up the token limit."""
+
+
+class RefusedField(Exception):
+    """The server named a field that a request can do without."""
+
+    def __init__(self, field: str) -> None:
+        self.field = field
 
 
 def diagnose(
@@ -44,10 +46,12 @@ def diagnose(
     refused = status in (400, 422)
     if status == 413 or (refused and _TOO_LONG.search(said)):
         return TooLong()
-    unsupported = refused or status in (500, 501)
-    ours = body.keys() - endpoint.extra_body.keys()
-    if unsupported and "response_format" in ours and _NO_SCHEMA.search(said):
-        return NoSchema()
+    if refused and _NO_ROOM.search(said):
+        return NoRoom()
+    fields = body.keys() & {*OPTIONAL, *endpoint.extra_body} if refused else set()
+    named = next((word for word in re.findall(r"\w+", said.lower()) if word in fields), None)
+    if named and named not in endpoint.extra_body:
+        return RefusedField(named)
     # What a server says with 401 or 403 is left out, because some quote a part of the key.
     if status == 403 and (answered or said.startswith("<") or not _NO_PERMISSION.search(said)):
         return Outage(
@@ -61,19 +65,14 @@ def diagnose(
             advice = "rejected the key in the model list."
         else:
             advice = "wants a key. Name the variable that holds it in `api_key_env`."
-    elif status == 402 or "insufficient_quota" in said:
+    elif (status == 402 and not error.transient) or "insufficient_quota" in said:
         advice = "has no credit left for this key. Add some, and rerun."
-    elif unsupported and "tools" in ours and _NO_TOOLS.search(said):
-        advice = (
-            "takes neither a JSON schema nor a tool call, and verdicts need one of them. "
-            f"Turn on the server's structured outputs or tool calling. {error}"
-        )
     elif status in (301, 302, 307, 308, 404, 405) or (refused and _BAD_MODEL.search(said)):
         if answered:  # a gateway says this while the server behind it restarts
             return error
         advice = f"was not found. Check `model`, and `url` (most end in /v1). {error}"
-    elif refused and _BAD_FIELD.search(said):
-        advice = f"refused a field. Set `max_tokens_field` or `extra_body` to suit. {error}"
+    elif named and not {"tools", "response_format"} & (body.keys() - endpoint.extra_body.keys()):
+        advice = f"refused `{named}`. Take it out of `extra_body`. {error}"
     else:
         return error
     return UserError(f"{name} {advice}")
