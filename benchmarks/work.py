@@ -50,7 +50,7 @@ def rl_settings(**changes: Any) -> Any:
     """The defaults of `rl` that its loop reads, for a machine without pydantic."""
     sampling = {"steps": 50, "tasks_per_step": 32, "group_size": 8, "temperature": 1.0}
     sampling |= {"drop_uniform": True, "sampling_rounds": 4, "max_staleness": 0}
-    loss = {"advantage": "group", "mean_over": "tokens", "mini_batches": 1}
+    loss = {"advantage": "group", "mean_over": "tokens", "mini_batches": 1, "repairs": 0}
     clips = {"clip_low": 0.2, "clip_high": 0.28, "dual_clip": 10.0, "correction_cap": 2.0}
     return SimpleNamespace(
         **sampling | loss | clips | {"kl_weight": 0.0} | changes, rate=lambda _: 1

@@ -132,6 +132,8 @@ def main() -> None:
     except (UserError, Outage) as error:
         print(f"coa: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else os.EX_TEMPFAIL)
+    except SystemExit as stop:
+        sys.exit(stop.code or "coa: a plug-in called sys.exit before the work was done.")
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:  # as in `coa tasks FILE | head`

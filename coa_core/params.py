@@ -13,6 +13,7 @@ from ruamel.yaml import YAML, YAMLError
 from coa_core.runtime.run import RunSettings
 from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
+from coa_core.system.secrets import refuse_secrets
 from coa_core.system.settings import Settings
 
 MAX_DEPTH = 32
@@ -51,6 +52,7 @@ def read_params(path: Path = Path("params.yaml")) -> dict[str, Settings]:
 
 
 def parse_params(given: Mapping[str, Any], where: str = "params") -> dict[str, Settings]:
+    refuse_secrets(given, where)
     models = {stage: stage_module(stage).Params for stage in STAGES}
     models["run"] = _RunParams
     known = sorted({key for model in models.values() for key in model.model_fields})

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -52,6 +53,24 @@ def _wait(process: "subprocess.Popen[str]", url: str, log: Path) -> None:
     raise UserError(f"The server at {url} did not start. See {log}.")
 
 
+def schedules_with(schedule: Any) -> list[Any] | None:
+    """A list replaces all of a deployment's schedules, those that were made in the UI too."""
+    if schedule is None:
+        return None
+    from prefect import get_client
+    from prefect.client.schemas.actions import DeploymentScheduleCreate
+    from prefect.exceptions import ObjectNotFound
+
+    schedules = {"cron": DeploymentScheduleCreate(schedule=schedule, slug="cron")}
+    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        for each in client.read_deployment_by_name("coa/local").schedules:
+            slug, own = each.slug or str(each.id), ("schedule", "active", "parameters")
+            kept = DeploymentScheduleCreate(slug=slug, **{key: getattr(each, key) for key in own})
+            if each.slug or each.schedule != schedule:
+                schedules.setdefault(slug, kept)
+    return list(schedules.values())
+
+
 def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int) -> None:
     if not (workspace / "dvc.yaml").is_file():
         raise UserError(f"{workspace} is not a workspace. Make one: coa init DIR")
@@ -71,7 +90,7 @@ def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int
     from flows.pipeline import pipeline
 
     try:
-        schedules = [CronSchedule(cron=cron)] if cron else []
+        schedule = CronSchedule(cron=cron) if cron else None
     except ValueError:
         raise UserError(f'--cron {cron!r} is no schedule. Write it like "0 2 * * *".') from None
     with ExitStack() as servers:
@@ -88,7 +107,7 @@ def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int
         print(f"Prefect: {prefect}/deployments", flush=True)
         pipeline.serve(
             "local",
-            schedules=schedules,
+            schedules=schedules_with(schedule),
             parameters={"workspace": str(workspace)},
             limit=1,
             print_starting_message=False,

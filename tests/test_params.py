@@ -126,6 +126,13 @@ def made(tmp_path, monkeypatch):
     return workspace
 
 
+def test_a_preset_that_needs_vllm_does_not_pass_without_it(made, monkeypatch):
+    made("gpu")
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(UserError, match="backend is vllm, but vLLM is not installed"):
+        check()
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_is_valid_and_keeps_the_comments(preset, made, tmp_path):
     params, text = made(preset), (tmp_path / "params.yaml").read_text()

@@ -1,6 +1,8 @@
 """`coa check`: the mistakes in a workspace that can be found without loading a model."""
 
 import fcntl
+import importlib.util
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
@@ -15,6 +17,7 @@ from coa_core.params import read_params
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import SFT_PEER
 from coa_core.runtime.provenance import tracked_keys
+from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
 
 
@@ -26,10 +29,11 @@ def check() -> None:
     refuse_missing_keys()
     refuse_changed_rank(everything)
     refuse_unknown_peers(everything)
+    refuse_missing_vllm(everything)
     params = everything["prepare"]
     assert isinstance(params, Params)
-    if (sources := params.data.task_sources) and all(s.use != "train" for s in sources.values()):
-        print("No source has `use: train`, so dev and the training splits will be empty.")
+    if (sources := params.data.sources) and all(s.use != "train" for s in sources.values()):
+        print("No source has `use: train`, so the training splits will be empty.")
     for name, source in params.data.files.items():
         if split := split_pattern(source.path):
             raise UserError(
@@ -82,6 +86,21 @@ def refuse_unknown_peers(params: Mapping[str, Any]) -> None:
     for peer in params["comas"].comas.peers:
         if peer.model.startswith(SFT_PEER) and peer.model not in known:
             raise UserError(f"params.yaml: comas.agents: {peer.model} is not among sft.peers.")
+
+
+def refuse_missing_vllm(params: Mapping[str, Any]) -> None:
+    vllm = params["rl"].sampler.vllm
+    if vllm.python and not shutil.which(vllm.python):
+        problem = f"there is no program {vllm.python}. Correct sampler.vllm.python"
+    elif not (vllm.python or vllm.urls or importlib.util.find_spec("vllm")):
+        problem = "vLLM is not installed. Install the `vllm` extra, or set sampler.vllm.python"
+    else:
+        return
+    for stage in STAGES:
+        own = getattr(params[stage], stage, None)
+        switch = params["xmas_bench"].xmas_bench if stage == "xmas_design" else own
+        if getattr(own, "backend", "") == "vllm" and getattr(switch, "enabled", True):
+            raise UserError(f"params.yaml: {stage}.backend is vllm, but {problem}.")
 
 
 def refuse_leftover_overrides() -> None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from coa_core.system.secrets import FromEnvironment
+
 BackendName = Literal["torch", "vllm"]
 INT8 = ":int8"  # After a model's name or folder, it has that model loaded in int8.
 
@@ -77,12 +79,15 @@ class VllmSettings:
     """A vLLM server that a stage starts runs this many adapters in one batch."""
     startup_s: float = 900
     """A stage waits this many seconds for a vLLM server to start."""
-    args: tuple[str, ...] = ()
-    """These arguments are added to the command line of each vLLM server that a stage starts."""
+    args: tuple[str | FromEnvironment, ...] = ()
+    """These arguments are added to the command line of each vLLM server that a stage starts.
+    One that is a key is written `{env: NAME}`."""
 
     def __post_init__(self) -> None:
         require_positive(self, "max_lora_rank", "max_loras", "startup_s")
         _require_share(self.gpu_memory)
+        if any(str(each).startswith(("--api-key", "--api_key")) for each in self.args):
+            raise ValueError("a server that a stage starts is on loopback; leave out --api-key")
 
     def wish(self, model: str) -> Placement:
         """What these settings fix of the model's placement."""

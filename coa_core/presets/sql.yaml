@@ -20,10 +20,10 @@ rl:
   tasks_per_step: 32
   group_size: 8
   sampling_rounds: 1
-  mini_batches: 3
+  mini_batches: 2
   temperature: 0.9
   validation: {every: 10, tasks: 240}
-  learner: {learning_rate: 1.0e-4}
+  learner: {learning_rate: 6.0e-5}
 comas: {enabled: false}
 evaluate: {models: [base, plain, teacher, teacher_plain, sft, rl], teacher_tasks: 200, plain_tokens: 192}
 xmas_bench: {enabled: false}

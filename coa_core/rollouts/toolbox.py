@@ -6,6 +6,7 @@ from typing import Literal
 
 from coa_core.rollouts.tags import CONTEXT, TAGS, USER, Block, escape
 from coa_core.rollouts.tool_specs import ToolSpec
+from coa_core.system.secrets import scrubbed
 from coa_core.types import Setup, Tool
 
 CallOutcome = Literal["worked", "empty", "failed"]
@@ -49,7 +50,7 @@ class Toolbox:
         return "worked"
 
     async def call(self, call: Block) -> str:
-        output = await self._tools[call.tag](call.text)
+        output = scrubbed(await self._tools[call.tag](call.text))
         output = escape(output, self._tools.keys() - TAGS)  # a format escapes the built-in ones
         return output if len(output) <= self._max_chars else f"{output[: self._max_chars]} […]"
 

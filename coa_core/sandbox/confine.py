@@ -48,12 +48,10 @@ def restrict(readable: list[str], landlock: int, seccomp: bytes, was_root: bool)
     # Containers grant root only the wider of the two capabilities.
     if not (was_root and (_keep_only(_CAP_DAC_READ_SEARCH) or _keep_only(_CAP_DAC_OVERRIDE))):
         _set_capabilities(0)
-    if landlock:
-        _restrict_files(readable, landlock)
-    if seccomp:
-        program = ctypes.create_string_buffer(seccomp)
-        header = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(program))
-        _call("prctl", _SECCOMP, 2, header, 0, 0)
+    _restrict_files(readable, landlock)
+    program = ctypes.create_string_buffer(seccomp)
+    header = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(program))
+    _call("prctl", _SECCOMP, 2, header, 0, 0)
 
 
 def _set_capabilities(bits: int) -> None:

@@ -28,17 +28,6 @@ class Isolation:
     landlock: int = 0  # its version
     seccomp: bytes = b""
 
-    @property
-    def gaps(self) -> str:
-        """What confinement without bubblewrap does not stop."""
-        gaps = ["see which files exist" if self.landlock else "read and change your files"]
-        gaps.append("fill the temporary folder's disk")
-        if not self.seccomp:
-            gaps += ["use the network", "signal your processes", "leave processes behind"]
-        if sys.platform != "linux":
-            gaps.append("use any amount of memory and processes")
-        return ", ".join(gaps[:-1]) + " and " + gaps[-1]
-
 
 def with_bubblewrap(program: str, scratch_bytes: int) -> list[Isolation]:
     """Best first: before 0.7, bubblewrap cannot limit the size of a scratch folder."""
@@ -63,9 +52,9 @@ def with_bubblewrap(program: str, scratch_bytes: int) -> list[Isolation]:
     return variants
 
 
-def without_install() -> list[Isolation]:
-    """Best first: some kernels and emulators refuse Landlock or seccomp."""
+def without_install() -> Isolation | None:
+    """Landlock confines files, and seccomp the network. Without both there is no sandbox."""
     landlock = confine.landlock_version() if sys.platform == "linux" else 0
-    strict = seccomp_filter(WITHOUT_NAMESPACES | SIGNALS)
-    best = seccomp_filter(WITHOUT_NAMESPACES) if landlock >= confine.SCOPES_SIGNALS else strict
-    return [Isolation((), landlock, best), Isolation((), 0, strict), Isolation()]
+    signals = {} if landlock >= confine.SCOPES_SIGNALS else SIGNALS
+    seccomp = seccomp_filter(WITHOUT_NAMESPACES | signals)
+    return Isolation((), landlock, seccomp) if landlock and seccomp else None

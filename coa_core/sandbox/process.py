@@ -70,6 +70,8 @@ def execute(
         raise Outage(f"the sandbox did not start: {last_error(stderr.decode(errors='replace'))}")
     if len(stdout) + len(stderr) > settings.max_output_bytes:
         return Run(text(stdout), text(stderr), None, "output")
+    if ending == "full":
+        return Run(text(stdout), text(stderr), None, "disk")
     if ending in ("timeout", "stopped"):
         return Run(text(stdout), text(stderr), None, "time")
     return Run(text(stdout), text(stderr), int(ending or -signal.SIGKILL))

@@ -5,6 +5,7 @@ import signal
 from dataclasses import dataclass
 from typing import Literal
 
+_LIMITS = {"time": "timed out", "output": "printed too much", "disk": "wrote too much to files"}
 _FRAME = re.compile(r'^  File "(.*)", line (\d+).*\n(?: .*\n)*?(?=\S|  File)', re.MULTILINE)
 
 
@@ -13,13 +14,13 @@ class Run:
     stdout: str
     stderr: str
     exit_code: int | None  # negative for a signal; None when a limit stopped the program
-    limit: Literal["time", "output"] | None = None
+    limit: Literal["time", "output", "disk"] | None = None
 
     @property
     def failure(self) -> str:
         """One line on what went wrong; empty when nothing did."""
         if self.exit_code is None:
-            return "timed out" if self.limit == "time" else "printed too much"
+            return _LIMITS[self.limit or "output"]
         if self.exit_code < 0:
             return f"killed by a signal: {signal.strsignal(-self.exit_code)}"
         if self.exit_code > 0:

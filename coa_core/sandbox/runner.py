@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import logging
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +14,6 @@ from coa_core.sandbox.settings import SandboxSettings
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.processes import local_world
 
-logger = logging.getLogger(__name__)
-
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -27,34 +24,41 @@ class Sandbox:
 
     def __init__(self, settings: SandboxSettings) -> None:
         self.settings = settings
-        self._isolation, problem = _choose(shutil.which("bwrap"))
-        if problem and settings.require_isolation:
+        self._isolation, self._problem = _choose(shutil.which("bwrap"))
+        if self._problem and settings.require_isolation:
             raise UserError(
-                f"require_isolation is set, but {problem}. Install bubblewrap (`apt install "
+                f"require_isolation is set, but {self._problem}. Install bubblewrap (`apt install "
                 "bubblewrap`) and allow it to make namespaces, or set require_isolation to false."
             )
-        if problem:
-            _warn_once(problem, self._isolation.gaps)
         cores = max(1, usable_cores() // local_world())  # a stage's processes share the node
         self._threads = ThreadPoolExecutor(cores, thread_name_prefix="sandbox")
 
     @property
     def isolated(self) -> bool:
-        return bool(self._isolation.bubblewrap)
+        return bool(self._isolation and self._isolation.bubblewrap)
+
+    def _confinement(self) -> Isolation:
+        """A run that has no code to execute needs no sandbox, so this is not asked at once."""
+        if not self._isolation:
+            raise UserError(
+                f"Model-written code cannot be confined here: {self._problem}, and the kernel "
+                "does not offer Landlock and seccomp in its place. Install bubblewrap (`apt "
+                "install bubblewrap`) and allow it to make namespaces, or use Linux 5.13 or later "
+                "with Landlock. With no code to run, set tools.python to false."
+            )
+        return self._isolation
 
     async def run(self, code: str, stdin: str = "") -> Run:
         """Whatever the program does gives a `Run`. Raises `Outage` if it could not be started."""
-        lines: list[
-            SupervisorSocket
-        ] = []  # opened only when its turn comes, to spare file descriptors
-        cancelled = False
+        lines: list[SupervisorSocket] = []  # opened only in its turn, to spare file descriptors
+        isolation, cancelled = self._confinement(), False
 
         def work() -> Run:
             try:
                 lines.append(SupervisorSocket())
                 if cancelled:
                     lines[0].hang_up()
-                return execute(code, stdin, self.settings, self._isolation, lines[0])
+                return execute(code, stdin, self.settings, isolation, lines[0])
             except OSError as error:
                 raise Outage(f"the sandbox did not start: {error}") from error
 
@@ -71,15 +75,15 @@ class Sandbox:
 
 
 @functools.cache
-def _choose(bwrap: str | None) -> tuple[Isolation, str]:
+def _choose(bwrap: str | None) -> tuple[Isolation | None, str]:
     """The strongest isolation that works here, and why it is not bubblewrap."""
     problem = "bubblewrap is not installed"
     for isolation in with_bubblewrap(bwrap, SCRATCH_BYTES) if bwrap else []:
         if not (failure := _try(isolation)):
             return isolation, ""
         problem = f"bubblewrap does not work here ({failure})"
-    weaker = without_install()
-    return next((isolation for isolation in weaker if not _try(isolation)), weaker[0]), problem
+    fallback = without_install()
+    return fallback if fallback and not _try(fallback) else None, problem
 
 
 def _try(isolation: Isolation) -> str:
@@ -89,13 +93,3 @@ def _try(isolation: Isolation) -> str:
         ).failure
     except (Outage, OSError) as error:
         return str(error)
-
-
-@functools.cache
-def _warn_once(problem: str, gaps: str) -> None:
-    logger.warning(
-        "Model-written code runs with weaker confinement, because %s. It can still %s. "
-        "Install bubblewrap for full isolation.",
-        problem,
-        gaps,
-    )

@@ -15,4 +15,4 @@ class SandboxSettings(Settings):
     max_output_bytes: int = Field(default=4 * 2**20, ge=1)
     """A program is stopped if its standard output and error together exceed this many bytes."""
     require_isolation: bool = False
-    """With `true`, a missing or broken bubblewrap is an error, and no weaker sandbox is used."""
+    """With `true`, a missing or broken bubblewrap is an error, and Landlock is not used instead."""

@@ -15,6 +15,7 @@ import sys
 import time
 
 _NOBODY = 65534
+_DISK_BYTES = 128 * 2**20  # as much as bubblewrap's two scratch folders hold
 
 
 def main(job: dict) -> None:
@@ -30,7 +31,7 @@ def main(job: dict) -> None:
         os.closerange(3, max(job["line"] + 1, 256))
         _execute(job["code"])
         return
-    ending = _watch(pid, line, job["timeout_s"], job["wall_s"])
+    ending = _watch(pid, line, job["timeout_s"], job["wall_s"], job["scratch"])
     if os.getpid() != 1:  # else the kernel does this when we exit
         _end_all(pid)
     try:
@@ -93,7 +94,7 @@ def _execute(code: str) -> None:
         sys.exit(1)
 
 
-def _watch(pid: int, line: int, timeout_s: float, wall_s: float) -> str:
+def _watch(pid: int, line: int, timeout_s: float, wall_s: float, scratch: str) -> str:
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     _signal.set_wakeup_fd(wake)
@@ -110,11 +111,32 @@ def _watch(pid: int, line: int, timeout_s: float, wall_s: float) -> str:
             os.kill(pid, _signal.SIGTERM)  # so that what it has printed is not lost
             select.select([woken, line], [], [], 0.25)
             return "timeout"
-        ready = select.select([woken, line], [], [], allowed - spent)[0]
+        if scratch and _is_overfull(scratch):
+            return "full"
+        ready = select.select([woken, line], [], [], min(allowed - spent, 0.02 if scratch else 9))[
+            0
+        ]
         if line in ready:
             return "stopped"
         if ready:
             os.read(woken, 4096)
+
+
+def _is_overfull(scratch: str) -> bool:
+    """Outside bubblewrap the folder is on a disk. One that cannot be measured counts as full."""
+    folders, size = [scratch], 0
+    while folders and size <= _DISK_BYTES:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    size += max(4096, entry.stat(follow_symlinks=False).st_blocks * 512)
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            return True
+    return size > _DISK_BYTES
 
 
 def _queued_s(pid: int) -> float:

@@ -1,13 +1,14 @@
 """A tool of the user's own."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
 from coa_core.system.plugins import find_plugin, refuse_unless_callable_with
+from coa_core.system.secrets import resolved
 from coa_core.tools.functions import FunctionTool, Signature
 from coa_core.tools.settings import CustomToolSettings
+from coa_core.tools.worker import Worker
 
 _AT_ONCE = 32  # a call's time starts when it has its place
 
@@ -24,10 +25,11 @@ class CustomTool:
         refuse_unless_callable_with(found, settings.path, key, *texts, **given, **options)
         self.tag, self.description = tag, signature.spec.description
         self.spec = replace(signature.spec, stateful=settings.stateful)
-        function, threads = partial(found, **options), ThreadPoolExecutor(_AT_ONCE)
-        self._tool = FunctionTool(signature, function, threads, settings.timeout_s)
+        function = partial(found, **resolved(options, key))
+        self._tool = partial(FunctionTool, signature, function, timeout_s=settings.timeout_s)
         self._places = asyncio.Semaphore(_AT_ONCE)
 
     async def __call__(self, text: str) -> str:
         async with self._places:
-            return await self._tool(text)
+            with Worker() as thread:  # of its own, so that a hung call holds up no other
+                return await self._tool(thread)(text)

@@ -4,7 +4,6 @@ import inspect
 import json
 import math
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,9 +15,11 @@ from coa_core.rollouts.tool_specs import ToolSpec
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.plugins import find_plugin, refuse_unless_callable_with
+from coa_core.system.secrets import resolved, scrubbed
 from coa_core.tools.functions import FunctionTool, Signature, awaited
 from coa_core.tools.settings import EnvironmentSettings
 from coa_core.tools.simulated_user import SimulatedUser
+from coa_core.tools.worker import Worker
 from coa_core.types import Setup, Tool
 
 _KEY = "tools.environment"
@@ -41,6 +42,7 @@ class Environments(Toolbox):
         if not inspect.isclass(self._class) or not hasattr(self._class, "reset"):
             raise UserError(f"{_KEY}.path: {settings.path} is no class with a method `reset`.")
         refuse_unless_callable_with(self._class, settings.path, _KEY, **settings.options)
+        self._options = resolved(settings.options, _KEY)
         self._methods = list(self._signatures())
 
     def _signatures(self) -> Iterator[Signature]:
@@ -66,7 +68,7 @@ class Environments(Toolbox):
         self, question: str, setup: Setup | None, seed: int
     ) -> AsyncIterator[Toolbox]:
         """Its code runs in one thread of its own, as an SQLite connection needs."""
-        thread, limit = ThreadPoolExecutor(1), self._settings.timeout_s
+        thread, limit = Worker(), self._settings.timeout_s
         task = {"question": question} | (json.loads(setup.columns) if setup else {})
 
         async def run(function: Callable[..., Any], *given: Any, **named: Any) -> Any:
@@ -78,7 +80,7 @@ class Environments(Toolbox):
                 raise Outage(f"{where} raised {type(error).__name__}{cause}") from error
 
         try:
-            instance = await run(self._class, **self._settings.options)
+            instance = await run(self._class, **self._options)
             try:
                 opening = await run(instance.reset, **_reset_arguments(instance.reset, task))
                 own = [
@@ -88,7 +90,7 @@ class Environments(Toolbox):
                 user = self._user.meeting(task, seed) if self._user and setup else None
                 turns = self._settings.max_user_turns if setup else 0
                 world = _Episode([*self, *own], self._max_chars, instance, run, setup, user, turns)
-                world.opening = opening.strip() if isinstance(opening, str) else ""
+                world.opening = scrubbed(opening.strip()) if isinstance(opening, str) else ""
                 yield world
             finally:
                 if hasattr(instance, "close"):
@@ -133,7 +135,7 @@ class _Episode(Toolbox):
             return await self._user(reply)
         if not hasattr(self._instance, "user_turn"):
             return None
-        return str(await self._run(self._instance.user_turn, reply) or "").strip() or None
+        return scrubbed(str(await self._run(self._instance.user_turn, reply) or "")).strip() or None
 
     async def reward(self) -> float | None:
         if not (self._setup and self._setup.rewarded and hasattr(self._instance, "get_reward")):

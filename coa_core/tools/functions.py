@@ -2,7 +2,9 @@
 
 import asyncio
 import inspect
+import re
 import sqlite3
+import traceback
 from collections.abc import Callable, Collection
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -19,7 +21,15 @@ from coa_core.system.errors import Outage, UserError
 
 # What the database interface of PEP 249 calls the faults of a statement.
 _BAD_STATEMENT = {"ProgrammingError", "IntegrityError", "DataError"}
+_NETWORK = re.compile(
+    r"(requests|urllib3|urllib\.(request|error)|http|httpx|httpcore|h11|aiohttp|socket|ssl|grpc"
+    r"|websockets|botocore|openai|anthropic)(\.|$)"
+)
 _Parameter = inspect.Parameter
+
+
+class CalledExit(Exception):
+    """The user's code called `sys.exit`."""
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -138,7 +148,8 @@ class FunctionTool:
             call = self.signature.bound(self.function, text)
             result = await awaited(call, self.threads, self.timeout_s)
         except Exception as error:
-            if _is_mistake(error) or (typed and isinstance(error, LookupError)):
+            is_mistake = _is_mistake(error) or (typed and isinstance(error, LookupError))
+            if is_mistake and not _is_of_the_network(error):
                 return f"Error: {'not found: ' * isinstance(error, KeyError)}{error}"
             # Its message is left out, since it may quote a key.
             raise Outage(f"the tool {self.tag} raised {type(error).__name__}") from error
@@ -150,8 +161,23 @@ class FunctionTool:
 async def awaited(call: Callable[[], Any], threads: Executor | None, timeout_s: float) -> Any:
     """The result of a plain or an async function."""
     async with asyncio.timeout(timeout_s):
-        result = await asyncio.get_running_loop().run_in_executor(threads, call)
-        return await result if inspect.isawaitable(result) else result
+        try:
+            result = await asyncio.get_running_loop().run_in_executor(threads, call)
+            return await result if inspect.isawaitable(result) else result
+        except SystemExit as error:  # which would end the stage, as if it had finished
+            raise CalledExit from error
+
+
+def _is_of_the_network(error: BaseException | None) -> bool:
+    """Some of those libraries raise a ValueError, which a tool may also wrap in its own."""
+    while error:
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        modules = [each.__module__ for each in type(error).__mro__]
+        modules += [frame.f_globals.get("__name__", "") for frame in frames]
+        if isinstance(error, ConnectionError | TimeoutError) or any(map(_NETWORK.match, modules)):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def _is_mistake(error: BaseException) -> bool:

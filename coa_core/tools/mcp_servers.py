@@ -16,6 +16,7 @@ from mcp.types import INVALID_PARAMS
 from coa_core.net.service import read_key
 from coa_core.rollouts.tool_specs import ToolSpec, as_json, json_object
 from coa_core.system.errors import Outage, UserError
+from coa_core.system.secrets import resolved
 from coa_core.tools.settings import McpServerSettings
 
 # The SDK gives a server a process group of its own, which this ends once we or the server are gone.
@@ -91,12 +92,14 @@ def _client(name: str, settings: McpServerSettings) -> Client:
     if settings.url:
         variable = settings.api_key_env
         auth = BearerAuth(read_key(variable, f"tools.mcp.{name}")) if variable else None
-        return Client(settings.url, auth=auth, keep_open_on_network_error=True)
+        return Client(
+            resolved(settings.url, f"tools.mcp.{name}"), auth=auth, keep_open_on_network_error=True
+        )
     if unset := [each for each in settings.env if each not in os.environ]:
         raise UserError(f"tools.mcp.{name}.env: set the environment variable {unset[0]}.")
     env = {each: os.environ[each] for each in settings.env}
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-    arguments = ["-c", _WATCHED, "sh", *settings.command]
+    arguments = ["-c", _WATCHED, "sh", *resolved(settings.command, f"tools.mcp.{name}")]
     return Client(StdioServerParameters(command="sh", args=arguments, env=env))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     Field,
@@ -17,6 +18,7 @@ from coa_core.net.service import Service, check_url
 from coa_core.rollouts.tags import SQL, TAG_NAME, TAGS
 from coa_core.sql.catalogue import SqlSettings
 from coa_core.system.plugins import ImportPath
+from coa_core.system.secrets import FromEnvironment
 from coa_core.system.settings import Settings
 from coa_core.tools.web.settings import WebSettings
 
@@ -27,7 +29,7 @@ class CustomToolSettings(Settings):
     description: str | None = None
     """What models are told about the tool. The default comes from its docstring."""
     options: dict[str, JsonValue] = {}
-    """The function gets these keyword arguments. They are logged, so put no key here."""
+    """The function gets these keyword arguments. For a key, write `{env: NAME}`."""
     timeout_s: PositiveFloat = 60.0
     """A call of the tool that takes more seconds than this is an outage."""
     stateful: bool = False
@@ -35,10 +37,12 @@ class CustomToolSettings(Settings):
 
 
 class McpServerSettings(Service):
-    command: tuple[str, ...] = ()
-    """The server is started with this program and its arguments. Give this or `url`."""
-    url: str | None = None
-    """The address of a running server, which speaks streamable HTTP."""
+    command: tuple[str | FromEnvironment, ...] = ()
+    """The server is started with this program and its arguments. Give this or `url`.
+    An argument that is a key is written `{env: NAME}`."""
+    url: str | FromEnvironment | None = None
+    """The address of a running server, which speaks streamable HTTP. One with a key in it is
+    written `{env: NAME}`."""
     allow: Annotated[
         tuple[Annotated[str, Field(pattern=f"^{TAG_NAME}$")], ...], Field(min_length=1)
     ]
@@ -52,6 +56,9 @@ class McpServerSettings(Service):
     def _has_one_address(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either `command` or `url`")
+        path = urlsplit(self.url).path if isinstance(self.url, str) else ""
+        if re.search(r"/(?=[^/]*\d)(?=[^/]*[a-zA-Z])(?=[^/]*\w{12})[\w=-]{20,}(/|$)", path):
+            raise ValueError("the path of `url` seems to hold a key; write `url: {env: NAME}`")
         return self
 
 
@@ -59,7 +66,7 @@ class EnvironmentSettings(Settings):
     path: ImportPath
     """The environment's class is named as `module:Class`."""
     options: dict[str, JsonValue] = {}
-    """The class gets these keyword arguments. They are logged, so put no key here."""
+    """The class gets these keyword arguments. For a key, write `{env: NAME}`."""
     max_user_turns: NonNegativeInt = 4
     """The user speaks at most this many times after the question."""
     timeout_s: PositiveFloat = 60.0

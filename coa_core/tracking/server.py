@@ -2,6 +2,8 @@
 
 import json
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,26 @@ from coa_core.tracking.outbox import home
 
 _PARENT = "mlflow.parentRunId"
 _FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}  # the UI opens on runs
+_ADDRESSES = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "trace_tags": "value",
+}
+
+
+def _follow_the_workspace(recorded: str) -> None:
+    """MLflow stores absolute addresses, and has no call that changes them. In a workspace that was
+    copied or moved, they would lead to the old place."""
+    if recorded == (here := (home() / "mlruns").as_uri()) or not recorded.endswith("/mlruns"):
+        return
+    with closing(sqlite3.connect(home() / "mlflow.db", timeout=60)) as database, database:
+        for table, column in _ADDRESSES.items():
+            database.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+                {"old": recorded, "new": here},
+            )
 
 
 class Server:
@@ -29,6 +51,8 @@ class Server:
                     f"its experiment {name} was deleted; restore it, or set MLFLOW_EXPERIMENT_NAME"
                 )
             self._experiment = found.experiment_id
+            if not given:
+                _follow_the_workspace(found.artifact_location)
         else:
             artifacts = None if given else (home() / "mlruns").as_uri()
             self._experiment = self._client.create_experiment(name, artifacts, _FOR_TRAINING)

@@ -165,3 +165,19 @@ def test_the_pipeline_can_be_deployed_to_a_work_pool(ui):
         "coa-slurm",
         {"workspace": "/shared/work"},
     )
+
+
+def test_a_restart_keeps_the_schedules_that_were_made_in_prefect(ui):
+    route = f"/deployments/{ui.deployment}/schedules"
+    ui.api("POST", route, [{"schedule": {"cron": "0 5 1 1 *"}, "active": False}])
+    (ui.folder / "again.py").write_text(
+        "from prefect.client.schemas.schedules import CronSchedule\n"
+        "from flows.pipeline import pipeline\n"
+        "from flows.ui import schedules_with\n"
+        "for cron in (None, CronSchedule(cron='0 6 1 1 *')):\n"
+        "    pipeline.to_deployment('local', schedules=schedules_with(cron)).apply()\n"
+    )
+    env = {"PREFECT_API_URL": f"{ui.prefect}/api", "PREFECT_HOME": str(ui.folder / ".coa/client")}
+    run(ui.folder, "again", env=env)
+    found = {each["schedule"]["cron"]: each["active"] for each in ui.api("GET", route)}
+    assert found.keys() == {"0 5 1 1 *", "0 6 1 1 *"} and not found["0 5 1 1 *"]

@@ -1,5 +1,4 @@
 import asyncio
-import logging
 
 import pytest
 
@@ -62,15 +61,18 @@ async def test_a_sandbox_that_cannot_start_is_an_outage(make_sandbox, monkeypatc
         await sandbox.run("print(1)")
 
 
-def test_the_fallback_warns_once(monkeypatch, caplog):
-    monkeypatch.setattr("shutil.which", lambda _: None)
-    runner._warn_once.cache_clear()
-    with caplog.at_level(logging.WARNING):
-        Sandbox(SandboxSettings())
-        Sandbox(SandboxSettings())
-    (message,) = caplog.messages
-    assert "not installed" in message
-    assert "It can still" in message
+async def test_no_code_runs_where_files_cannot_be_confined(monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda _: "false")
+    monkeypatch.setattr("coa_core.sandbox.confine.landlock_version", lambda: 0)
+    monkeypatch.setattr(runner, "_choose", runner._choose.__wrapped__)
+    with pytest.raises(UserError, match="apt install bubblewrap"):
+        await Sandbox(SandboxSettings()).run("print(1)")
+
+
+async def test_a_program_cannot_fill_the_disk(make_sandbox):
+    code = "import time\nfor n in range(12): open(str(n), 'wb').write(b'x' * 2**24)\ntime.sleep(3)"
+    failure = (await make_sandbox().run(code)).failure
+    assert "No space" in failure or failure == "wrote too much to files"
 
 
 @pytest.mark.parametrize(("bwrap", "cause"), [(None, "not installed"), ("false", "does not work")])

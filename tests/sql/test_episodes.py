@@ -39,10 +39,11 @@ async def episode(shop, *turns, setup=PROBLEM.setup):
         ([call(GOOD, as_text=True), ""], GOOD),
         ([call(BAD), call(GOOD), "Done."], GOOD),
         ([call(GOOD), call(BAD), call("DESCRIBE item"), "Done."], GOOD),
-        ([call(GOOD), call(BAD), call(BAD), "Done."], GOOD),
+        ([call(GOOD), call(BAD), call(BAD)], GOOD),
         ([call(BAD), "Sorry."], BAD),
         ([call(BAD), f"Use this:\n```sql\n{GOOD}\n```"], GOOD),
-        ([call(GOOD)] * 4, None),
+        ([call(GOOD)] * 2, GOOD),
+        ([call(f"{GOOD} LIMIT {n}") for n in range(1, 5)], None),
         (["<tool_call>{", "I cannot."], None),
     ],
 )

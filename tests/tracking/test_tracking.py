@@ -1,6 +1,7 @@
 """MLflow and DVC's experiments, on stages that need no model."""
 
 import json
+import shutil
 import socket
 
 import pytest
@@ -54,3 +55,15 @@ def test_a_temporary_experiment_is_tracked_in_the_real_workspace(tmp_path, tiny)
     assert shown["metrics/prepare.json"]["tasks.rl"]["new"] == 2
     _, (found,) = runs_in(folder)
     assert found.data.params["data.splits.rl"] == "2"
+
+
+@pytest.mark.slow
+def test_a_copied_workspace_keeps_its_artifacts_to_itself(tmp_path, tiny):
+    original, copy = make_workspace(tmp_path / "original", tiny()), tmp_path / "copy"
+    run(original, "coa_core", "stage", "prepare")
+    shutil.copytree(original, copy)
+    before = sorted((original / "mlruns").rglob("*"))
+    run(copy, "coa_core", "stage", "prepare")
+    assert sorted((original / "mlruns").rglob("*")) == before
+    places = [each.info.artifact_uri for each in runs_in(copy)[1]]
+    assert len(places) == 2 and all(place.startswith(copy.as_uri()) for place in places)

@@ -13,16 +13,15 @@ _GB = 1e9
 
 async def sandbox(needs: Needs) -> str:
     box = Sandbox(needs.params["rl"].sandbox)
-    run = await box.run("print(6 * 7)")
+    try:
+        run = await box.run("print(6 * 7)")
+    except UserError as error:  # Tasks of kind `code` would still need it.
+        raise error if needs.params["rl"].tools.python else CheckWarning(error) from None
     if run.stdout.strip() != "42":
         raise UserError(
             f"Python does not run ({run.failure}). Raise sandbox.memory_mb or timeout_s."
         )
-    if not box.isolated:
-        raise CheckWarning(
-            "code runs with weak confinement. Install bubblewrap: apt install bubblewrap"
-        )
-    return "Python runs under bubblewrap"
+    return f"Python runs under {'bubblewrap' if box.isolated else 'Landlock and seccomp'}"
 
 
 async def disk(needs: Needs) -> str:

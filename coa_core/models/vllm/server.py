@@ -15,6 +15,7 @@ from coa_core.models.settings import Hardware, Placement, VllmSettings
 from coa_core.net import http
 from coa_core.system.errors import UserError
 from coa_core.system.processes import Child, free_port, node
+from coa_core.system.secrets import resolved, scrubbed
 
 LOGS = Path(".coa/logs")
 _LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
@@ -54,7 +55,8 @@ def arguments(
         "tensor-parallel-size": placement.tensor_parallel,
     }
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
-    return [*flags, "--enable-lora", *["--enable-sleep-mode"] * bool(placement.sleep), *vllm.args]
+    own = resolved(vllm.args, "sampler.vllm.args")
+    return [*flags, "--enable-lora", *["--enable-sleep-mode"] * bool(placement.sleep), *own]
 
 
 class Server:
@@ -91,7 +93,8 @@ class Server:
 
     @property
     def trouble(self) -> str:
-        return f"Its log, {self._log}, says:\n{root_cause(self._log.read_text(errors='replace'))}"
+        cause = scrubbed(root_cause(self._log.read_text(errors="replace")))
+        return f"Its log, {self._log}, says:\n{cause}"
 
     def stop(self) -> None:
         self._child.stop()
@@ -107,6 +110,7 @@ def root_cause(log: str) -> str:
 def _environment(gpus: Sequence[int]) -> dict[str, str]:
     """`gpus` count among those that this process sees."""
     env = {k: v for k, v in os.environ.items() if not k.startswith(_TORCHRUN)} | _ENVIRONMENT
+    env.pop("VLLM_API_KEY", None)  # It is for another server, and this one would refuse us.
     if gpus:
         visible = env.get("CUDA_VISIBLE_DEVICES")
         ids = [visible.split(",")[gpu] if visible else str(gpu) for gpu in gpus]
