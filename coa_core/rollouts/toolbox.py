@@ -10,6 +10,7 @@ from coa_core.system.secrets import scrubbed
 from coa_core.types import Setup, Tool
 
 CallOutcome = Literal["worked", "empty", "failed"]
+_LONGEST_KEY = 4096
 REPEATED = "You have made this call before. Use its result, or try something else."
 
 
@@ -50,9 +51,11 @@ class Toolbox:
         return "worked"
 
     async def call(self, call: Block) -> str:
-        output = scrubbed(await self._tools[call.tag](call.text))
-        output = escape(output, self._tools.keys() - TAGS)  # a format escapes the built-in ones
-        return output if len(output) <= self._max_chars else f"{output[: self._max_chars]} […]"
+        output = await self._tools[call.tag](call.text)
+        shown = scrubbed(output[: self._max_chars + _LONGEST_KEY])
+        shown = escape(shown, self._tools.keys() - TAGS)  # a format escapes the built-in ones
+        is_whole = max(len(output), len(shown)) <= self._max_chars
+        return shown if is_whole else f"{shown[: self._max_chars]} […]"
 
     @asynccontextmanager
     async def episode(

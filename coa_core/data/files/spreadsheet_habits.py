@@ -23,7 +23,8 @@ _DECIMAL_POINT = re.compile(r"\d\.\d")
 def is_total(task: Task) -> bool:
     """An id of "sum" may be a task's name, but one of "Total" is not."""
     named = "total" in task.id.lower() and _TOTAL.fullmatch(task.id) and len(task.question) < 20
-    return bool(named or _TOTAL.fullmatch(task.question))
+    is_figure = any(re.search(r"\d", answer) for answer in task.answers)
+    return is_figure and bool(named or _TOTAL.fullmatch(task.question))
 
 
 def refuse_ambiguous(source: Source, tasks: Sequence[Task]) -> None:
