@@ -75,7 +75,7 @@ def _on_databases(params: Params, databases: Path) -> Params:
     if params.tools.environment:
         raise UserError("--databases cannot be used with tools.environment. Leave one out.")
     own = params.tools.sql.model_dump() if params.tools.sql else {}
-    sql = SqlSettings(**own | {"databases": databases, "url_env": None})
+    sql = SqlSettings.model_validate(own | {"databases": databases, "url_env": None})
     return params.model_copy(update={"tools": params.tools.model_copy(update={"sql": sql})})
 
 

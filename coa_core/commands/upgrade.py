@@ -31,13 +31,18 @@ def upgrade(keep: bool = False) -> None:
     """With `keep`, DVC records the finished outputs as if this version had made them."""
     if not (paths.VERSION_FILE.is_file() and Path("dvc.yaml").is_file()):
         raise UserError("This is no workspace that `coa init` made. Go to one, and run this there.")
-    _drop_removed_keys()
-    read_params()
+    if not (mended := _without_removed_keys()):
+        read_params()
     try:
-        if paths.VERSION_FILE.read_text().strip() == __version__:
+        is_current = paths.VERSION_FILE.read_text().strip() == __version__
+        finished = [] if is_current else _finished()  # before params.yaml changes
+        if mended:
+            Path("params.yaml").write_text(mended, encoding="utf-8")
+            print(f"{_REMOVED} is gone from params.yaml, since it biased the gradient.")
+            read_params()
+        if is_current:
             _replace_graph()
         else:
-            finished = _finished()
             if pinned := pin_splits():
                 print(f"{pinned} tasks keep their splits. Commit {PINNED}, which says so.")
             if paths.INDEX.is_dir():
@@ -68,10 +73,11 @@ def upgrade(keep: bool = False) -> None:
     print(_forecast([] if keep else finished))
 
 
-def _drop_removed_keys(path: Path = Path("params.yaml")) -> None:
+def _without_removed_keys() -> str:
+    """The text of params.yaml, or nothing if it needs no change."""
     yaml = round_trip_yaml()
     with suppress(OSError, YAMLError, RecursionError):  # `read_params` explains such a file.
-        params = yaml.load(path)
+        params = yaml.load(Path("params.yaml"))
         sections = (
             [params.get(name) for name in ("rl", "comas")] if isinstance(params, dict) else []
         )
@@ -79,8 +85,8 @@ def _drop_removed_keys(path: Path = Path("params.yaml")) -> None:
             for section in found:
                 del section[_REMOVED]
             yaml.dump(params, text := io.StringIO())
-            path.write_text(text.getvalue(), encoding="utf-8")
-            print(f"{_REMOVED} is gone from {path}, since it biased the gradient.")
+            return text.getvalue()
+    return ""
 
 
 def _forecast(finished: list[str]) -> str:

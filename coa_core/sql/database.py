@@ -52,7 +52,7 @@ def too_slow(seconds: float) -> QueryError:
 
 
 def fetch(cursor: Any, max_rows: int) -> Result:
-    rows, size = [], 0
+    rows, size = list[tuple[Any, ...]](), 0
     for row in cursor:
         if len(rows) == max_rows:
             return Result([each[0] for each in cursor.description], rows, True)

@@ -12,7 +12,7 @@ import pytest
 from coa_core import __version__
 from coa_core.api import open_assistant
 from coa_core.commands.settings import write_settings
-from coa_core.commands.upgrade import _drop_removed_keys, upgrade
+from coa_core.commands.upgrade import _without_removed_keys, upgrade
 from coa_core.data.tables import read_table
 from coa_core.params import read_params
 from coa_core.stages import STAGES
@@ -81,7 +81,7 @@ def test_every_table_of_0_2_opens_whole(released):
 )
 async def test_the_models_and_teams_of_0_2_answer(released, model):
     with chdir(released):
-        _drop_removed_keys()
+        (released / "params.yaml").write_text(_without_removed_keys())
         async with open_assistant(model) as assistant:
             assert (await assistant.ask("Who lives in house 3?")).generated_tokens
 

@@ -5,6 +5,7 @@ import shutil
 from contextlib import chdir
 from dataclasses import replace
 
+import polars as pl
 import pytest
 
 from coa_core.commands.achieved import achieved
@@ -30,14 +31,15 @@ def ask_for_ab(folder):
         write_tasks(
             [replace(t, question=f"q{n}", answers=("ab",), kind="text") for n, t in tasks], path
         )
+    for stage in ("sft", "rl"):  # as DVC would
+        shutil.rmtree(folder / "artifacts" / stage)
     kept = read_table(path := folder / "artifacts/filter/kept.parquet")
     write_table(
-        kept.with_columns(blocks=kept["blocks"].gather([0] * 5), tools=[["wiki_search"]] * 5), path
+        kept.with_columns(blocks=kept["blocks"].gather([0] * 5), tools=pl.lit(["wiki_search"])),
+        path,
     )
     learner = {"learning_rate": 0.02, "lora_rank": None}
-    edit(
-        folder, {"sft": {"epochs": 20, "batch_size": 2, "learner": learner}, "rl.learner": learner}
-    )
+    edit(folder, {"sft": {"epochs": 7, "batch_size": 2, "learner": learner}, "rl.learner": learner})
 
 
 def handed_on(folder, stage):
@@ -49,7 +51,7 @@ def test_sft_keeps_its_first_best_epoch_and_rl_that_does_harm_is_undone(copy, tm
     broken = shutil.copytree(copy, tmp_path / "broken")
     run_here(copy, "sft")
     sft = metrics(copy, "sft")
-    assert (sft["dev_at_start"], sft["dev_accuracy"]) == (0, 1) and 0 < sft["best_step"] < 60
+    assert (sft["dev_at_start"], sft["dev_accuracy"]) == (0, 1) and 0 < sft["best_step"] < 18
     assert "from 0.0% to 100.0%, but 2 dev tasks are too few" in achieved("sft", sft)
     kill(broken, "sft", sft["best_step"] + 4)
     run_here(broken, "sft")

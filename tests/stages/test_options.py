@@ -69,7 +69,8 @@ def test_attempts_and_the_funnel_by_domain(copy, monkeypatch, until_right, runs,
 
 
 def test_imports_are_checked_kept_off_test_questions_trained_on_and_exported(copy):
-    leaked = load_tasks(copy / "artifacts/prepare/test.parquet")[0].question
+    leaked = "Who runs the mill?"
+    (copy / "quiz.csv").write_text(f"question,answer\n{leaked},Ada\n")
     work = "<clock>now</clock><observation>9</observation><answer>{}</answer>".format
     rows = [
         {"instruction": q, "input": "", "output": work(a)}
@@ -86,7 +87,7 @@ def test_imports_are_checked_kept_off_test_questions_trained_on_and_exported(cop
         edit(
             copy,
             {
-                "data.files": {"afm": source},
+                "data.files": {"afm": source, "quiz": {"path": "quiz.csv", "use": "test"}},
                 "generate.enabled": False,
                 "filter.instruction_checker": checker,
             },

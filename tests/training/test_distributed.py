@@ -2,6 +2,7 @@
 
 import shutil
 
+import polars as pl
 import pytest
 import torch
 
@@ -61,7 +62,11 @@ def test_a_stage_learns_what_one_process_does(trained, two, strategy, stage):
     else:
         earlier = weights(trained, STAGES[STAGES.index(stage) - 1])
         before = {name: earlier["model/" + name.partition("/")[2]] for name in one}
-    assert distance(weights(two / strategy, stage), one) < 0.02 * distance(before, one)
+    assert distance(weights(two / strategy, stage), one) < 0.02 * distance(before, one) + 1e-5
+    # CoMAS hands on the weights that it got, so only its curve shows what it learnt.
+    curves = (pl.read_csv(f / "artifacts" / stage / "curve.csv") for f in (trained, two / strategy))
+    alone, shared = (c.select(pl.selectors.ends_with("grad_norm")).to_numpy() for c in curves)
+    assert alone.any() and shared == pytest.approx(alone, rel=0.02, nan_ok=True)
     assert metrics(two / strategy, stage)["updates"] == metrics(trained, stage)["updates"]
 
 

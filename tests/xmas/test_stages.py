@@ -265,7 +265,7 @@ def test_adding_a_model_from_the_authors_list_runs_only_it_and_stores_no_key(cop
     before = len(server.requests)
     run_here(copy, "xmas_bench")
     sent = {(r.json["model"], r.headers["Authorization"]) for r in server.requests[before:]}
-    assert sent == {("new", "Bearer sk-secret")}
+    assert sent == {("new", "Bearer sk-secret"), ("mute", None)}  # An empty reply is not cached.
     holders = [f.name for f in copy.rglob("*") if f.is_file() and b"sk-secret" in f.read_bytes()]
     assert holders == ["models.json"]
 
