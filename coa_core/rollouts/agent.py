@@ -81,10 +81,8 @@ class Agent:
                 sampling = Sampling(left, temperature, spelling.stop, derive_seed(seed, number))
                 turn = spelling.read(sample := await episode.generate(self.policy, sampling))
                 tidy &= turn.tidy and all(call.tag != BAD_CALL for call in turn.calls)
-                repeats = turn.calls and all(
-                    c in calls and world.is_repeat(c, calls) for c in turn.calls
-                )
-                if repeats and world.ends_at_a_repeat:
+                repeats = [world.is_repeat(call, calls) for call in turn.calls]
+                if world.ends_at_a_repeat and repeats and all(repeats):
                     blocks += turn.blocks
                     turn = turn._replace(calls=[], answer="")
                     break

@@ -43,8 +43,9 @@ class Toolbox:
         return iter(self._tools.values())
 
     def is_repeat(self, call: Block, earlier: Iterable[Block]) -> bool:
-        """Whether this call could only give what it gave before."""
-        return call in earlier and not ToolSpec.of(self._tools[call.tag]).stateful
+        """Whether this call could only give what it gave before. An unreadable one names no tool."""
+        is_known = call.tag in self and call in earlier
+        return is_known and not ToolSpec.of(self._tools[call.tag]).stateful
 
     def outcome(self, call: Block, result: Block) -> CallOutcome:
         """A call only counts as failed where it changed nothing and can never be the right one."""

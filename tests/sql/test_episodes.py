@@ -44,6 +44,7 @@ async def episode(shop, *turns, setup=PROBLEM.setup):
         ([call(BAD), f"Use this:\n```sql\n{GOOD}\n```"], GOOD),
         ([call(GOOD)] * 2, GOOD),
         ([call(f"{GOOD} LIMIT {n}") for n in range(1, 5)], None),
+        (["<tool_call>{", "<tool_call>{", call(GOOD), ""], GOOD),
         (["<tool_call>{", "I cannot."], None),
     ],
 )
