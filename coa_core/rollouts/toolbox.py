@@ -43,7 +43,7 @@ class Toolbox:
         return iter(self._tools.values())
 
     def is_repeat(self, call: Block, earlier: Iterable[Block]) -> bool:
-        """Whether this call could only give what it gave before. An unreadable one names no tool."""
+        """Whether this call could only give what it gave before. An unreadable one has no tool."""
         is_known = call.tag in self and call in earlier
         return is_known and not ToolSpec.of(self._tools[call.tag]).stateful
 
