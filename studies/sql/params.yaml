@@ -80,7 +80,7 @@ comas:  # agents solve and check each other's work: docs/comas.md
   learner: {learning_rate: 1e-05, lora_rank: 16}
 
 evaluate:
-  models: [base, plain, teacher_plain, sft, rl]  # plain is the untrained student in an ordinary chat
+  models: [base, plain, teacher, teacher_plain, sft, rl]  # plain is the untrained student in an ordinary chat
   teacher_tasks: 200  # of each domain; null is all
   plain_tokens: 192
   split: test  # use dev while you tune
