@@ -11,8 +11,9 @@ from typing import Any, cast
 from benchmarks.rl_step import GROUP, PROMPTS, RATE, train_with_trl
 from benchmarks.turn_batching import TurnBatches
 from benchmarks.work import Setup, Stopwatch, rl_settings
-from coa_core.data.stored_tasks import load_tasks
-from coa_core.models.loading import adapter_config, base_of, device_of, load_tokenizer
+from coa_core.data.tables import load_tasks
+from coa_core.models.folders import adapter_config, base_of
+from coa_core.models.loading import device_of, load_tokenizer
 from coa_core.params import read_params
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.episode import Episode

@@ -15,7 +15,7 @@ import polars as pl
 from ruamel.yaml import YAML
 
 from benchmarks.stand_in import ANSWER, serving
-from coa_core.commands.init import init
+from coa_core.commands.workspace import init
 from coa_core.net import http
 
 _CONCURRENCY = 64

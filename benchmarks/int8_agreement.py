@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from coa_core.distill.teacher.chat_prompts import conversation
-from coa_core.distill.teacher.plans import Worker
+from coa_core.distill.teacher.conversation import conversation
+from coa_core.distill.teacher.replies import ToolAgent
 from coa_core.models.loading import load_model, load_tokenizer, return_freed_memory
 from coa_core.models.quantised import load_int8
 from coa_core.models.rendering import Renderer
@@ -32,7 +32,7 @@ def run() -> dict[str, Any]:
 
 def _texts(codec: Renderer) -> dict[str, list[int]]:
     """None is the calibration text. The prose and the code are Python's own."""
-    talk = conversation("", "text", {"search": Worker("wiki_search", "finds a page")}, [], False)
+    talk = conversation("", "text", {"search": ToolAgent("wiki_search", "finds a page")}, [], False)
     texts = {
         "prose": codec.encode(topics["execmodel"]),
         "code": codec.encode(inspect.getsource(bisect)),

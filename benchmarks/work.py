@@ -40,17 +40,17 @@ class Setup:
 
     def prompts(self, count: int, repeat: int) -> list[str]:
         """Words of one token each. Every repeat has new ones, so no cache carries over."""
-        tokenizer, chance = load_tokenizer(self.model), random.Random(repeat)
+        tokenizer, rng = load_tokenizer(self.model), random.Random(repeat)
         words = [f" {tokenizer.decode([id_]).strip()}" for id_ in range(1000, 5000)]
         words = [w for w in words if w[1:].isalpha() and len(tokenizer.tokenize(w)) == 1]
-        return ["".join(chance.choices(words, k=self.prompt_tokens)) for _ in range(count)]
+        return ["".join(rng.choices(words, k=self.prompt_tokens)) for _ in range(count)]
 
 
 def rl_settings(**changes: Any) -> Any:
     """The defaults of `rl` that its loop reads, for a machine without pydantic."""
     sampling = {"steps": 50, "tasks_per_step": 32, "group_size": 8, "temperature": 1.0}
     sampling |= {"drop_uniform": True, "sampling_rounds": 4, "max_staleness": 0}
-    loss = {"advantage": "group", "mean_over": "tokens", "mini_batches": 1, "repairs": 0}
+    loss = {"advantage": "group", "mean_over": "tokens", "mini_batches": 1, "repairs": 2}
     clips = {"clip_low": 0.2, "clip_high": 0.28, "dual_clip": 10.0, "correction_cap": 2.0}
     return SimpleNamespace(
         **sampling | loss | clips | {"kl_weight": 0.0} | changes, rate=lambda _: 1

@@ -5,11 +5,12 @@ import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
+from coa_core.runtime.params import RuntimeParams
 from coa_core.runtime.run import RunSettings
 from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
@@ -17,6 +18,7 @@ from coa_core.system.secrets import refuse_secrets
 from coa_core.system.settings import Settings
 
 MAX_DEPTH = 32
+RuntimeT = TypeVar("RuntimeT", bound=RuntimeParams)
 
 
 class _RunParams(Settings):
@@ -135,3 +137,10 @@ def _keys_at(schema: Mapping[str, Any], path: Sequence[str]) -> list[str]:
         inner = node.get("additionalProperties") or node.get("items")
         node = resolve(node.get("properties", {}).get(key) or inner or {})
     return list(node.get("properties", ()))
+
+
+def with_current_index(params: RuntimeT, everything: Mapping[str, Any]) -> RuntimeT:
+    """For a command that runs an agent outside the graph, where nothing has made `prepare` run."""
+    if not params.tools.wiki or params.tools.retrieve_url:
+        return params
+    return params.searching(stage_module("prepare").current_index(everything["prepare"]))

@@ -1,8 +1,8 @@
 """Records and protocols that the packages exchange."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
 Kind = Literal["text", "math", "choice", "code", "judged", "state", "sql"]
@@ -138,6 +138,8 @@ class Sampling:
     choices: tuple[str, ...] = ()  # for a `Chat`: its reply is one of these, or "" if unreadable
     allowed: tuple[int, ...] = ()  # for a `Sampler`: the only tokens that it may draw
     wants_answer: bool = False  # for an agent as a `Chat`: solve the task with tools, do not chat
+    # Any other reply is a failure, which a later run may not meet, so an endpoint's is not cached.
+    is_readable: Callable[[str], bool] = field(default=bool, compare=False)
 
     def stop_index(self, text: str) -> int | None:
         """Where the first stop string begins. White space that opens the text is never one."""
@@ -187,26 +189,12 @@ class AssistantTurn(NamedTuple):
     calls: Sequence[ToolCall | None]  # None is one that cannot be read
 
 
-class ToolTemplate(Protocol):
-    """A chat template as it spells tools. Messages and tools are those of OpenAI's protocol."""
-
-    def prompt(
-        self, messages: Sequence[Mapping[str, Any]], tools: Sequence[Mapping[str, Any]]
-    ) -> list[int]: ...
-
-    def continuation(self, results: Sequence[str], user: str) -> list[int]: ...
-
-    def spell(self, turn: AssistantTurn) -> list[int]: ...
-
-    def read(self, tokens: Sequence[int]) -> AssistantTurn: ...
-
-
 class Tokens(Protocol):
     """A model's tokenizer and chat template."""
 
-    @property
-    def end(self) -> int:
-        """The token that ends an assistant turn."""
+    name: str
+    end: int  # the token that ends an assistant turn
+    ends: frozenset[int]  # all tokens that may do so
 
     def prompt(self, messages: Sequence["Message"]) -> list[int]: ...
 
@@ -215,7 +203,22 @@ class Tokens(Protocol):
 
     def decode(self, tokens: Sequence[int]) -> str: ...
 
-    def with_tools(self, thinking: bool) -> ToolTemplate: ...
+    def decode_keeping(self, tokens: Sequence[int], markers: Sequence[str]) -> str: ...
+
+    def veiled(self, value: Any) -> Any: ...
+
+    def render(
+        self,
+        messages: list[Any],
+        opened: bool,
+        thinking: bool,
+        tools: list[Any] | None,
+        prelude: str,
+    ) -> str: ...
+
+    def tokens_of(self, text: str) -> list[int]: ...
+
+    def __hash__(self) -> int: ...
 
 
 class Message(TypedDict):

@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from prefect import flow, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
@@ -20,16 +20,13 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS, temporary_settings
 from prefect.states import Completed, State
 
+from coa_core.stages import StageName
 from coa_core.system.errors import Outage, UserError
 from flows.summary import publish
 from flows.workspace import dvc, held, read_graph
 
 GPU_LIMIT = "coa-gpu"
-Target = Literal[
-    "prepare", "generate", "filter", "sft", "rl", "comas", "comas_audit",
-    "evaluate", "xmas_bench", "xmas_design", "report",
-]  # fmt: skip
-_WITHOUT_MODELS = ("settings", "fingerprint", "prepare", "report")
+_WITHOUT_MODELS = ("settings", "prepare", "report")
 _TRANSIENT = (os.EX_TEMPFAIL, -9, 137)  # an outage, or a stage that was killed and can resume
 
 
@@ -60,7 +57,7 @@ def run_stage(workspace: Path, stage: str) -> Any:
 @flow(name="coa")
 def pipeline(
     overrides: dict[str, Any] = {},  # noqa: B006 (the UI shows a plain JSON field for this)
-    target: Target = "report",
+    target: StageName = "report",
     workspace: Path = Path(),
 ) -> None:
     """Runs the stale stages, one after another, because each may need the whole GPU.

@@ -1,4 +1,4 @@
-"""Your own rewards. DVC watches this file. Name one in params.yaml:
+"""Your own rewards. Name one in params.yaml:
 
 rl:
   reward: plugins.rewards:frugal

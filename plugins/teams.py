@@ -1,4 +1,4 @@
-"""Your own teams. DVC watches this file. Name one in params.yaml:
+"""Your own teams. Name one in params.yaml:
 
 xmas_design:
   custom:

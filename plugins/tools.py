@@ -1,4 +1,4 @@
-"""Your own tools. DVC watches this file. Name one in params.yaml:
+"""Your own tools. Name one in params.yaml:
 
 tools:
   custom:

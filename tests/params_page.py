@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
-from coa_core.models.remote.chat import Endpoint
+from coa_core.models.remote.endpoint import Endpoint
 from coa_core.params import stage_module
 from coa_core.runtime.run import RunSettings
 from coa_core.stages import STAGES

@@ -1,15 +1,14 @@
 import shutil
+from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
 
-from coa_core.commands import init
-from coa_core.commands.check import check, refuse_changed_rank, refuse_missing_keys
+from coa_core.commands.check import check, refuse_changed_rank
 from coa_core.params import read_params
-from coa_core.presets import PRESETS
+from coa_core.presets import PRESETS, params_text
 from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
-from tests.graph import ROOT, dvc_stages
+from tests.graph import ROOT
 from tests.params_page import params_page
 from tests.workspace import edit
 
@@ -104,24 +103,21 @@ def test_nesting_too_deep_gets_a_message(params, value):
         read_params(params)
 
 
-def test_a_section_may_be_left_out_or_empty_unless_the_graph_names_it(params, monkeypatch):
+def test_a_section_may_be_left_out_or_empty(params, monkeypatch):
     monkeypatch.chdir(params.parent)
-    shutil.copy(ROOT / "dvc.yaml", params.parent)
     edit(params.parent, {"tools": None})
     check()
     assert read_params()["rl"].tools.top_k == 3
     edit(params.parent, {"rl": {"enabled": False}})
-    with pytest.raises(UserError, match=r"rl\.learner\.learning_rate: dvc\.yaml names this key"):
-        check()
+    check()
 
 
 @pytest.fixture
 def made(tmp_path, monkeypatch):
     def workspace(preset):
-        init.init(tmp_path, preset)
+        Path("params.yaml").write_text(params_text(preset, (ROOT / "params.yaml").read_text()))
         return read_params()
 
-    monkeypatch.setattr(init, "_init_dvc", lambda folder: None)
     monkeypatch.chdir(tmp_path)
     return workspace
 
@@ -136,15 +132,10 @@ def test_a_preset_that_needs_vllm_does_not_pass_without_it(made, monkeypatch):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_is_valid_and_keeps_the_comments(preset, made, tmp_path):
     params, text = made(preset), (tmp_path / "params.yaml").read_text()
-    refuse_missing_keys()
     refuse_changed_rank(params)
     assert params["rl"].sandbox.require_isolation or not preset.startswith(("gpu", "paper"))
     assert text.startswith(PRESETS[preset].read_text().splitlines()[0])
     assert "# drives the whole run" in text
-    graph = YAML(typ="safe").load(tmp_path / "dvc.yaml")["stages"]
-    for stage in ("settings", *STAGES):
-        data = [dep for dep in dvc_stages()[stage]["deps"] if not dep.startswith("coa_core")]
-        assert graph[stage]["deps"] == [*data, "coa.version"]
 
 
 def test_the_quickstart_is_the_checkouts_short_file(made, tmp_path):

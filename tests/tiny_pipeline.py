@@ -9,15 +9,16 @@ from pathlib import Path
 import polars as pl
 from safetensors.torch import load_file
 
-from coa_core.commands.init import init
-from coa_core.commands.settings import write_settings
+from coa_core.commands.stage import settings as write_settings
+from coa_core.commands.workspace import init
 from coa_core.data.tables import write_table
 from coa_core.evaluation.journal import RowStore
 from coa_core.models.host import Host
 from coa_core.params import read_params, stage_module
 from coa_core.runtime import paths
-from coa_core.runtime.resume_folders import resume_folder
-from coa_core.runtime.run import Run
+from coa_core.runtime.fingerprint import Fingerprint
+from coa_core.runtime.resume import resume_folder
+from coa_core.runtime.run import StageRun
 from tests.workspace import edit
 
 CHANGES = {
@@ -85,15 +86,15 @@ def run_here(folder, stage, killed_after=None):
         computed.append(1)
 
     if killed_after is not None:  # so this is a process of its own
-        step, part = Run.step, Host.forget
-        Run.step = lambda *args: count() or step(*args)
+        step, part = StageRun.step, Host.forget
+        StageRun.step = lambda *args: count() or step(*args)
         Host.forget = lambda *args: count() or part(*args)
         if stage in ("generate", "evaluate"):  # which have no parts, and keep each row
             put = RowStore.put
             RowStore.put = lambda *args: put(*args) or count()
     with chdir(folder):
         params = read_params()
-        run = Run(stage, params["run"], resume_folder(stage, params[stage]))
+        run = StageRun(stage, params["run"], resume_folder(stage, Fingerprint.of(params[stage])))
         (paths.ARTIFACTS / stage).mkdir(parents=True, exist_ok=True)
         metrics = asyncio.run(stage_module(stage).run(params[stage], run))
         if os.environ.get("RANK", "0") == "0":

@@ -8,13 +8,13 @@ import polars as pl
 from coa_core.comas.discussion import Discussion
 from coa_core.comas.loop import run_discussions
 from coa_core.comas.rewards import APPROVAL, Rewarder
-from coa_core.evaluation.attempts import attempt_of, outcome_of
 from coa_core.evaluation.intervals import auroc
 from coa_core.evaluation.journal import as_frames
-from coa_core.graders.state import graded
+from coa_core.evaluation.scoring import score
+from coa_core.rollouts.attempt import attempt_of
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.system.progress import progress
-from coa_core.types import Grade, Grader, Task, derive_seed
+from coa_core.types import Grader, Task, derive_seed
 
 USELESS = "no better than chance"
 _GOOD_AUROC = 0.8  # An interval that holds both this and chance is too wide to tell.
@@ -40,10 +40,7 @@ async def audited_solutions(
     for task, (_, rounds), turns in zip(tasks, topics, await reward(topics, seed), strict=True):
         paid = {id(turn.episode): turn.reward for turn in turns if turn.role == "solver"}
         for round_ in rounds:
-            attempt, grade = attempt_of(round_.solution), Grade(False)
-            if attempt.response is not None:
-                grade = await graded(grader, task, attempt.response, attempt.state_reward)
-            outcome = "ungraded" if grade.correct is None else outcome_of(attempt, grade.correct)
+            outcome, _ = await score(grader, task, attempt := attempt_of(round_.solution))
             pieces = [{"text": text, "trained": own} for text, own in attempt.pieces]
             found: dict[str, Any] = {
                 "agent": round_.solver,

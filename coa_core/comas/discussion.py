@@ -33,7 +33,7 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class Check:
+class Verification:
     """A critic's own solution, made with its tools and without seeing the one that it checks."""
 
     agent: int
@@ -44,7 +44,7 @@ class Check:
 class Review:
     evaluation: Evaluation | None
     scoring: Scoring | None
-    check: Check | None = None
+    check: Verification | None = None
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Discussion:
         if "critic" in chosen:
             critic = self.agents[agent := chosen["critic"]]
             rollout = await critic.run(question, self.temperature, seed, self.setup)
-            return Review(None, None, Check(agent, rollout))
+            return Review(None, None, Verification(agent, rollout))
         sampling = Sampling(self.settings.max_tokens, self.temperature, seed=seed)
         evaluation = scoring = None
         if "evaluator" in chosen:

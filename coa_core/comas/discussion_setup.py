@@ -1,4 +1,4 @@
-"""The discussion and the reward that the settings ask for, for training and for its audit."""
+"""The discussion and the reward that the settings ask for, for training and for the audit."""
 
 import logging
 from collections.abc import Sequence
@@ -9,21 +9,61 @@ from typing import Any
 import polars as pl
 
 from coa_core.comas.audit import USELESS, audit, audited_solutions
-from coa_core.comas.checks import EvidenceRewards
-from coa_core.comas.discussion import Discussion
-from coa_core.comas.gold import by_gold
+from coa_core.comas.discussion import Discussion, Round
+from coa_core.comas.evidence import EvidenceRewards
 from coa_core.comas.peers import Comas
-from coa_core.comas.rewards import REVIEWERS, Rewarder, by_chance, by_majority, by_peers
-from coa_core.evaluation.attempts import EvalRunner
+from coa_core.comas.rewards import (
+    REVIEWERS,
+    RewardedTurn,
+    Rewarder,
+    Topic,
+    by_chance,
+    by_majority,
+    by_peers,
+    solved,
+)
+from coa_core.data.tables import load_tasks
+from coa_core.evaluation.runner import EvalRunner
+from coa_core.evaluation.scoring import score
 from coa_core.evaluation.summary import counted
 from coa_core.graders.agreement import Agreement
 from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.attempt import attempt_of
 from coa_core.rollouts.outages import OutageWatch
+from coa_core.runtime import paths
+from coa_core.system.concurrency import gather
+from coa_core.system.errors import UserError
 from coa_core.system.processes import rank
-from coa_core.types import Task
+from coa_core.training.ranks import distributed_map
+from coa_core.types import Grade, Grader, Task
 
 log = logging.getLogger(__name__)
 _UNSHUFFLED = {"gold": "checked", "shuffled": "peer", "shuffled_checked": "checked"}
+
+
+def by_gold(grader: Grader, outages: OutageWatch) -> Rewarder:
+    tasks = {task.id: task for task in load_tasks(paths.split("comas_gold"))}
+    if not all(task.labelled for task in tasks.values()):
+        raise UserError("comas.reward is gold, and some of its questions are unlabelled.")
+
+    async def grade(task: Task, round_: Round) -> Grade:
+        return (await score(grader, task, attempt_of(round_.solution))).grade
+
+    async def grades_of(topic: Topic) -> list[Grade]:
+        return await gather(grade(tasks[topic[0].id], round_) for round_ in topic[1])
+
+    async def reward(topics: Sequence[Topic], seed: int) -> list[list[RewardedTurn]]:
+        turns: list[list[RewardedTurn]] = []
+        for (_, rounds), grades in zip(
+            topics, await distributed_map(grades_of, topics), strict=True
+        ):
+            turns.append([])
+            for round_, each in zip(rounds, grades, strict=True):
+                outages.record(each.reason if each.correct is None else None)
+                turns[-1] += [] if each.correct is None else [solved(round_, float(each.correct))]
+        return turns
+
+    return reward
 
 
 @dataclass(frozen=True)

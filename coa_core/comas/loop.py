@@ -1,4 +1,8 @@
-"""CoMAS: every agent learns from shared discussions, by REINFORCE++ or by imitation."""
+"""CoMAS: every agent learns from shared discussions, by REINFORCE++ or by imitation.
+
+A policy gradient can only strengthen what an agent has sampled itself. Imitation also passes on
+what only its peers can do.
+"""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,19 +12,54 @@ from statistics import fmean, pstdev
 from typing import TYPE_CHECKING
 
 from coa_core.comas.discussion import Discussion, Round
-from coa_core.comas.imitation import imitate, lesson_for
-from coa_core.comas.rewards import Rewarder, Topic, Turn
+from coa_core.comas.rewards import APPROVAL, RewardedTurn, Rewarder, Topic
 from coa_core.losses.dapo import ClippedLoss
+from coa_core.rollouts.agent import Agent, format_of
+from coa_core.rollouts.formats import replay
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.system.errors import Outage
+from coa_core.training.curriculum import endless
 from coa_core.training.estimators import against_batch
-from coa_core.training.order import endless
+from coa_core.training.learner.learner import Learner
 from coa_core.training.ranks import distributed_map
+from coa_core.training.sft import sft_batches, train_sft
 from coa_core.training.trainee import Trainee
 from coa_core.types import Problem, derive_seed
 
 if TYPE_CHECKING:
     from coa_core.comas.settings import ComasLoopSettings
+
+Lesson = tuple[str, RewardedTurn]  # a question, and the turn whose solution is imitated
+
+
+def lesson_for(agent: int, turns: Sequence[RewardedTurn]) -> RewardedTurn | None:
+    """Of one question's turns. Among equals the agent's own solution is taken, then the shorter."""
+    solving = [turn for turn in turns if turn.solution]
+    if all(turn.reward > APPROVAL for turn in solving if turn.agent == agent):
+        return None
+    return max(
+        (turn for turn in solving if turn.reward > APPROVAL and _is_whole(turn)),
+        key=lambda turn: (turn.reward, turn.agent == agent, -len(turn.episode.written)),
+        default=None,
+    )
+
+
+def _is_whole(turn: RewardedTurn) -> bool:
+    return turn.solution is not None and turn.solution.tidy and turn.solution.answer is not None
+
+
+def imitate(
+    learner: Learner, agent: Agent, lessons: Sequence[Lesson], batch_size: int, seed: int
+) -> dict[str, float]:
+    """Each solution is spelt anew in the agent's own tokens, as a teacher's run is in SFT."""
+    fmt = format_of(agent.policy.tokens, agent.tools.specs, agent.settings, agent.distilled)
+    examples = [
+        [partial(replay, fmt, question, turn.solution.blocks)]
+        for question, turn in lessons
+        if turn.solution
+    ]
+    losses = [log["loss"] for log in train_sft(learner, sft_batches(examples, 1, batch_size, seed))]
+    return {"updates": len(losses)} | ({"loss": fmean(losses)} if losses else {})
 
 
 @dataclass(frozen=True)
@@ -55,11 +94,11 @@ class ComasLoop:
                 metrics |= {f"agent{agent}/{name}": value for name, value in logged.items()}
             yield metrics | self.outages.counts
 
-    def _trains(self, turn: Turn) -> bool:
+    def _trains(self, turn: RewardedTurn) -> bool:
         return bool(turn.episode.written) and not (turn.truncated and self.settings.mask_truncated)
 
     def _imitate(
-        self, agent: int, topics: Sequence[Topic], paid: Sequence[Sequence[Turn]], seed: int
+        self, agent: int, topics: Sequence[Topic], paid: Sequence[Sequence[RewardedTurn]], seed: int
     ) -> dict[str, float]:
         lessons = [
             (problem.question, lesson)
@@ -73,7 +112,9 @@ class ComasLoop:
             | imitate(learner, self.discussion.agents[agent], lessons, size, seed)
         )
 
-    def _reinforce(self, agent: int, paid: Sequence[Sequence[Turn]], step: int) -> dict[str, float]:
+    def _reinforce(
+        self, agent: int, paid: Sequence[Sequence[RewardedTurn]], step: int
+    ) -> dict[str, float]:
         settings, trainee = self.settings, self.trainees[agent]
         by_topic = [[t for t in each if t.agent == agent and self._trains(t)] for each in paid]
         if not (turns := [turn for topic in by_topic for turn in topic]):
@@ -111,7 +152,7 @@ async def run_discussions(
     return topics
 
 
-def _rewards(turns: Sequence[Turn]) -> dict[str, float]:
+def _rewards(turns: Sequence[RewardedTurn]) -> dict[str, float]:
     roles = dict.fromkeys(turn.role for turn in turns)
     return {f"reward/{role}": fmean(t.reward for t in turns if t.role == role) for role in roles}
 

@@ -1,6 +1,7 @@
-"""The agents of CoMAS, as the stage that trains them and the one that audits them both see them."""
+"""The agents of CoMAS: their settings, where each starts from, and what they scored on dev."""
 
-from dataclasses import replace
+import json
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -15,12 +16,15 @@ from pydantic import (
 
 from coa_core.comas.rewards import RewardName
 from coa_core.comas.settings import ComasLoopSettings, DiscussionSettings
-from coa_core.models.reference import ModelName
+from coa_core.models.remote.endpoint import ModelName
+from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import SFT_PEER, Checkpoint, read_checkpoints, sft_peer
 from coa_core.runtime.params import Sampled
 from coa_core.system.settings import Settings
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.training.settings import Checks, Share
+from coa_core.training.settings import Share, ValidationSettings
+
+_FILE = paths.ARTIFACTS / "comas" / "dev.json"
 
 
 class Peer(Settings):
@@ -38,8 +42,9 @@ class Peer(Settings):
     def start(self) -> Checkpoint:
         if self.model.startswith(SFT_PEER):
             return sft_peer(self.model.removeprefix(SFT_PEER))
-        own = self.model == "rl"
-        return read_checkpoints("rl")[0] if own else Checkpoint(self.model, self.distilled)
+        if self.model == "rl":
+            return read_checkpoints("rl")[0]
+        return Checkpoint(self.model, True) if self.distilled else Checkpoint.of(self.model)
 
     def learner(self, usual: LearnerSettings) -> LearnerSettings:
         rank = None if self.full_weights else usual.lora_rank
@@ -66,7 +71,7 @@ class Comas(ComasLoopSettings, Sampled):
     with the other agents, `peer` is the paper's judge, and the rest are ablations and baselines."""
     min_majority: Share = 0.5
     """A turn is not trained on if the majority that it is compared with has a smaller share."""
-    validation: Checks | None = Checks()
+    validation: ValidationSettings | None = ValidationSettings()
     """Each agent is scored on dev, and keeps the weights that did best. With `null` it keeps its
     last weights, as a control should, even if they are worse."""
     stop_on_collapse: bool = True
@@ -94,3 +99,21 @@ class Comas(ComasLoopSettings, Sampled):
     @property
     def peers(self) -> tuple[Peer, ...]:
         return (Peer(),) * self.agents if isinstance(self.agents, int) else self.agents
+
+
+@dataclass(frozen=True)
+class DevScores:
+    before: list[float]
+    after: list[float]
+    best_start: Checkpoint
+
+    def write(self) -> None:
+        _FILE.write_text(json.dumps({"format": 1} | asdict(self), indent=2) + "\n")
+
+    @classmethod
+    def read(cls) -> Self | None:
+        """None if the stage was off, made no checks on dev, or was run by version 0.2.0."""
+        if not _FILE.is_file():
+            return None
+        found = json.loads(_FILE.read_text())
+        return cls(found["before"], found["after"], Checkpoint(**found["best_start"]))

@@ -43,11 +43,11 @@ async def score(
     A scorer that has not opened `<score>` when its reason ends has it opened for it.
     """
     episode = Episode.start(policy.tokens, _scorer(question, solution, critique))
-    heat, seeds = sampling.temperature, [derive_seed(sampling.seed, n) for n in range(2)]
-    reason = Sampling(sampling.max_tokens, heat, ("<score>",), seeds[0])
+    temperature, seeds = sampling.temperature, [derive_seed(sampling.seed, n) for n in range(2)]
+    reason = Sampling(sampling.max_tokens, temperature, ("<score>",), seeds[0])
     if (finish := (await episode.generate(policy, reason)).finish) != "stop":
         episode.read(policy.tokens, "<score>")
-    await episode.generate(policy, Sampling(4, heat, ("<",), seeds[1]))
+    await episode.generate(policy, Sampling(4, temperature, ("<",), seeds[1]))
     text = policy.tokens.decode(episode.tokens[episode.prompt_length :])
     return episode, read_score(text), finish == "length"
 

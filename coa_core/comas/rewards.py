@@ -10,7 +10,7 @@ from coa_core.comas.discussion import Evaluation, Round, Scoring
 from coa_core.comas.review import approves
 from coa_core.rollouts.agent import Rollout
 from coa_core.rollouts.episode import Episode
-from coa_core.rollouts.voting import majority, plain_key
+from coa_core.rollouts.prompting import majority, plain_key
 from coa_core.types import Problem
 
 RewardName = Literal[
@@ -51,7 +51,7 @@ def peer_rewards(score: int | None) -> PeerRewards:
 
 
 @dataclass(frozen=True)
-class Turn:
+class RewardedTurn:
     agent: int
     role: str
     episode: Episode
@@ -62,10 +62,12 @@ class Turn:
 
 APPROVAL = 0.5  # a reward above this approves of a solution
 Topic = tuple[Problem, list[Round]]  # every round of one question's discussions
-Rewarder = Callable[[Sequence[Topic], int], Awaitable[list[list[Turn]]]]  # with a seed; by topic
+Rewarder = Callable[
+    [Sequence[Topic], int], Awaitable[list[list[RewardedTurn]]]
+]  # with a seed; by topic
 
 
-def reviewed(round_: Round) -> Iterator[Turn]:
+def reviewed(round_: Round) -> Iterator[RewardedTurn]:
     """The solution first. It counts once, with the mean of what its reviews give it."""
     if any(review.scoring is None for review in round_.reviews):
         yield from _voted(round_)
@@ -79,7 +81,7 @@ def reviewed(round_: Round) -> Iterator[Turn]:
         yield _turn(scoring, "scorer", reward.scorer)
 
 
-def _voted(round_: Round) -> Iterator[Turn]:
+def _voted(round_: Round) -> Iterator[RewardedTurn]:
     """With no scorer, the solver gets its share of approvals and a voter its share of agreement."""
     evaluations = [review.evaluation for review in round_.reviews if review.evaluation]
     votes = [approves(evaluation.critique) for evaluation in evaluations]
@@ -88,37 +90,39 @@ def _voted(round_: Round) -> Iterator[Turn]:
         yield _turn(evaluation, "evaluator", votes.count(vote) / len(votes))
 
 
-def _turn(work: Evaluation | Scoring, role: str, reward: float) -> Turn:
-    return Turn(work.agent, role, work.episode, reward, work.truncated)
+def _turn(work: Evaluation | Scoring, role: str, reward: float) -> RewardedTurn:
+    return RewardedTurn(work.agent, role, work.episode, reward, work.truncated)
 
 
-def solved(round_: Round, reward: float) -> Turn:
+def solved(round_: Round, reward: float) -> RewardedTurn:
     """A solution with no answer gets nothing, whatever its reviewers say."""
     solution = round_.solution
     earned = 0.0 if solution.answer is None else reward
     blind = solution if round_.blind else None
-    return Turn(round_.solver, "solver", solution.episode, earned, solution.truncated, blind)
+    return RewardedTurn(
+        round_.solver, "solver", solution.episode, earned, solution.truncated, blind
+    )
 
 
-async def by_peers(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
+async def by_peers(topics: Sequence[Topic], seed: int) -> list[list[RewardedTurn]]:
     return [[turn for round_ in rounds for turn in reviewed(round_)] for _, rounds in topics]
 
 
 async def by_chance(
     topics: Sequence[Topic], seed: int, rewarder: Rewarder = by_peers
-) -> list[list[Turn]]:
+) -> list[list[RewardedTurn]]:
     """The control: the same rewards, dealt anew among the turns of each role."""
     turns = await rewarder(topics, seed)
     rewards: dict[str, list[float]] = {}
     for turn in (turn for topic in turns for turn in topic):
         rewards.setdefault(turn.role, []).append(turn.reward)
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     for each in rewards.values():
-        chance.shuffle(each)
+        rng.shuffle(each)
     return [[replace(turn, reward=rewards[turn.role].pop()) for turn in topic] for topic in turns]
 
 
-async def by_majority(topics: Sequence[Topic], seed: int) -> list[list[Turn]]:
+async def by_majority(topics: Sequence[Topic], seed: int) -> list[list[RewardedTurn]]:
     """TTRL: 1 for agreeing with most of the step's answers to the question."""
     turns = []
     for _, rounds in topics:

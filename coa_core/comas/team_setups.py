@@ -5,14 +5,14 @@ from typing import Any
 
 from pydantic import PositiveFloat, PositiveInt
 
-from coa_core.evaluation.attempts import EvalJob, EvalRunner
+from coa_core.evaluation.runner import EvalJob, EvalRunner
 from coa_core.evaluation.summary import summarise
 from coa_core.rollouts.agent import Agent
 from coa_core.runtime.params import CheckpointName
 from coa_core.system.settings import Settings
 from coa_core.types import Chat, Task, derive_seed
 from coa_core.xmas.functions import FUNCTIONS, Function
-from coa_core.xmas.solvers import TeamSolver
+from coa_core.xmas.team import TeamSolver
 from coa_core.xmas.teams import TEAMS
 
 _SETUPS = ("single", "consistency", "dialogue", "debate")

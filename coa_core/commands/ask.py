@@ -8,17 +8,51 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from coa_core.commands.options import (
+    Amount,
+    Database,
+    Model,
+    given,
+)
 from coa_core.commands.terminal import printable
-from coa_core.data.files.questions import read_questions
+from coa_core.data.files.responses import read_questions
 from coa_core.sql.catalogue import database_name
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.progress import progress
-from coa_core.types import Problem
+from coa_core.types import Kind, Problem
 
 _AT_ONCE = 64
 
 
-def ask(question: str, model: str | None, options: dict[str, Any]) -> None:
+def ask(
+    question: str | None = None,
+    /,
+    *,
+    file: Path | None = None,
+    model: Model = None,
+    database: Database = None,
+    temperature: Amount | None = None,
+    seed: int | None = None,
+    domain: str | None = None,
+    kind: Kind | None = None,
+) -> None:
+    """Asks one question, or those in a file.
+
+    Args:
+        file: A file of questions. The answers are printed as JSON lines.
+        domain: Picks a team's roles.
+        kind: Says how a team tells answers apart.
+    """
+    options = given(temperature=temperature, seed=seed, domain=domain, kind=kind, database=database)
+    if (question is None) == (file is None):
+        raise UserError("Give either a question or --file.")
+    if file:
+        _ask_file(file, model, options)
+    else:
+        _ask_one(str(question), model, options)
+
+
+def _ask_one(question: str, model: str | None, options: dict[str, Any]) -> None:
     """The work goes to standard error, and the answer alone to standard output."""
     from coa_core.serving.assistant import open_assistant
 
@@ -38,7 +72,7 @@ def ask(question: str, model: str | None, options: dict[str, Any]) -> None:
     print(printable(answer))
 
 
-def ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
+def _ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
     """In file order. A question that fails gets a line with `error`, and the rest go on."""
     problems = read_questions(path)
 
@@ -46,10 +80,10 @@ def ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
 
     async def line(assistant: Assistant, problem: Problem) -> dict[str, Any]:
         asked = {"id": problem.id, "question": problem.question}
-        given: dict[str, Any] = {"domain": problem.domain, "kind": problem.kind}
-        given |= {"database": database_name(problem.setup)} | options
+        own: dict[str, Any] = {"domain": problem.domain, "kind": problem.kind}
+        own |= {"database": database_name(problem.setup)} | options
         try:
-            found = asdict(await assistant.ask(problem.question, **given))
+            found = asdict(await assistant.ask(problem.question, **own))
         except (Outage, UserError) as error:
             return asked | {"answer": None, "error": str(error)}
         return asked | {"answer": found.pop("text")} | found

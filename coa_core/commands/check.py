@@ -6,17 +6,12 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
-from coa_core import __version__
-from coa_core.data.files.folders import split_pattern
+from coa_core.data.files.sources import split_pattern
 from coa_core.params import read_params
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import SFT_PEER
-from coa_core.runtime.provenance import tracked_keys
 from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
 
@@ -26,7 +21,6 @@ def check() -> None:
 
     refuse_leftover_overrides()
     everything = read_params()
-    refuse_missing_keys()
     refuse_changed_rank(everything)
     refuse_unknown_peers(everything)
     refuse_missing_vllm(everything)
@@ -37,7 +31,7 @@ def check() -> None:
     for name, source in params.data.files.items():
         if split := split_pattern(source.path):
             raise UserError(
-                f"params.yaml: data.files.{name}.path: DVC cannot watch a pattern. Write "
+                f"params.yaml: data.files.{name}.path: this is a pattern. Write "
                 f'`path: {split[0]}` and `pattern: "{split[1]}"`.'
             )
         if not source.path.exists():
@@ -46,26 +40,6 @@ def check() -> None:
         raise UserError(
             f"params.yaml: tools.sql.databases: there is no {params.tools.sql.databases}"
         )
-
-
-def refuse_other_version() -> None:
-    file = paths.VERSION_FILE
-    if file.is_file() and (wanted := file.read_text().strip()) != __version__:
-        raise UserError(
-            f"This workspace was made with version {wanted}, and {__version__} is installed. "
-            f"Install {wanted}, or run `coa upgrade`, which can keep the finished outputs."
-        )
-
-
-def refuse_missing_keys() -> None:
-    """DVC would refuse too, but only once it had reached the stage that names the key."""
-    given = YAML(typ="safe", pure=True).load(Path("params.yaml"))
-    for key in sorted(tracked_keys()):
-        section = given
-        for part in key.split("."):
-            if not isinstance(section, dict) or part not in section:
-                raise UserError(f"params.yaml: {key}: dvc.yaml names this key, so give it a value.")
-            section = section[part]
 
 
 def refuse_changed_rank(params: Mapping[str, Any]) -> None:

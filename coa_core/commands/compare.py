@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from coa_core.commands.results import Result, load_result
+from coa_core.commands.options import (
+    Shown,
+)
+from coa_core.commands.results import ScoredRun, load_result
 from coa_core.commands.terminal import one_line
 from coa_core.evaluation.intervals import paired_difference
 from coa_core.evaluation.summary import counted, groups_of
@@ -15,10 +18,19 @@ from coa_core.system.errors import UserError
 _HEADER = ["model", "n", "A", "B", "B over A (95% interval)", "won", "lost", "tokens/task"]
 
 
-def compare_results(first: str, second: str, models: Sequence[str], count: int) -> None:
+def compare(first: str, second: str, /, *, model: tuple[str, ...] = (), count: Shown = 5) -> None:
+    """Prints how much better the second is than the first.
+
+    Args:
+        first: An output of `coa eval`, a workspace, an MLflow run id, a git revision or a DVC
+            experiment.
+        second: Another of those.
+        model: Give it once for both results, or twice for one of each.
+        count: The number of won tasks to list, and of lost ones.
+    """
     a, b = load_result(first), load_result(second)
     table, notes, changes = [_HEADER], list[str](), list[str]()
-    for ours, theirs in _matched(a, b, models):
+    for ours, theirs in _matched(a, b, model):
         name = one_line(ours if ours == theirs else f"{ours} -> {theirs}", 60)
         sides = a.rows.filter(model=ours), b.rows.filter(model=theirs)
         pairs = _paired(*sides)
@@ -39,7 +51,7 @@ def compare_results(first: str, second: str, models: Sequence[str], count: int) 
     print(aligned(table), *notes, "", *_params(a, b), *changes, sep="\n")
 
 
-def _matched(a: Result, b: Result, named: Sequence[str]) -> list[tuple[str, str]]:
+def _matched(a: ScoredRun, b: ScoredRun, named: Sequence[str]) -> list[tuple[str, str]]:
     ours, theirs = (each.rows["model"].unique(maintain_order=True).to_list() for each in (a, b))
     if named:
         found = [(named[0], named[-1])] * (named[0] in ours and named[-1] in theirs)
@@ -83,7 +95,7 @@ def _figures(pairs: pl.DataFrame) -> list[str]:
     ]
 
 
-def _params(a: Result, b: Result) -> Iterator[str]:
+def _params(a: ScoredRun, b: ScoredRun) -> Iterator[str]:
     if not a.params or not b.params:
         yield f"{'B' if a.params else 'A'} has no record of its params."
         return

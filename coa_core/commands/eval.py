@@ -4,28 +4,39 @@ import asyncio
 import json
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import ValidationError
 
+from coa_core.commands.options import (
+    AS_IT_COMES,
+    Count,
+    Model,
+    Reading,
+)
 from coa_core.commands.results import as_texts
 from coa_core.commands.terminal import one_line
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.splits import without_duplicates
-from coa_core.data.stored_tasks import load_tasks
+from coa_core.data.tables import load_tasks
 from coa_core.data.world import REWORDED
-from coa_core.evaluation.scores import own_scores
-from coa_core.evaluation.summary import COST, LOST, summarise
-from coa_core.params import read_params
+from coa_core.evaluation.scoring import LOST
+from coa_core.evaluation.summary import COST, own_scores, summarise
+from coa_core.net.cache import refresh_all
+from coa_core.params import read_params, with_current_index
 from coa_core.report.tables import score_table
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import OWN, Checkpoint, checkpoint_named
-from coa_core.runtime.model_names import find_checkpoint, last_trained
-from coa_core.runtime.trained_on import unseen_by
+from coa_core.runtime.checkpoints import (
+    OWN,
+    Checkpoint,
+    checkpoint_named,
+    find_checkpoint,
+    last_trained,
+    unseen_by,
+)
 from coa_core.sql.catalogue import NO_DATABASES, Catalogue, SqlSettings
 from coa_core.stages.evaluate import TEACHERS, Params, evaluate_students, evaluate_teachers
 from coa_core.system.errors import UserError
@@ -33,34 +44,46 @@ from coa_core.system.settings import result_settings
 from coa_core.types import Task
 from coa_core.xmas.candidates import Candidate
 from coa_core.xmas.saved_team import SavedTeam
-from coa_core.xmas.verdicts import CandidateRunner
+from coa_core.xmas.search import CandidateRunner
 
 log = logging.getLogger(__name__)
 
 
-def evaluate_file(
-    source: Mapping[str, Any], model: str | None, out: Path | None, databases: Path | None = None
+def eval_(
+    file: Path,
+    /,
+    *,
+    model: Model = None,
+    limit: Count | None = None,
+    out: Path | None = None,
+    force: bool = False,
+    reading: Reading = AS_IT_COMES,
 ) -> None:
-    """Prints a table, and then the scores as one line of JSON."""
+    """Prints a table, and then the scores as one line of JSON.
+
+    Args:
+        model: What `ask` takes, or plain, teacher or teacher_plain.
+        limit: Score only this many tasks from the start.
+        out: This file gets a line of JSON for each task.
+        force: Run every episode again, and take nothing from a cache.
+    """
     everything: dict[str, Any] = read_params()
-    params, name = everything["evaluate"], model or last_trained()
-    params = _on_databases(params, databases) if databases else params
-    tasks = _tasks(source, params)
+    name = model or last_trained()
+    is_team = name == "team" or name.endswith(".json")
+    params = everything["xmas_design" if is_team else "evaluate"]
+    params = _on_databases(params, reading.databases) if reading.databases else params
+    tasks = _tasks(reading.source(file, limit), params)
     if out:
-        _refuse_unwritable(out, source["path"])
-    if params.tools.wiki and not params.tools.retrieve_url and not paths.INDEX.exists():
-        log.warning(
-            "There is no search index, so nothing can search. `dvc repro prepare` makes it."
-        )
+        _refuse_unwritable(out, file)
+    if force:
+        refresh_all()
+    params = with_current_index(params, everything)
 
     with tempfile.TemporaryDirectory() as saved:
-        if name == "team" or name.endswith(".json"):
-            table, used = asyncio.run(_team(everything["xmas_design"], name, tasks, Path(saved)))
-        else:
-            table, used = asyncio.run(_single(params, name, tasks, Path(saved)))
+        table, used = asyncio.run((_team if is_team else _single)(params, name, tasks, Path(saved)))
     if out:
-        with out.open("w", encoding="utf-8") as file:
-            file.writelines(f"{json.dumps(row)}\n" for row in _rows(table, name, used))
+        with out.open("w", encoding="utf-8") as lines:
+            lines.writelines(f"{json.dumps(row)}\n" for row in _rows(table, name, used))
     scores, domains = own_scores(name, table), table["domain"].unique().sort()
     rows = {one_line(name, 60): scores}
     for domain in domains if len(domains) > 1 else ():
@@ -79,35 +102,27 @@ def _on_databases(params: Params, databases: Path) -> Params:
     return params.model_copy(update={"tools": params.tools.model_copy(update={"sql": sql})})
 
 
-def _tasks(source: Mapping[str, Any], params: Params) -> list[Task]:
+def _tasks(file: FileSource, params: Params) -> list[Task]:
     """A task that could never be graded is refused before any model loads."""
     databases = Catalogue(params.tools.sql) if params.tools.sql else None
-    try:
-        file = FileSource(use="test", **source)
-        if source.keys() <= {"path", "limit"} and _is_split(file.path):
-            tasks = load_tasks(file.path)[: file.limit]
-        else:
-            tasks, repeats = without_duplicates(
-                read_tasks(
-                    file, for_environment=bool(params.tools.environment), databases=databases
-                )
+    if file.model_fields_set <= {"use", "path", "limit"} and _is_split(file.path):
+        tasks = load_tasks(file.path)[: file.limit]
+    else:
+        rows = read_tasks(file, for_environment=bool(params.tools.environment), databases=databases)
+        tasks, repeats = without_duplicates(rows)
+        if repeats:
+            log.warning(
+                "%s: %d rows repeat an earlier question, and count once.", file, len(repeats)
             )
-            if repeats:
-                log.warning(
-                    "%s: %d rows repeat an earlier question, and count once.", file, len(repeats)
-                )
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise UserError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
     for task in tasks:
-        where = f"{source['path']}: task {one_line(task.id, 80)}"
+        where = f"{file}: task {one_line(task.id, 80)}"
         if not task.labelled:
             raise UserError(
                 f"{where} has no answer to grade by. Name its field with --column answer=NAME, "
                 "or get answers without grades from `coa ask --file`."
             )
         if task.kind == "sql" and not databases:
-            raise UserError(f"{source['path']}: {NO_DATABASES} with --databases.")
+            raise UserError(f"{file}: {NO_DATABASES} with --databases.")
         if task.kind == "judged" and not params.judge:
             raise UserError(f"{where} needs a judge. Name a model in `judge`, or use --kind text.")
     return tasks

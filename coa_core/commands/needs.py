@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from coa_core.models.remote.chat import Endpoint
+from coa_core.models.remote.endpoint import Endpoint
 from coa_core.runtime.checkpoints import OWN, SFT_PEER
 from coa_core.training.learner.settings import LearnerSettings
 

@@ -1,16 +1,18 @@
-"""`coa report`: the page and the closing table, on the stages that have finished."""
+"""`coa report` and `coa sync`, which publish what has finished: as a page, and to MLflow."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from coa_core.commands.episodes import is_finished
-from coa_core.commands.staleness import stale_stages
+from coa_core.commands.show import is_finished
 from coa_core.params import read_params
-from coa_core.runtime.provenance import origin_of
+from coa_core.runtime.fingerprint import stale_stages
+from coa_core.runtime.run import origin_of
 from coa_core.stages import STAGES
 from coa_core.stages.report import finished_results, publish
-from coa_core.system.errors import UserError
+from coa_core.system.errors import Outage, UserError
+from coa_core.tracking import outbox
+from coa_core.tracking.courier import deliver
 
 
 def report() -> None:
@@ -21,3 +23,13 @@ def report() -> None:
     results = finished_results({stage: origin_of(stage, params[stage]) for stage in finished})
     stale = stale_stages(params)
     publish(replace(results, stale=[stage for stage in finished if stage in stale]))
+
+
+def sync() -> None:
+    count = len(outbox.waiting())
+    if count and (cause := deliver()):
+        raise Outage(
+            f"{len(outbox.waiting())} events still wait for MLflow ({cause}). "
+            "Check MLFLOW_TRACKING_URI and the server, and run this again."
+        )
+    print(f"{count} events were delivered to MLflow.")

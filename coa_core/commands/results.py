@@ -13,13 +13,13 @@ from typing import Any, get_args
 import polars as pl
 from ruamel.yaml import YAML
 
-from coa_core.commands.staleness import stale_stages
 from coa_core.data.files.record import Record
 from coa_core.data.files.rows import read_rows
 from coa_core.data.files.sources import FileSource
 from coa_core.data.tables import read_table
-from coa_core.evaluation.summary import Outcome
+from coa_core.evaluation.scoring import Outcome
 from coa_core.runtime import paths
+from coa_core.runtime.fingerprint import stale_stages
 from coa_core.runtime.run import flatten
 from coa_core.system.errors import UserError
 from coa_core.tracking.outbox import home
@@ -31,7 +31,7 @@ _TOKENS = ("prompt_tokens", "generated_tokens")
 
 
 @dataclass(frozen=True)
-class Result:
+class ScoredRun:
     rows: pl.DataFrame
     params: dict[str, str]  # by dotted key
     recorder: str  # Results with different recorders list different keys.
@@ -42,7 +42,7 @@ def as_texts(params: Mapping[str, Any]) -> dict[str, str]:
     return {key: str(value) for key, value in flatten(params).items()}
 
 
-def load_result(name: str) -> Result:
+def load_result(name: str) -> ScoredRun:
     """A file, else a folder, else an MLflow run, else a git revision or a DVC experiment."""
     if Path(name).is_file():
         return _from_eval(Path(name))
@@ -57,12 +57,12 @@ def load_result(name: str) -> Result:
         return (_from_mlflow if is_run else _from_revision)(name, Path(folder))
 
 
-def _from_eval(path: Path) -> Result:
+def _from_eval(path: Path) -> ScoredRun:
     records = list(read_rows(FileSource(path=path, use="test"), _TEXTS))
     if not records:
         raise UserError(f"{path} holds no rows. Make it with `coa eval FILE --out {path}`.")
     params = next((p for each in records if isinstance(p := each.get("params"), dict)), {})
-    return Result(pl.DataFrame(map(_row, records)), params, "eval" if params else "")
+    return ScoredRun(pl.DataFrame(map(_row, records)), params, "eval" if params else "")
 
 
 def _row(record: Record) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def _row(record: Record) -> dict[str, Any]:
     return row | {key: int(row[key]) for key in _TOKENS} | {"group": record.label("group")}
 
 
-def _from_workspace(name: str) -> Result:
+def _from_workspace(name: str) -> ScoredRun:
     """The params are those in dvc.lock, since params.yaml may have been edited after the run."""
     if not _EPISODES.is_file():
         raise UserError(f"{name} has no {_EPISODES}. Run `dvc repro evaluate` or `dvc pull` there.")
@@ -81,10 +81,10 @@ def _from_workspace(name: str) -> Result:
     params: dict[str, Any] = {}
     for stage in [stages["settings"]] if "settings" in stages else stages.values():
         params |= stage.get("params", {}).get("params.yaml", {})
-    return Result(_episodes(_EPISODES, name), as_texts(params), "dvc" if params else "")
+    return ScoredRun(_episodes(_EPISODES, name), as_texts(params), "dvc" if params else "")
 
 
-def _from_revision(name: str, folder: Path) -> Result:
+def _from_revision(name: str, folder: Path) -> ScoredRun:
     from dvc.api import DVCFileSystem
     from dvc.exceptions import DvcException
 
@@ -108,7 +108,7 @@ def _from_revision(name: str, folder: Path) -> Result:
         return _from_workspace(name)
 
 
-def _from_mlflow(run_id: str, folder: Path) -> Result:
+def _from_mlflow(run_id: str, folder: Path) -> ScoredRun:
     """A `pipeline` run has the params of every stage, and names its `evaluate` run."""
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
@@ -132,7 +132,7 @@ def _from_mlflow(run_id: str, folder: Path) -> Result:
             "MLFLOW_TRACKING_URI, or deliver what is waiting with `coa sync`."
         ) from None
     recorder = "evaluate" if scored == run_id else "pipeline"
-    return Result(_episodes(Path(path), run_id), run.data.params, recorder)
+    return ScoredRun(_episodes(Path(path), run_id), run.data.params, recorder)
 
 
 def _episodes(path: Path, name: str) -> pl.DataFrame:

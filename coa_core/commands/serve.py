@@ -4,9 +4,18 @@ import asyncio
 import ipaddress
 import socket
 from pathlib import Path
+from typing import Annotated
 
 import uvicorn
+from cyclopts import Parameter
+from cyclopts.validators import Number
 
+from coa_core.commands.options import (
+    Amount,
+    Count,
+    Database,
+    Model,
+)
 from coa_core.net.service import read_key
 from coa_core.serving.assistant import open_assistant
 from coa_core.serving.endpoint import Limits, make_app
@@ -14,13 +23,26 @@ from coa_core.system.errors import UserError
 
 
 def serve(
-    model: str | None,
-    host: str,
-    port: int,
-    key_env: str | None,
-    limits: Limits,
-    database: str | None = None,
+    *,
+    model: Model = None,
+    database: Database = None,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    key_env: str | None = None,
+    max_requests: Count = Limits.max_requests,
+    max_bytes: Count = Limits.max_bytes,
+    timeout: Annotated[Amount, Parameter(validator=Number(gte=1))] = Limits.timeout_s,
 ) -> None:
+    """Serves until it is interrupted.
+
+    Args:
+        host: Any address but loopback needs --key-env.
+        key_env: The variable that holds the key which callers must give.
+        max_requests: The most requests that are worked on at once.
+        max_bytes: The largest request.
+        timeout: The seconds that a request may take.
+    """
+    limits = Limits(max_requests, max_bytes, timeout)
     key = read_key(key_env, "coa serve --key-env") if key_env else None
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]

@@ -7,15 +7,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
+from coa_core.commands.options import (
+    AS_IT_COMES,
+    Reading,
+    given,
+)
 from coa_core.data.files.responses import Response, read_responses
-from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.graders.grading import Graders
-from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.models.remote.chat import RemoteChat
+from coa_core.models.remote.endpoint import Endpoint
 from coa_core.params import read_params
-from coa_core.runtime.paths import CACHE, VERSION_FILE
+from coa_core.runtime import paths
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.sql.catalogue import NO_DATABASES, Catalogue, DatabaseSettings
@@ -26,22 +29,36 @@ from coa_core.types import Grade, Grader, Task
 _AT_ONCE = 32
 
 
-def print_tasks(source: Mapping[str, Any], databases: Path | None = None) -> None:
-    _print(map(asdict, _read(source, _catalogue(databases))))
+def tasks(file: Path, /, *, reading: Reading = AS_IT_COMES) -> None:
+    _print(map(asdict, read_tasks(reading.source(file), databases=_catalogue(reading.databases))))
 
 
-def print_grades(
-    source: Mapping[str, Any],
+def grade(
+    file: Path,
     responses: Path,
-    judge: Mapping[str, Any],
-    databases: Path | None = None,
+    /,
+    *,
+    reading: Reading = AS_IT_COMES,
+    judge: str | None = None,
+    judge_url: str | None = None,
+    judge_key_env: str | None = None,
 ) -> None:
-    if judge and not judge.keys() >= {"model", "url"}:
+    """Prints a line of JSON for each response.
+
+    Args:
+        responses: JSON lines, or the output of `coa ask --file`.
+        judge: The model that grades tasks of kind `judged`.
+        judge_url: Its OpenAI-compatible endpoint.
+        judge_key_env: The variable that holds its key.
+    """
+    endpoint = given(model=judge, url=judge_url, api_key_env=judge_key_env)
+    if endpoint and not (judge and judge_url):
         raise UserError("A judge needs both --judge MODEL and --judge-url URL.")
-    tasks = _read(source, catalogue := _catalogue(databases))
+    catalogue = _catalogue(reading.databases)
+    tasks = read_tasks(reading.source(file), databases=catalogue)
     if not catalogue and any(task.kind == "sql" for task in tasks):
-        raise UserError(f"{source['path']}: {NO_DATABASES} with --databases.")
-    chat = RemoteChat(Endpoint(**judge), CACHE) if judge else None
+        raise UserError(f"{file}: {NO_DATABASES} with --databases.")
+    chat = RemoteChat(Endpoint(**endpoint), paths.cache()) if endpoint else None
     with Graders(Sandbox(SandboxSettings()), chat, catalogue) as grader:
         _print(asyncio.run(grade_responses(tasks, responses, grader)))
 
@@ -66,16 +83,9 @@ def _catalogue(databases: Path | None) -> Catalogue | None:
     """By default that of the workspace, if this is one."""
     if databases:
         return Catalogue(DatabaseSettings(databases=databases))
-    own: Any = read_params()["prepare"] if VERSION_FILE.is_file() else None
+    is_workspace = Path("dvc.yaml").is_file() and b"coa_core" in Path("dvc.yaml").read_bytes()
+    own: Any = read_params()["prepare"] if is_workspace else None
     return Catalogue(own.tools.sql) if own and own.tools.sql else None
-
-
-def _read(source: Mapping[str, Any], catalogue: Catalogue | None) -> list[Task]:
-    try:
-        return read_tasks(FileSource(use="test", **source), databases=catalogue)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise UserError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
 
 
 def _print(rows: Iterable[Mapping[str, Any]]) -> None:

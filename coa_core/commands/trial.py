@@ -1,33 +1,46 @@
 """`coa try`: a few runs of the teacher as they happen, and what all of its runs would take."""
 
 import asyncio
+import math
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from datetime import timedelta
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any
 
 import polars as pl
+from cyclopts import Parameter
 
-from coa_core.commands.episodes import KEPT, with_verdicts
-from coa_core.commands.estimate import estimate
+from coa_core.commands.options import (
+    Count,
+)
+from coa_core.commands.show import KEPT, with_verdicts
 from coa_core.commands.terminal import one_line, print_block
-from coa_core.data.stored_tasks import StoredTasks
-from coa_core.data.tables import read_table
+from coa_core.data.tables import StoredTasks, read_table
 from coa_core.data.trajectories import SCHEMA
-from coa_core.distill.teacher.solver import Teacher
-from coa_core.evaluation.attempts import outcome_of
-from coa_core.graders.state import graded
+from coa_core.distill.teacher.solver import Teacher, named
+from coa_core.evaluation.scoring import score
+from coa_core.models.remote.endpoint import Endpoint, Price
 from coa_core.params import read_params
+from coa_core.report.tables import aligned
 from coa_core.rollouts.tags import Block
-from coa_core.rollouts.tool_specs import stored_specs
+from coa_core.rollouts.toolbox import stored_specs
 from coa_core.runtime import paths
+from coa_core.runtime.fingerprint import stale_stages
 from coa_core.system.concurrency import each
 from coa_core.system.errors import Outage, UserError
 from coa_core.types import Grader, Task
+
+_COUNTS = {
+    "calls": "calls",
+    "prompt_tokens": "prompt tokens",
+    "uncached_tokens": "uncached",
+    "generated_tokens": "generated",
+}
 
 
 class OrderedPrinter:
@@ -50,9 +63,10 @@ class OrderedPrinter:
             self._turn += 1
 
 
-def try_teacher(count: int) -> None:
+def try_(*, count: Annotated[Count, Parameter(name="-n", help="The number of runs.")] = 3) -> None:
     params: dict[str, Any] = read_params()
-    if not paths.split("sft").exists():
+    named(params["generate"].teacher)
+    if not paths.split("sft").exists() or "prepare" in stale_stages({"prepare": params["prepare"]}):
         print("The tasks are not prepared yet: running `dvc repro prepare`.", file=sys.stderr)
         command = [sys.executable, "-m", "dvc", "repro", "prepare"]
         if subprocess.run(command, stdout=sys.stderr).returncode:
@@ -77,7 +91,7 @@ async def _run(params: dict[str, Any], tasks: list[Task]) -> pl.DataFrame:
 
     own, out = params["generate"], OrderedPrinter(len(tasks))
     async with open_graded(own, own.generate.backend, paths.RESUME / "try") as (runtime, runner):
-        teacher = await Teacher.open(own.teacher, runtime, own.seed, own.agent.system)
+        teacher = await Teacher.open(named(own.teacher), runtime, own.seed, own.agent.system)
 
         async def one(number: int) -> pl.DataFrame:
             def say(block: Block, last: bool = False) -> None:
@@ -111,11 +125,8 @@ async def _graded(
         return task.problem.row | {"outcome": "outage", "blocks": []}
     if attempt.fallbacks:
         say(Block("=> unreadable", f"replies of {', '.join(attempt.fallbacks)}"))
-    outcome, note = outcome_of(attempt, False), ""
-    if attempt.response is not None:
-        grade = await graded(grader, task, attempt.response, attempt.state_reward)
-        outcome = "ungraded" if grade.correct is None else outcome_of(attempt, grade.correct)
-        note = f" ({grade.reason})" * bool(grade.reason)
+    outcome, grade = await score(grader, task, attempt)
+    note = f" ({grade.reason})" * bool(grade.reason)
     if outcome != "right" and any(task.answers):
         note += f"; the gold answer is {one_line(' or '.join(task.answers), 200)}"
     say(Block("=> grade", outcome + note))
@@ -127,3 +138,98 @@ def _verdict(reason: str, weight: int) -> str:
     if reason != KEPT:
         return f"dropped: {reason}"
     return KEPT + f", and trained on {weight} times" * (weight > 1)
+
+
+def estimate(runs: pl.DataFrame, params: Mapping[str, Any]) -> str:
+    """`runs` are rows of trajectories with their `reason`, and when they `started` and `ended`."""
+    runs = runs.filter(pl.col("outcome") != "outage").with_columns(
+        runs=1,
+        right=pl.col("outcome") == "right",
+        kept=pl.col("reason") == KEPT,
+        seconds=pl.col("ended") - pl.col("started"),
+    )
+    figures = runs.select("domain", pl.col("runs", "right", "kept", "seconds", *_COUNTS))
+    totals = {name: _total(figures, tasks) for name, tasks in _planned(runs, params).items()}
+    teacher = params["generate"].teacher
+    models = list(dict.fromkeys([teacher.model, *teacher.roles.values()]))
+    prices = [_price(model, params["xmas_bench"].xmas) for model in models]
+    tried, took = figures.drop("domain").sum().row(0, named=True), _elapsed(runs)
+
+    rows = [["", "runs", *_COUNTS.values(), "money", "time"]]
+    for name, total in ({"this try": tried} | totals).items():
+        seconds = took if total is tried else _seconds(total, models, took / len(runs))
+        counts = (f"{total[key]:,.0f}" for key in ("runs", *_COUNTS))
+        rows.append([name, *counts, _money(total, prices), str(timedelta(seconds=round(seconds)))])
+    lines = [f"Of {len(runs)} runs, {tried['right']} were right and {tried['kept']} would be kept."]
+    if "generate" in totals:
+        lines[0] += f" At that rate generate gives {totals['generate']['kept']:,.0f} trajectories."
+    lines += ["", aligned(rows), "", "These figures are rough. A larger -n makes them firmer."]
+    if None in prices:
+        lines.append("For money, give each endpoint `price: {input, output}` for a million tokens.")
+    if any(isinstance(model, str) for model in models):
+        lines.append("A local model is faster than this in the stage, where its batches are full.")
+    else:
+        lines.append("A reply that came from the cache took no time here.")
+    return "\n".join(lines)
+
+
+def _planned(runs: pl.DataFrame, params: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """For each stage that runs the teacher, its runs in each domain."""
+    generate, evaluate, planned = params["generate"].generate, params["evaluate"].evaluate, {}
+    if generate.enabled:
+        again = 1 - int(runs["right"].sum()) / len(runs) if generate.until_right else 1
+        attempts = sum(again**earlier for earlier in range(generate.attempts))
+        planned["generate"] = {domain: n * attempts for domain, n in _sizes("sft").items()}
+    if "teacher" in evaluate.models:
+        most = evaluate.teacher_tasks or math.inf
+        planned["evaluate"] = {d: min(n, most) for d, n in _sizes(evaluate.split).items()}
+    return planned
+
+
+def _sizes(split: str) -> dict[str, float]:
+    return dict(read_table(paths.split(split), "domain")["domain"].value_counts().rows())
+
+
+def _total(figures: pl.DataFrame, planned: Mapping[str, float]) -> dict[str, float]:
+    """A domain's runs are taken to be like its tried ones, or like all if none was tried."""
+    total = dict.fromkeys(figures.drop("domain").columns, 0.0)
+    for domain, number in planned.items():
+        like = figures.filter(domain=domain) if domain in figures["domain"] else figures
+        for key, mean in like.drop("domain").mean().row(0, named=True).items():
+            total[key] += number * mean
+    return total
+
+
+def _elapsed(runs: pl.DataFrame) -> float:
+    return runs.select(pl.col("ended").max() - pl.col("started").min()).item()
+
+
+def _seconds(total: Mapping[str, float], models: list[str | Endpoint], each: float) -> float:
+    """Endpoints work on as many runs at once as they allow. A local model keeps its pace."""
+    limits = [model.concurrency for model in models if isinstance(model, Endpoint)]
+    if len(limits) < len(models) or not total["runs"]:
+        return total["runs"] * each
+    return total["seconds"] / min(total["runs"], *limits)
+
+
+def _price(model: str | Endpoint, pool: Any) -> Price | None:
+    """Its own, or that of the same model in the X-MAS pool. A local model is otherwise free."""
+    if isinstance(model, Endpoint) and model.price:
+        return model.price
+    for name, price in pool.prices.items():
+        if _identity(pool.pool.get(name)) == _identity(model):
+            return price
+    return Price(input=0, output=0) if isinstance(model, str) else None
+
+
+def _identity(model: object) -> object:
+    return (model.url, model.model) if isinstance(model, Endpoint) else model
+
+
+def _money(total: Mapping[str, float], prices: list[Price | None]) -> str:
+    """Tokens are not counted by role, so models with different prices give a range."""
+    sums = [each.of(total["prompt_tokens"], total["generated_tokens"]) for each in prices if each]
+    if len(sums) < len(prices):
+        return "unknown"
+    ends = (f"{x:.2g}" if 0 < x < 0.1 else f"{x:,.2f}" for x in (min(sums), max(sums)))
+    return " to ".join(dict.fromkeys(ends))

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, Block
-from coa_core.rollouts.tool_specs import ToolSpec, stored_specs
+from coa_core.rollouts.toolbox import ToolSpec, stored_specs
 from coa_core.types import Problem
 
 IMPORTED = "imported"  # the outcome of a trajectory made elsewhere, which has no gold answer

@@ -9,7 +9,7 @@ import polars as pl
 from coa_core.data.tables import read_parts
 from coa_core.data.trajectories import SCHEMA
 from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, TOOL_TAGS
-from coa_core.rollouts.tool_specs import ToolSpec, specs_of, stored_specs
+from coa_core.rollouts.toolbox import ToolSpec, specs_of, stored_specs
 from coa_core.runtime import paths
 
 log = logging.getLogger(__name__)

@@ -6,12 +6,12 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from coa_core.evaluation.attempts import Attempt
 from coa_core.graders.agreement import Agreement
-from coa_core.models.reference import ChatModel
+from coa_core.models.remote.endpoint import ChatModel
+from coa_core.rollouts.attempt import Attempt
+from coa_core.rollouts.episode import Usage
 from coa_core.rollouts.prompting import Prompt
 from coa_core.rollouts.tags import as_pieces, shown
-from coa_core.rollouts.usage import Usage
 from coa_core.system.concurrency import gather
 from coa_core.system.settings import Settings
 from coa_core.types import Chat, Problem, Sampling

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from coa_core.data.files.record import Record, excerpt, typed, unpack
-from coa_core.rollouts.tool_specs import as_json
+from coa_core.rollouts.toolbox import as_json
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),

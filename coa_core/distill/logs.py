@@ -8,15 +8,14 @@ from itertools import chain, dropwhile, groupby, islice, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from coa_core.data.files.domains import usual_domain
-from coa_core.data.files.folders import parts_of
 from coa_core.data.files.record import BrokenRecord, Record, plain_name, typed, unpack
 from coa_core.data.files.rows import read_rows
-from coa_core.data.files.sources import Source
+from coa_core.data.files.sources import Source, parts_of
 from coa_core.data.files.verl import bare_question
 from coa_core.distill.log_layouts import Event, events_of, messages_of
 from coa_core.rollouts.native_format import labelled_steps
 from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, TOOL_TAGS, USER, Block, read_blocks
-from coa_core.rollouts.tool_specs import ToolSpec, as_json
+from coa_core.rollouts.toolbox import ToolSpec, as_json
 from coa_core.system.errors import UserError
 from coa_core.types import Problem
 

@@ -5,12 +5,12 @@ It needs no tags, so unlike `base` it cannot lose a right answer to our format.
 
 from dataclasses import dataclass, field
 
-from coa_core.evaluation.attempts import Attempt
+from coa_core.rollouts.attempt import Attempt
+from coa_core.rollouts.episode import Session
 from coa_core.rollouts.formats import first_message
 from coa_core.rollouts.tags import USER, Block, escape
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.rollouts.usage import Session
-from coa_core.tools.passages import NOTHING_FOUND, TAG
+from coa_core.tools.search import NOTHING_FOUND, TAG
 from coa_core.types import Chat, Kind, Message, Problem, derive_seed
 
 # Exact match grades `text`, so a right answer inside a sentence would count as wrong. The grader

@@ -10,9 +10,10 @@ from typing import Any
 
 import polars as pl
 
-from coa_core.evaluation.summary import COST, LOST
+from coa_core.evaluation.scoring import LOST
+from coa_core.evaluation.summary import COST
 from coa_core.graders.keys import answer_key
-from coa_core.rollouts.voting import majority
+from coa_core.rollouts.prompting import majority
 
 Samples = Sequence[pl.DataFrame]
 SampleRow = dict[str, Any]

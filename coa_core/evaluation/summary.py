@@ -1,14 +1,23 @@
-"""From rows of attempts to accuracy, intervals and cost."""
+"""From outcomes to accuracies, paired gains and costs, and to `outcomes.csv`."""
 
-from typing import Any, Literal, get_args
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
 
 import polars as pl
 
-from coa_core.evaluation.intervals import clustered_wilson, paired_difference
+from coa_core.evaluation.intervals import auroc, clustered_wilson, paired_difference
+from coa_core.evaluation.scoring import LOST, Outcome
+from coa_core.rollouts.tags import Block, read_blocks, score_of
 
-Outcome = Literal["right", "wrong", "truncated", "malformed", "outage", "ungraded"]
-LOST = ["outage", "ungraded"]  # not the model's doing, so not in the denominator
 COST = ("prompt_tokens", "uncached_tokens", "generated_tokens", "calls", "tool_calls")
+_TEXTS = ("model", "task", "domain")
+_SCHEMA = dict.fromkeys(_TEXTS, pl.String()) | dict.fromkeys(("correct", "cost"), pl.Int64())
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"  # how a cell that a spreadsheet would run begins
+BASELINES = ("base", "plain")
+TRAINED = ("sft", "rl", "comas")
+_UNCHECKED = ("plain", "teacher_plain")  # These write no double check.
 
 
 def counted(results: pl.DataFrame) -> pl.DataFrame:
@@ -46,3 +55,104 @@ def compare(first: pl.DataFrame, second: pl.DataFrame, among: int = 1) -> dict[s
     both = counted(first).join(theirs, on="id", validate="1:1", maintain_order="left")
     pairs = both.select(pl.col("outcome") == "right", "theirs").rows()
     return paired_difference(pairs, among, groups_of(both)) | {"n": len(pairs)}
+
+
+def write_outcomes(results: Mapping[str, pl.DataFrame], path: Path, priced: bool = False) -> None:
+    """A row for each model and graded task. Its cost is its tokens, unless it is `priced`.
+
+    Where tasks have groups, a last column names them.
+    """
+    grouped = any(any(groups_of(table)) for table in results.values())
+    tables = [
+        counted(table).select(
+            model=pl.lit(name),
+            task="id",
+            domain="domain",
+            correct=(pl.col("outcome") == "right").cast(pl.Int64),
+            cost=pl.col("cost").round_sig_figs(6)
+            if priced
+            else pl.col("prompt_tokens") + pl.col("generated_tokens"),
+            **({"group": "group"} if grouped else {}),
+        )
+        for name, table in results.items()
+    ]
+    rows = pl.concat([pl.DataFrame(schema=_SCHEMA), *tables], how="diagonal_relaxed")
+    path.unlink(missing_ok=True)  # MLflow's outbox may hold a link to it
+    rows.with_columns(pl.col(_TEXTS).str.replace(_FORMULA, "'$1")).write_csv(path)
+
+
+def double_check_auroc(results: pl.DataFrame) -> dict[str, Any]:
+    """Of each run's last score against its grade. `n` counts the runs with a readable score."""
+    rows = counted(results)
+    scores = rows["score"] if "score" in rows else last_scores(rows)
+    right = (rows["outcome"] == "right").filter(scores.is_not_null())
+    return {"n": len(right)} | auroc(scores.drop_nulls(), right)
+
+
+def last_scores(results: pl.DataFrame) -> pl.Series:
+    """With this column, a table needs its text no longer."""
+    return pl.Series("score", map(_last_score, results.iter_rows(named=True)), dtype=pl.Int64)
+
+
+def _last_score(row: dict[str, Any]) -> int | None:
+    written = "".join(piece["text"] for piece in row.get("pieces") or () if piece["trained"])
+    blocks = [Block(**block) for block in row.get("blocks") or ()] or read_blocks(written)
+    return score_of(dict(blocks).get("double_check", ""))
+
+
+def own_scores(name: str, table: pl.DataFrame) -> dict[str, Any]:
+    checks = {} if name in _UNCHECKED else {"double_check_auroc": double_check_auroc(table)}
+    unreadable = Counter(table["fallbacks"].explode().drop_nulls())
+    return (
+        summarise(table)
+        | checks
+        | {
+            "unreadable": dict(sorted(unreadable.items())),
+            "by_domain": {
+                key: each["accuracy"] for key, each in accuracy_by(table, "domain").items()
+            },
+            "by_difficulty": accuracy_by(table, "domain", "difficulty"),
+        }
+    )
+
+
+def gains(name: str, results: Mapping[str, pl.DataFrame]) -> dict[str, Any]:
+    """Over each of the model's rivals that was scored, on the tasks that both were graded on."""
+    table, found = results[name], dict[str, Any]()
+    line = [each for each in ("base", *TRAINED) if each in results]
+    if name in line[1:]:
+        found["over_previous"] = compare(table, results[line[line.index(name) - 1]])
+    if name == "comas" and "before" in results:
+        found["over_before"] = compare(table, results["before"])
+    rivals = ("teacher_plain",) if name == "teacher" else BASELINES if name in TRAINED else ()
+    if baselines := {each: results[each] for each in rivals if each in results}:
+        domains = table["domain"].unique().sort()
+        found["over_baseline"] = _over_best(table, baselines) | {
+            "by_domain": {
+                each: _over_best(table.filter(domain=each), baselines) for each in domains
+            }
+        }
+    if "teacher" in results and not name.startswith("teacher"):
+        teacher = results["teacher"]
+        found["over_teacher"] = compare(table, teacher) | _cost_shares(table, teacher)
+    return found
+
+
+def _over_best(table: pl.DataFrame, baselines: Mapping[str, pl.DataFrame]) -> dict[str, Any]:
+    """The better baseline is chosen on the same tasks, which can only understate the gain."""
+    scores = {name: accuracy(_shared(rows, table))["accuracy"] for name, rows in baselines.items()}
+    best = max(reversed(scores), key=scores.__getitem__)  # `plain` takes a tie
+    return {"baseline": best} | compare(table, baselines[best])
+
+
+def _cost_shares(table: pl.DataFrame, teacher: pl.DataFrame) -> dict[str, float]:
+    ours, theirs = summarise(_shared(table, teacher)), summarise(_shared(teacher, table))
+    return {
+        key.replace("_per_task", "_share"): ours[key] / value
+        for key, value in theirs.items()
+        if key.endswith("_per_task") and value
+    }
+
+
+def _shared(table: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+    return table.join(counted(other), on="id", how="semi")

@@ -5,10 +5,9 @@ Math-Verify's own search takes any part that parses, so it reads "±7" and "6 or
 
 import re
 
-from coa_core.graders.colons import MERIDIEM
+from coa_core.graders.answers import boxed, sentences, statements
 from coa_core.graders.languages import CJK, in_digits
-from coa_core.graders.marked import boxed, sentences, statements
-from coa_core.graders.notation import TEXT, as_latex, scaled, tidy
+from coa_core.graders.notation import MERIDIEM, TEXT, as_latex, scaled, tidy
 
 _DELIMITED = (
     r"\$\$(.+?)\$\$|\\\[(.+?)\\\]|\\\((.+?)\\\)"

@@ -1,19 +1,26 @@
-"""The one grader that stages use."""
+"""The one grader that stages use, and a check of it on gold answers."""
 
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from string import ascii_uppercase as LETTERS
 from typing import Self, assert_never
 
 from coa_core.graders.answers import final_answer, indented_answer
 from coa_core.graders.choice import grade_choice
 from coa_core.graders.code import grade_code
 from coa_core.graders.judge import grade_judged
-from coa_core.graders.math import grade_math
+from coa_core.graders.math import MathWorkers, grade_math
+from coa_core.graders.numbers import plain_number
 from coa_core.graders.sql import grade_sql
 from coa_core.graders.text import grade_text
-from coa_core.graders.workers import MathWorkers
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sql.catalogue import Catalogue
 from coa_core.system.errors import Outage
-from coa_core.types import Chat, Grade, Task
+from coa_core.types import Chat, Grade, Grader, Task
+
+_WRAPPINGS = ("<answer>{}</answer>", "Let me see.\n</think>\nSo the answer is {}.")
+_MATH_WRAPPINGS = (r"It takes 2 steps, and gives $\boxed{{{}}}$.", "**Final answer:** ${}$")
 
 
 class Graders:
@@ -61,3 +68,36 @@ class Graders:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+async def misgraded(tasks: Sequence[Task], grader: Grader) -> list[tuple[Task, str, bool]]:
+    """Each task, response and the grade that it should have had but did not get."""
+    return [
+        (task, response, right)
+        for task in tasks
+        for response, right in _probes(task)
+        if (await grader(replace(task, answers=task.answers[:1]), response)).correct is not right
+    ]
+
+
+def _probes(task: Task) -> Iterator[tuple[str, bool]]:
+    if task.kind not in ("text", "math", "choice"):
+        return
+    gold = task.answers[0]
+    if task.kind == "math":
+        gold = re.sub(r"(?<!\\)\$|\.$", "", gold)
+    wrappings = (_WRAPPINGS[0], *_MATH_WRAPPINGS) if task.kind == "math" else _WRAPPINGS
+    for wrapping in wrappings[:1] if "\n" in gold else wrappings:
+        yield wrapping.format(gold), True
+    for other in _changed(task, gold):
+        yield wrappings[1].format(other), False
+
+
+def _changed(task: Task, gold: str) -> list[str]:
+    if task.kind == "choice":
+        right = task.options[LETTERS.index(gold)]
+        return [LETTERS[at] for at, text in enumerate(task.options) if text != right][:1]
+    others = [re.sub(r"\d", lambda digit: str(int(digit[0]) % 9 + 1), gold, count=1)]
+    if plain_number(gold) or (task.kind == "math" and re.match(r"-?\\(d?frac|sqrt)", gold)):
+        others.append(gold[1:] if gold[0] == "-" else f"-{gold.removeprefix('+')}")
+    return [other for other in others if other != gold]

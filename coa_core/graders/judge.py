@@ -35,11 +35,20 @@ async def grade_judged(task: Task, answer: str, judge: Chat | None) -> Grade:
         answer=html.escape(answer, quote=False),
     )
     messages: list[Message] = [{"role": "user", "content": prompt}]
-    settings = Sampling(_MAX_TOKENS, temperature=0.0, seed=derive_seed("judge", task.id))
+    settings = Sampling(
+        _MAX_TOKENS,
+        0.0,
+        seed=derive_seed("judge", task.id),
+        is_readable=lambda text: _verdict(text) is not None,
+    )
     reply = await judge.reply(messages, settings)
-    lines = (line.strip("#-> \t") for line in re.sub(r"[*_`]", "", reply.text).lower().splitlines())
+    if (verdict := _verdict(reply.text)) is None:
+        return Grade(None, f"the judge's verdict is unreadable: {reply.text[-80:]!r}")
+    return Grade(verdict)
+
+
+def _verdict(reply: str) -> bool | None:
+    lines = (line.strip("#-> \t") for line in re.sub(r"[*_`]", "", reply).lower().splitlines())
     found = _VERDICT.findall("\n".join(lines).strip())
     verdicts = {(labelled or bare) in ("correct", "yes") for labelled, bare in found}
-    if len(verdicts) != 1:
-        return Grade(None, f"the judge's verdict is unreadable: {reply.text[-80:]!r}")
-    return Grade(verdicts.pop())
+    return verdicts.pop() if len(verdicts) == 1 else None

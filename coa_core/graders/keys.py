@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from coa_core.graders.answers import final_answer
+from coa_core.graders.answers import boxed, final_answer, statements, unstyled
 from coa_core.graders.choice import letter_of
 from coa_core.graders.expressions import offered_expression
-from coa_core.graders.marked import boxed, statements, unstyled
 from coa_core.graders.numbers import plain_number
 from coa_core.graders.text import normalise
 from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, Block

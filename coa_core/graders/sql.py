@@ -12,8 +12,7 @@ from itertools import groupby, islice, permutations, product
 from typing import Any
 
 from coa_core.sql.catalogue import Catalogue
-from coa_core.sql.database import Database, QueryError, Row
-from coa_core.sql.queries import orders_rows, query_in
+from coa_core.sql.database import Database, QueryError, Row, orders_rows, query_in
 from coa_core.types import Grade, Problem, Task
 
 MOST_ROWS = 1_000_000

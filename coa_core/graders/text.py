@@ -5,8 +5,8 @@ import string
 import unicodedata
 from collections import Counter
 
+from coa_core.graders.answers import boxed, sentences, statements, unstyled
 from coa_core.graders.languages import COPULA
-from coa_core.graders.marked import boxed, sentences, statements, unstyled
 from coa_core.types import Grade, Task
 
 _LATIN_ACCENT = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")

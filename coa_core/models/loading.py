@@ -1,11 +1,9 @@
 """Hugging Face and PEFT folders, and where their weights go."""
 
 import ctypes
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -43,17 +41,6 @@ def has_int8(hardware: Hardware) -> bool:
 
 def context_of(config: Any, wanted: int) -> int:
     return min(wanted, getattr(config.get_text_config(), "max_position_embeddings", wanted))
-
-
-def adapter_config(source: str | Path) -> dict[str, Any] | None:
-    path = Path(source) / "adapter_config.json"
-    return json.loads(path.read_text()) if path.is_file() else None
-
-
-def base_of(source: str | Path) -> str:
-    """The full model under an adapter folder; any other source is its own base."""
-    config = adapter_config(source)
-    return config["base_model_name_or_path"] if config else str(source)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from typing import Any, Literal
 from jinja2 import TemplateError
 from transformers import GenerationConfig
 
-from coa_core.models.tool_template import NativeTemplate
 from coa_core.system.errors import UserError
 from coa_core.types import Message, Sampling
 
@@ -40,7 +39,6 @@ class Renderer:
         self._tokenizer = tokenizer
         self.name: str = tokenizer.name_or_path
         self._template: str = tokenizer.get_chat_template()
-        self._with_tools: dict[bool, NativeTemplate] = {}
         added = tokenizer.added_tokens_decoder
         self._controls = {token.content: id_ for id_, token in added.items() if token.special}
         longest_first = "|".join(map(re.escape, sorted(self._controls, key=len, reverse=True)))
@@ -65,11 +63,6 @@ class Renderer:
         if not any(self._control.search(message["content"]) for message in messages):
             return self._tokenizer.encode(text.replace(_VEIL, ""), add_special_tokens=False)
         return self.tokens_of(text)
-
-    def with_tools(self, thinking: bool) -> NativeTemplate:
-        if thinking not in self._with_tools:
-            self._with_tools[thinking] = NativeTemplate(self, thinking)
-        return self._with_tools[thinking]
 
     def veiled(self, value: Any) -> Any:
         """JSON whose texts can no longer pass for a template's markers."""

@@ -23,6 +23,8 @@ class Hardware:
     """Local models compute in this precision. `auto` is float32 on a CPU and bfloat16 on a GPU,
     and `mixed` is faster on CPUs that have bfloat16 instructions."""
 
+    execution_only = ("device",)
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -112,6 +114,8 @@ class SamplerSettings:
     """A stage that needs repeatable batches, such as `comas_audit`, saves its work after this many
     tasks. It waits for the slowest of them each time."""
     vllm: VllmSettings = VllmSettings()
+
+    execution_only = ("deterministic", "cache_tokens", "max_batch", "rows_per_checkpoint", "vllm")
 
     def __post_init__(self) -> None:
         require_positive(self, "context_tokens", "cache_tokens", "max_batch", "rows_per_checkpoint")

@@ -8,7 +8,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from coa_core.models.architectures import lora_targets
-from coa_core.models.loading import base_of, load_config, reading
+from coa_core.models.folders import base_of
+from coa_core.models.loading import load_config, reading
 
 GIB = 2**30
 

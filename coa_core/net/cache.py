@@ -1,10 +1,9 @@
 """Results of slow or paid calls, kept on disk so that a rerun repeats them for free."""
 
 import asyncio
-import hashlib
-import json
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+import os
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -12,23 +11,23 @@ from typing import Generic, TypeVar
 from pydantic import TypeAdapter
 
 from coa_core.system.concurrency import Gate
+from coa_core.system.digests import digest
 from coa_core.system.processes import rank
 from coa_core.system.store import Store
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
+_REFRESH = "COA_REFRESH"  # an environment variable, so that a stage's other processes see it too
+_refreshed: set[tuple[Path, bytes]] = set()
 
 
-def digest(key: object) -> bytes:
-    """Of any JSON."""
-    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).digest()
+def refresh_all() -> None:
+    """From now on no entry of an earlier process is used, and new results replace them."""
+    os.environ[_REFRESH] = "1"
 
 
 class Cache(Generic[_T]):
-    """At most `concurrency` misses are computed at once, and hits never wait for them.
-
-    Version 0.2.0 kept a JSON file for each entry. Those still count.
-    """
+    """At most `concurrency` misses are computed at once, and hits never wait for them."""
 
     def __init__(
         self,
@@ -40,50 +39,48 @@ class Cache(Generic[_T]):
         self._folder, self._concurrency, self._keeps = folder, concurrency, keeps
         # Ranks may run on several machines, which cannot share an SQLite file.
         self._store = Store(folder / f"cache{rank() or ''}.sqlite")
-        self._has_files = any(folder.glob("[0-9a-f][0-9a-f]"))
         self._codec = TypeAdapter(kind)
         self._under_way: dict[bytes, Gate] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._warned = False
 
     async def get(
-        self, key: object, compute: Callable[[], Awaitable[_T]], aliases: Sequence[object] = ()
+        self,
+        key: object,
+        compute: Callable[[], Awaitable[_T]],
+        keeps: Callable[[_T], bool] | None = None,
     ) -> _T:
-        """The value stored for `key` or one of its `aliases`, or else that of `compute`.
+        """The value stored for `key`, or else that of `compute`.
 
         Nothing is stored if `compute` raises or `keeps` refuses its value. Calls with equal keys
         take turns, so they all get the one value that a rerun will find.
         """
-        name = digest(key)
+        name, keeps = digest(key), keeps or self._keeps
         while name in self._under_way:
             await self._under_way[name].wait()
-        if (value := self._find(name)) is not None:
+        if (value := self._find(name)) is not None and keeps(value):
             return value
         self._under_way[name] = Gate()
         try:
-            found = (self._find(digest(alias)) for alias in aliases)
-            if (value := next((each for each in found if each is not None), None)) is None:
-                async with self._slots():
-                    value = await compute()
-            if self._keeps(value):
+            async with self._slots():
+                value = await compute()
+            if keeps(value):
                 self._keep(name, value)
         finally:
             self._under_way.pop(name).open()
         return value
 
     def _find(self, name: bytes) -> _T | None:
-        with suppress(OSError, ValueError):  # `_keep` reports a store that cannot be used
+        if _REFRESH in os.environ and (self._folder, name) not in _refreshed:
+            return None
+        with suppress(OSError, ValueError):  # `_keep` reports a store that cannot be used.
             if stored := self._store.get(name):
-                value = self._codec.validate_json(stored, strict=True)
-                return value if self._keeps(value) else None
-        if self._has_files:
-            with suppress(OSError, ValueError):  # absent or damaged
-                path = self._folder / name.hex()[:2] / f"{name.hex()}.json"
-                value = self._codec.validate_json(path.read_bytes(), strict=True)
-                return value if self._keeps(value) else None
+                return self._codec.validate_json(stored, strict=True)
         return None
 
     def _keep(self, name: bytes, value: _T) -> None:
+        if _REFRESH in os.environ:
+            _refreshed.add((self._folder, name))
         try:
             self._store.put([(name, self._codec.dump_json(value))])
         except OSError as error:

@@ -1,22 +1,25 @@
 """HTTP with back-off and hard limits on time and size. No message or log holds a secret."""
 
 import asyncio
+import functools
+import os
 import random
 import re
+import ssl
 import time
-import zlib
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from typing import Any, TypeVar
 
 import aiohttp
+import certifi
 import tenacity
+from aiohttp.helpers import get_env_proxy_for_url
 from yarl import URL
 
-from coa_core.net import pool
-from coa_core.system.errors import Outage
+from coa_core.system.errors import Outage, UserError
 from coa_core.system.secrets import scrubbed
 
 _T = TypeVar("_T")
@@ -27,6 +30,8 @@ _ERROR_BYTES = 16_384
 _EXCERPT_CHARS = 400
 _jitter = random.SystemRandom()  # tenacity's own would draw from the seeded global generator
 _sleep = asyncio.sleep
+_IDLE_S = 4  # uvicorn, and so vLLM, drops a connection that has been idle for 5 s
+_clients: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, object]] = {}
 
 
 class HttpError(Outage):
@@ -66,30 +71,19 @@ async def request(
         target = URL(url).update_query(params or {})
     except ValueError:
         raise HttpError("the URL cannot be encoded") from None
-    options = {"json": json, "proxy": pool.proxy_for(target)}
+    options = {"json": json, "proxy": proxy_for(target)}
     attempt = partial(send, method, target, headers or {}, timeout_s, max_bytes, **options)
     return (await with_back_off(attempt, retries))[0]
 
 
 async def with_back_off(attempt: Callable[[], Awaitable[_T]], retries: int) -> _T:
-    """tenacity takes over at the first failure, since it would add a quarter to every call."""
-    try:
-        return await attempt()
-    except HttpError as error:
-        unseen = [error]
-
-    async def again() -> _T:
-        if unseen:
-            raise unseen.pop()
-        return await attempt()
-
     return await tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(lambda e: isinstance(e, HttpError) and e.transient),
         stop=tenacity.stop_after_attempt(retries + 1),
         wait=_wait_s,
         sleep=_sleep,
         reraise=True,
-    )(again)
+    )(attempt)
 
 
 async def send(
@@ -102,7 +96,7 @@ async def send(
 ) -> tuple[bytes, Mapping[str, str]]:
     """One try: the body and headers of a 2xx reply, or `HttpError`. `options` are aiohttp's."""
     where = f"{url.scheme}://{headers.get('Host', url.host_port_subcomponent)}{url.path}"
-    client = await pool.client()
+    client = await _client()
     try:
         async with (
             asyncio.timeout(timeout_s),
@@ -116,8 +110,6 @@ async def send(
             body = b"" if status < 400 else await _read(reply, _ERROR_BYTES)
     except TimeoutError:
         raise HttpError(f"{where} took more than {timeout_s:g} s", transient=True) from None
-    except zlib.error:
-        raise HttpError(f"{where} sent a body that cannot be decompressed") from None
     except (aiohttp.ClientError, OSError) as error:
         cause = redact(f"{type(error).__name__} {error}", url, headers)
         raise HttpError(f"{where} could not be reached ({cause})", transient=True) from None
@@ -137,17 +129,11 @@ def refusal(where: str, status: int, said: str, headers: Mapping[str, str]) -> H
 
 async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
     """The decoded body, abandoned as soon as it passes `limit`."""
-    encoding = reply.headers.get("Content-Encoding", "").lower()
-    if encoding in ("br", "zstd") or "," in encoding:
-        raise zlib.error("an encoding that was not asked for")
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if re.search("gzip|defl", encoding) else None
     body = bytearray()
     async for chunk in reply.content.iter_any():
-        body += inflater.decompress(chunk, limit + 1 - len(body)) if inflater else chunk
-        if len(body) > limit or (inflater and inflater.eof):
-            return bytes(body)
-    if inflater and reply.ok:
-        raise zlib.error("the stream ends early")
+        body += chunk
+        if len(body) > limit:
+            break
     return bytes(body)
 
 
@@ -172,3 +158,73 @@ def redact(text: str, url: URL, headers: Mapping[str, str]) -> str:
     for secret in sorted((part for part in sent if len(part) > 3), key=len, reverse=True):
         text = text.replace(secret, "***")
     return " ".join(re.sub(r"Basic \S+", "Basic ***", scrubbed(text)).split())[:_EXCERPT_CHARS]
+
+
+async def _client() -> aiohttp.ClientSession:
+    if (loop := asyncio.get_running_loop()) not in _clients:
+        lifetime = _lifetime(loop)
+        _clients[loop] = await anext(lifetime), lifetime
+    return _clients[loop][0]
+
+
+async def _lifetime(loop: asyncio.AbstractEventLoop) -> AsyncIterator[aiohttp.ClientSession]:
+    """`asyncio.run` closes unfinished generators as it ends, and with this one the client."""
+    # Callers limit their own concurrency and time, so no request waits in the pool.
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_S, ssl=_tls())
+    try:
+        async with aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+        ) as session:
+            yield session
+    finally:
+        del _clients[loop]
+
+
+def proxy_for(url: URL) -> URL | None:
+    """The proxy that the environment names, but never for a server on this machine."""
+    if re.fullmatch(r"(.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|::1?", url.host or ""):
+        return None
+    try:
+        proxy, login = get_env_proxy_for_url(url)
+    except LookupError:
+        return None
+    if proxy.scheme not in ("http", "https"):
+        raise UserError(f"Set {url.scheme}_proxy to an http:// URL, or add {url.host} to no_proxy.")
+    return proxy.with_user(login.login).with_password(login.password) if login else proxy
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    """Trusts the authorities that SSL_CERT_FILE or SSL_CERT_DIR names, or else certifi's."""
+    named = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+    return ssl.create_default_context(cafile=None if named else certifi.where())
+
+
+class Throttle:
+    """The limit halves at a 429, and grows by one with each round of successes."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self.limit = most, float(most)
+        self._running: set[asyncio.Future[None]] = set()
+        self.successes = 0
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        while len(self._running) >= int(self.limit):
+            await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
+        self._running.add(done := asyncio.get_running_loop().create_future())
+        before = self.limit
+        try:
+            yield
+        except HttpError as error:
+            if error.status == 429:  # Requests that fail together halve it once.
+                self.limit = max(1, min(self.limit, before / 2))
+            raise
+        else:
+            self.successes += 1
+            self.limit = min(self._most, self.limit + 1 / self.limit)
+        finally:
+            self._running.remove(done)
+            done.set_result(None)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import ClassVar
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import model_validator
@@ -16,6 +17,8 @@ _ADVICE = "Put the key in an environment variable, and that variable's name in `
 class Service(Settings):
     api_key_env: str | None = None
     """The name of the environment variable that holds the API key."""
+
+    execution_only: ClassVar[tuple[str, ...]] = ("api_key_env",)
 
     @model_validator(mode="before")
     @classmethod

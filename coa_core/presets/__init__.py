@@ -71,7 +71,9 @@ def _defaults(quickstart: Mapping[str, Any]) -> dict[str, Any]:
             "xmas_design": {"questions": 200},
         }
     )
-    return {k: v for stage in STAGES for k, v in params[stage].model_dump(mode="json").items()}
+    dumps = {stage: params[stage].model_dump(mode="json") for stage in STAGES}
+    own = {stage: dump[stage] for stage, dump in dumps.items() if stage in dump}
+    return {key: value for dump in dumps.values() for key, value in dump.items()} | own
 
 
 def _within(shown: Any, values: Any) -> Any:

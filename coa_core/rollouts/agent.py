@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from coa_core.rollouts.episode import Episode, Policy
 from coa_core.rollouts.formats import BAD_CALL, Format, first_message
 from coa_core.rollouts.native_format import NativeFormat
+from coa_core.rollouts.native_template import native_template
 from coa_core.rollouts.tag_format import TagFormat
 from coa_core.rollouts.tags import SUPPLIED, USER, Block
-from coa_core.rollouts.tool_specs import ToolSpec
-from coa_core.rollouts.toolbox import REPEATED, CallOutcome, Toolbox
+from coa_core.rollouts.toolbox import REPEATED, CallOutcome, Toolbox, ToolSpec
 from coa_core.types import Message, Reply, Sampling, Setup, Tokens, derive_seed
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def format_of(
     if (
         settings.format == "native"
     ):  # Only a distilled model has learnt to keep its reasoning short.
-        return NativeFormat(codec.with_tools(thinking=distilled), specs, settings.system)
+        return NativeFormat(native_template(codec, thinking=distilled), specs, settings.system)
     return TagFormat(codec, specs, settings.system, distilled)
 
 
@@ -70,16 +70,16 @@ class Agent:
         self, question: str, temperature: float, seed: int, setup: Setup | None = None
     ) -> Rollout:
         codec, limits = self.policy.tokens, self.settings
-        spelling = format_of(codec, self.tools.specs, limits, self.distilled)
+        fmt = format_of(codec, self.tools.specs, limits, self.distilled)
         async with self.tools.episode(question, setup, seed) as world:
             blocks = world.first_blocks
-            episode = spelling.start(first_message(question, blocks)[0])
+            episode = fmt.start(first_message(question, blocks)[0])
             calls: list[Block] = []
             tidy, turns = True, list[CallTurn]()
             for number in count():
                 left = limits.max_tokens - len(episode.written)
-                sampling = Sampling(left, temperature, spelling.stop, derive_seed(seed, number))
-                turn = spelling.read(sample := await episode.generate(self.policy, sampling))
+                sampling = Sampling(left, temperature, fmt.stop, derive_seed(seed, number))
+                turn = fmt.read(sample := await episode.generate(self.policy, sampling))
                 tidy &= turn.tidy and all(call.tag != BAD_CALL for call in turn.calls)
                 repeats = [world.is_repeat(call, calls) for call in turn.calls]
                 if world.ends_at_a_repeat and repeats and all(repeats):
@@ -96,7 +96,7 @@ class Agent:
                         break
                     blocks += (supplied := [Block(USER, said)])
                 end = len(episode.tokens)
-                spelling.supply(episode, supplied)
+                fmt.supply(episode, supplied)
                 if turn.calls:
                     outcome = world.outcome(turn.calls[-1], supplied[-1])
                     turns.append(

@@ -1,12 +1,75 @@
-"""One policy's append-only context."""
+"""One policy's append-only context, with its loss mask and its cost.
 
-from collections.abc import Sequence
+A mask is the ascending positions of the trained tokens. Prompts and observations are never in it.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Protocol
 
-from coa_core.rollouts.loss_mask import append_trained, stretches
-from coa_core.rollouts.usage import Usage, fixed_length
-from coa_core.types import Message, Reply, Sample, Sampler, Sampling, Tokens
+from coa_core.types import Chat, Message, Reply, Sample, Sampler, Sampling, Tokens, derive_seed
+
+
+@dataclass
+class Usage:
+    """Tokens are summed over calls, so a prompt counts again each time it is sent.
+
+    Uncached are the prompt tokens that a prefix cache could not hold: all but a prompt's fixed
+    instruction and examples, and an episode's earlier turns.
+    """
+
+    prompt_tokens: int = 0
+    uncached_tokens: int = 0
+    generated_tokens: int = 0
+    calls: int = 0
+    tool_calls: int = 0
+    cost: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.generated_tokens
+
+    def add(self, reply: Reply) -> None:
+        self.prompt_tokens += reply.prompt_tokens
+        self.uncached_tokens += reply.prompt_tokens - reply.cached_tokens
+        self.generated_tokens += reply.generated_tokens
+        self.calls += reply.calls
+        self.tool_calls += reply.tool_calls
+        self.cost += reply.cost
+
+    def as_reply(self, text: str, truncated: bool) -> Reply:
+        cached = self.prompt_tokens - self.uncached_tokens
+        counts = (self.prompt_tokens, self.generated_tokens)
+        return Reply(text, *counts, truncated, cached, self.tool_calls, self.calls)
+
+
+def fixed_length(codec: Tokens, messages: Sequence[Message], prompt: list[int]) -> int:
+    """How many of the prompt's first tokens are the same whatever the last message says."""
+    other = codec.prompt([*messages[:-1], Message(role="user", content="\0")])
+    return next((at for at, (a, b) in enumerate(zip(prompt, other, strict=False)) if a != b), 0)
+
+
+class Session:
+    """The calls of one run of a program: one bill, and a seed of its own for each named call."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.usage = Usage()
+
+    async def ask(
+        self,
+        model: Chat,
+        messages: Sequence[Message],
+        call: object,
+        max_tokens: int,
+        temperature: float,
+        stop: tuple[str, ...] = (),
+    ) -> Reply:
+        settings = Sampling(max_tokens, temperature, stop, derive_seed(self.seed, call))
+        reply = await model.reply(messages, settings)
+        self.usage.add(reply)
+        return reply
 
 
 class Policy(Sampler, Protocol):
@@ -59,3 +122,17 @@ class Episode:
     def unmasked(self) -> "Episode":
         """With the observations trained too: the ablation."""
         return replace(self, written=list(range(self.prompt_length, len(self.tokens))))
+
+
+def append_trained(tokens: list[int], mask: list[int], written: Sequence[int]) -> None:
+    """The only way into a mask. What the runtime supplies is added to `tokens` alone."""
+    mask += range(len(tokens), len(tokens) + len(written))
+    tokens += written
+
+
+def stretches(
+    tokens: Sequence[int], mask: Sequence[int], start: int
+) -> Iterator[tuple[list[int], bool]]:
+    """The tokens from `start` on, in runs that are all trained or all masked, and which."""
+    for trained, run in groupby(range(start, len(tokens)), set(mask).__contains__):
+        yield [tokens[at] for at in run], trained

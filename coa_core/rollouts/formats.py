@@ -50,20 +50,20 @@ def first_message(question: str, blocks: Sequence[Block]) -> tuple[str, Sequence
     return question, blocks
 
 
-def replay(spelling: Format, question: str, blocks: Sequence[Block]) -> Episode:
+def replay(fmt: Format, question: str, blocks: Sequence[Block]) -> Episode:
     """A trajectory as the policy would have written it, turn by turn.
 
     A query that failed stays as the context of its repair, and is not learnt.
     """
     question, blocks = first_message(question, blocks)
-    episode = spelling.start(question)
+    episode = fmt.start(question)
     turns = [list(turn) for _, turn in groupby(blocks, lambda block: block.tag in SUPPLIED)]
     for turn, following in zip(turns, [*turns[1:], []], strict=False):
         if turn[0].tag in SUPPLIED:
-            spelling.supply(episode, turn)
+            fmt.supply(episode, turn)
         else:
             learnt = len(episode.written)
-            spelling.teach(episode, turn, last=not following)
+            fmt.teach(episode, turn, last=not following)
             if turn[-1].tag == SQL and following and is_failed_query(following[0].text):
                 del episode.written[learnt:]
     return episode

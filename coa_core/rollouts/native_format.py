@@ -10,9 +10,10 @@ from typing import Any
 
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.formats import BAD_CALL, ParsedTurn, first_message
+from coa_core.rollouts.native_template import NativeTemplate
 from coa_core.rollouts.tags import ROLE_TAGS, USER, Block
-from coa_core.rollouts.tool_specs import ToolSpec, as_json
-from coa_core.types import AssistantTurn, Sample, ToolCall, ToolTemplate
+from coa_core.rollouts.toolbox import ToolSpec, as_json
+from coa_core.types import AssistantTurn, Sample, ToolCall
 
 _LABELS = {
     "think": "Thought",
@@ -27,7 +28,7 @@ _LABEL = re.compile(rf"^({'|'.join(_TAGS)}): ", re.M)
 
 @dataclass(frozen=True)
 class NativeFormat:
-    template: ToolTemplate
+    template: NativeTemplate
     specs: Sequence[ToolSpec]
     system: str = ""
     stop: tuple[str, ...] = ()

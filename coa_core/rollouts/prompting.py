@@ -1,11 +1,38 @@
-"""A role's prompt: its instruction, worked examples as earlier turns, then the request."""
+"""Asking a model: a role's prompt, a constrained choice, and the vote among its replies."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from coa_core.rollouts.choice import choose
 from coa_core.rollouts.episode import Policy
-from coa_core.types import Message, Reply, Sampling
+from coa_core.types import Message, Reply, Sampling, derive_seed
+
+
+async def choose(policy: Policy, prompt: list[int], settings: Sampling) -> tuple[str, int]:
+    """The option, and how many tokens were drawn. It is "" if the context has no room left.
+
+    Tokens are drawn until one option is left. An option may be capitalised, and white space may
+    come first, since some models start every reply with a newline.
+    """
+    codec = policy.tokens
+    spellings = {
+        (*codec.encode(space + word), codec.end): option
+        for option in settings.choices
+        for word in (option, option.capitalize())
+        for space in ("", " ", "\n")
+    }
+    drawn: list[int] = []
+    while len(options := set(spellings.values())) > 1:
+        allowed = tuple(sorted({tokens[len(drawn)] for tokens in spellings}))
+        seed = derive_seed(settings.seed, len(drawn))
+        step = replace(settings, max_tokens=1, stop=(), seed=seed, allowed=allowed)
+        if not (sample := await policy.sample([*prompt, *drawn], step)).tokens:
+            return "", len(drawn)
+        spellings = {
+            t: option for t, option in spellings.items() if t[len(drawn)] == sample.tokens[0]
+        }
+        drawn += sample.tokens
+    return options.pop(), len(drawn)
 
 
 @dataclass(frozen=True)
@@ -53,3 +80,14 @@ class TextCompletionChat:
         sample = await self.policy.sample(prompt, settings)
         text = settings.cut(self.policy.tokens.decode(sample.tokens))
         return Reply(text, len(prompt), len(sample.tokens), sample.finish == "length", fixed)
+
+
+def majority(keys: Sequence[str | None]) -> int:
+    """The place of the first of the commonest answers. None is no answer, and has no vote."""
+    votes = Counter(key for key in keys if key is not None)
+    return keys.index(votes.most_common(1)[0][0]) if votes else 0
+
+
+def plain_key(answer: str | None) -> str | None:
+    """Case, spacing and a closing stop aside."""
+    return "".join((answer or "").casefold().split()).rstrip(".") or None

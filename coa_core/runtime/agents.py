@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner, Solver, attempt_of
+from coa_core.data.tables import load_tasks
 from coa_core.evaluation.plain import PlainSolver
+from coa_core.evaluation.runner import EvalJob, EvalRunner
 from coa_core.evaluation.summary import accuracy
+from coa_core.models.folders import base_of
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.attempt import Solver, solve
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint
-from coa_core.runtime.model_names import as_trained
 from coa_core.system.settings import result_settings
-from coa_core.types import Problem, Task, derive_seed
+from coa_core.types import Task
 
 if TYPE_CHECKING:
-    from coa_core.runtime.attempt_cache import AttemptCache
     from coa_core.runtime.resources import Runtime
 
 
@@ -36,7 +36,7 @@ class PlainCheckpoint(Checkpoint):
 
 async def open_agent(runtime: "Runtime", checkpoint: Checkpoint, limits: AgentSettings) -> Agent:
     policy = await runtime.host.open(checkpoint.source)
-    return Agent(policy, runtime.tools, as_trained(checkpoint, limits), checkpoint.distilled)
+    return Agent(policy, runtime.tools, checkpoint.settings(limits), checkpoint.distilled)
 
 
 async def open_plain(
@@ -45,7 +45,6 @@ async def open_plain(
     like: PlainCheckpoint,
     temperature: float,
     seed: int,
-    cache: "AttemptCache | None",
 ) -> Solver:
     """The `model` is asked with the limits of `like`."""
     search = runtime.passages(like.passages)
@@ -59,12 +58,8 @@ async def open_plain(
         runtime.tools,
     )
     settings = [like.max_tokens, like.passages, temperature, like.system]
-    return cache.around(plain, model, "evaluation/plain.py", settings) if cache else plain
-
-
-async def solve(agent: Agent, temperature: float, seed: int, problem: Problem) -> Attempt:
-    own = derive_seed(seed, "evaluate", problem.question)
-    return attempt_of(await agent.run(problem.question, temperature, own, problem.setup))
+    key = runtime.episodes.key(PlainSolver.__module__, [model], [*settings, seed])
+    return runtime.episodes.around(plain, key, [model], by_domain=True)
 
 
 async def evaluate_checkpoints(
@@ -75,19 +70,16 @@ async def evaluate_checkpoints(
     tasks: list[Task],
     temperature: float,
     seed: int,
-    cache: "AttemptCache | None" = None,
 ) -> dict[str, pl.DataFrame]:
     """Adapters on one base run in one batch. Weights that were handed on unchanged run once."""
-    from coa_core.models.loading import base_of
 
     async def solver(checkpoint: Checkpoint) -> Solver:
         if isinstance(checkpoint, PlainCheckpoint):
-            return await open_plain(
-                runtime, checkpoint.source, checkpoint, temperature, seed, cache
-            )
+            return await open_plain(runtime, checkpoint.source, checkpoint, temperature, seed)
         agent = partial(solve, await open_agent(runtime, checkpoint, limits), temperature, seed)
         settings = [result_settings(limits), checkpoint.distilled, temperature]
-        return cache.around(agent, checkpoint.source, "rollouts", settings) if cache else agent
+        key = runtime.episodes.key(solve.__module__, [checkpoint.source], [*settings, seed])
+        return runtime.episodes.around(agent, key, [checkpoint.source])
 
     tables: dict[Checkpoint, pl.DataFrame] = {}
     first: dict[Checkpoint, Checkpoint] = {}

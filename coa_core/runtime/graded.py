@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import is_dataclass
 from pathlib import Path
 
-from coa_core.evaluation.attempts import EvalRunner
 from coa_core.evaluation.journal import Journal
+from coa_core.evaluation.runner import EvalRunner
 from coa_core.graders.grading import Graders
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.models.settings import BackendName

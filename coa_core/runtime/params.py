@@ -1,11 +1,13 @@
 """Params that several stages read."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from coa_core.models.reference import ChatModel
+from coa_core.models.remote.endpoint import ChatModel
 from coa_core.models.settings import BackendName, Hardware, SamplerSettings
+from coa_core.runtime import paths
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.system.settings import Settings
 from coa_core.tools.settings import ToolSettings
@@ -16,6 +18,9 @@ CheckpointName = Literal["base", "sft", "rl", "comas"]
 class Sampled(Settings):
     backend: BackendName = "torch"
     """Local models are sampled in this process (`torch`) or by a vLLM server."""
+
+    def idle_keys(self) -> set[str]:
+        return set() if getattr(self, "enabled", True) else self.keys_but("enabled")
 
 
 class UserSettings(Settings):
@@ -43,7 +48,7 @@ class Tools(ToolSettings):
 
 
 class RuntimeParams(Settings):
-    seed: int
+    seed: int = 0
     """Every random choice of the run is derived from this number."""
     hardware: Hardware
     sampler: SamplerSettings
@@ -51,6 +56,19 @@ class RuntimeParams(Settings):
     sandbox: SandboxSettings
     max_outage_share: Annotated[float, Field(ge=0, le=1)] = 0.1
     """A stage stops if tools or the judge fail on more than this share of its episodes."""
+
+    execution_only = ("max_outage_share",)
+    _index: Path = paths.INDEX
+
+    @property
+    def index(self) -> Path:
+        """The folder of the search index."""
+        return self._index
+
+    def searching(self, index: Path) -> Self:
+        other = self.model_copy()
+        other._index = index
+        return other
 
 
 class GradedParams(RuntimeParams):

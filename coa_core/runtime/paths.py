@@ -2,17 +2,27 @@
 
 from pathlib import Path
 
+from coa_core.tracking.outbox import home
+
 ARTIFACTS = Path("artifacts")
 METRICS = Path("metrics")
-VERSION_FILE = Path("coa.version")  # stands for the code in a workspace that has none
+OLD_GRAPH = Path("coa.version")  # Only a workspace of 0.3.0 or earlier has this file.
 SETTINGS = ARTIFACTS / "settings"
 INDEX = ARTIFACTS / "prepare" / "index"
-TOOL_FILES = Path("plugins", "tool_files")  # what tools read or run, which DVC watches
+TOOL_FILES = Path("plugins", "tool_files")  # what tools read or run, which is always watched
 STATE = Path(".coa")  # nothing in here is hashed by DVC
-CACHE = STATE / "cache"
 RESUME = STATE / "resume"
 FLOW_LOCK = STATE / "flow.lock"
 OVERRIDDEN = STATE / "overridden.json"  # what puts params.yaml back after a flow run
+
+
+def cache() -> Path:
+    """Experiments that run in a copy share that of the real workspace."""
+    return home() / STATE / "cache"
+
+
+def episodes(key: str) -> Path:
+    return cache() / "episodes" / key
 
 
 def settings(stage: str) -> Path:

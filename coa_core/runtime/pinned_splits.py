@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from coa_core.data.splits import Assignment, fingerprint
-from coa_core.data.stored_tasks import StoredTasks
+from coa_core.data.tables import StoredTasks
 from coa_core.runtime import paths
 from coa_core.system.errors import UserError
 
@@ -29,6 +29,7 @@ def pin_splits() -> int:
         if "/" in task.id  # the built-in world's tasks have no source, and follow from the seed
     ]
     if places:
+        PINNED.parent.mkdir(exist_ok=True)
         PINNED.write_bytes(b"".join(_LINE.dump_json(place) + b"\n" for place in places))
     return len(places)
 

@@ -5,19 +5,20 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from coa_core.graders.agreement import Agreement
 from coa_core.models.host import Host
-from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.models.remote.chat import RemoteChat
+from coa_core.models.remote.endpoint import Endpoint
 from coa_core.models.settings import BackendName, Hardware, SamplerSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.runtime import paths
+from coa_core.runtime.episode_cache import EpisodeCache
 from coa_core.runtime.params import RuntimeParams
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sql.catalogue import Catalogue
-from coa_core.tools.custom import CustomTool
-from coa_core.tools.environment import Environments
+from coa_core.tools.environment import Environments, SimulatedUser
+from coa_core.tools.functions import CustomTool
 from coa_core.tools.python import PythonTool
 from coa_core.tools.retrieve import RetrieveSearch
 from coa_core.tools.search import LocalSearch
-from coa_core.tools.simulated_user import SimulatedUser
 from coa_core.tools.sql import Databases
 from coa_core.types import Chat, Grader, Tool
 
@@ -25,8 +26,9 @@ from coa_core.types import Chat, Grader, Tool
 class Runtime:
     tools: Toolbox
 
-    def __init__(self, params: RuntimeParams, host: Host) -> None:
-        self.host = host
+    def __init__(self, params: RuntimeParams, backend: BackendName, host: Host) -> None:
+        self.params, self.backend, self.host = params, backend, host
+        self.episodes = EpisodeCache(params, backend)
         self.sandbox = Sandbox(params.sandbox)
         self.databases = Catalogue(params.tools.sql) if params.tools.sql else None
         self._settings = params.tools
@@ -36,7 +38,7 @@ class Runtime:
         if isinstance(model, str):
             return await self.host.open(model)
         if model not in self._remote:  # one client an endpoint, so its concurrency limit holds
-            self._remote[model] = RemoteChat(model, paths.CACHE)
+            self._remote[model] = RemoteChat(model, paths.cache())
         return self._remote[model]
 
     async def open_tools(self, servers: AsyncExitStack) -> None:
@@ -47,8 +49,8 @@ class Runtime:
             from coa_core.tools.web.search import WebSearch
 
             summariser = await self.chat(settings.summariser) if settings.summariser else None
-            tools.append(WebSearch(settings.web, paths.CACHE))
-            tools.append(CrawlPage(settings.web, paths.CACHE, summariser))
+            tools.append(WebSearch(settings.web, paths.cache()))
+            tools.append(CrawlPage(settings.web, paths.cache(), summariser))
         if settings.python:
             tools.append(PythonTool(self.sandbox))
         tools += (CustomTool(tag, each) for tag, each in settings.custom.items())
@@ -79,14 +81,14 @@ class Runtime:
         settings = self._settings
         if settings.wiki and (url := settings.retrieve_url):
             return [RetrieveSearch(url, top_k, settings.retrieve_timeout_s)]
-        indexed = settings.wiki and (paths.INDEX / "meta.json").is_file()
-        return [LocalSearch(paths.INDEX, top_k)] if indexed else []
+        indexed = settings.wiki and (self.params.index / "meta.json").is_file()
+        return [LocalSearch(self.params.index, top_k)] if indexed else []
 
 
 @asynccontextmanager
 async def open_runtime(params: RuntimeParams, backend: BackendName) -> AsyncIterator[Runtime]:
     async with Host(backend, params.hardware, params.sampler) as host, AsyncExitStack() as servers:
-        runtime = Runtime(params, host)
+        runtime = Runtime(params, backend, host)
         await runtime.open_tools(servers)
         yield runtime
 
@@ -97,4 +99,4 @@ async def open_chat(
 ) -> AsyncIterator[Chat]:
     """One model, without tools."""
     async with Host(backend, hardware, sampler) as host:
-        yield await host.open(model) if isinstance(model, str) else RemoteChat(model, paths.CACHE)
+        yield await host.open(model) if isinstance(model, str) else RemoteChat(model, paths.cache())

@@ -1,21 +1,30 @@
-"""One run of a stage: its curve, tables and metrics, on disk and in MLflow."""
+"""One run of a stage: its curve, tables and metrics, and what it was made from."""
 
 import hashlib
 import json
+import re
+import subprocess
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 from pydantic import NonNegativeFloat, NonNegativeInt
+from ruamel.yaml import YAML
 
+from coa_core import __version__
 from coa_core.data.tables import write_table
 from coa_core.runtime import paths
 from coa_core.system.processes import rank
 from coa_core.system.settings import Settings, result_settings
 from coa_core.tracking import outbox
-from coa_core.tracking.traces import spans_of
+
+_ORIGINS = paths.STATE / "origins"
+_SOURCE = ("coa_core", "dvc.yaml", "params.yaml")
+_BLOCK = re.compile(r"<(\w+)>(.*?)</\1>(?:\s*<observation>(.*?)</observation>)?", re.S)
+_MOST_CHARS = 100_000
 
 
 class RunSettings(Settings):
@@ -45,7 +54,7 @@ def result_id(stage: str, params: Settings, workspace: Path = Path()) -> str:
     return hashlib.sha256(f"{stage}{settings}".encode() + metrics).hexdigest()
 
 
-class Run:
+class StageRun:
     """Of several processes only the first writes anything."""
 
     def __init__(self, stage: str, settings: RunSettings, saved: Path) -> None:
@@ -97,3 +106,67 @@ class Run:
         path.write_text(json.dumps(metrics, indent=2) + "\n")
         self.log(metrics)
         self.attach(path)
+
+
+def _stages(name: str) -> dict[str, Any]:
+    found = YAML(typ="safe").load(Path(name)) if Path(name).is_file() else None
+    return (found or {}).get("stages", {})
+
+
+def locked_stages() -> dict[str, Any]:
+    return _stages("dvc.lock")
+
+
+def inputs_of(stage: str) -> list[Path]:
+    """What the graph says that the stage reads, beside its fingerprint."""
+    deps = map(Path, _stages("dvc.yaml").get(stage, {}).get("deps", ()))
+    return [dep for dep in deps if not dep.is_relative_to(paths.SETTINGS)]
+
+
+def origin_tags(stage: str) -> dict[str, str]:
+    """The commit, and DVC's hashes of what the stage reads. The report stands for all stages."""
+    tags, deps = {"coa.version": __version__}, inputs_of(stage)
+    if commit := _git("rev-parse", "--verify", "HEAD"):
+        changed = _git("status", "--porcelain", "--untracked-files=no", "--", *_SOURCE)
+        tags |= {"mlflow.source.git.commit": commit, "git.dirty": str(bool(changed)).lower()}
+    for name, locked in locked_stages().items():
+        for out in locked.get("outs", ()) if name != stage else ():
+            read = stage == "report" or any(dep.is_relative_to(out["path"]) for dep in deps)
+            if read and not out["path"].startswith("metrics/"):
+                tags[f"dvc.{out['path']}"] = out["md5"]
+    return tags
+
+
+def record_origin(result: str, tags: Mapping[str, str], seconds: float) -> None:
+    """Outside what DVC hashes, since it differs between runs that give the same result."""
+    origin = {"commit": tags.get("mlflow.source.git.commit", ""), "seconds": seconds}
+    _ORIGINS.mkdir(parents=True, exist_ok=True)
+    (_ORIGINS / f"{result}.json").write_text(
+        json.dumps(origin | {"dirty": tags.get("git.dirty") == "true"})
+    )
+
+
+def origin_of(stage: str, params: Settings) -> dict[str, Any]:
+    """What this workspace knows of the run that made the stage's present outputs."""
+    outs = locked_stages().get(stage, {}).get("outs", ())
+    origin = {"commit": "", "dirty": False, "seconds": 0, "run": ""} | {
+        "outputs": {o["path"]: o["md5"] for o in outs if not o["path"].startswith("metrics/")},
+        "params": flatten(result_settings(params)),
+    }
+    for folder in (_ORIGINS, paths.STATE / "runs"):
+        with suppress(OSError, ValueError):
+            origin |= json.loads((folder / f"{result_id(stage, params)}.json").read_text())
+    return origin
+
+
+def _git(*arguments: str) -> str:
+    return subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.strip()
+
+
+def spans_of(transcript: str) -> list[tuple[str, str, str | None, str]]:
+    """Name, type, input and output."""
+    blocks = (found.groups() for found in _BLOCK.finditer(transcript[:_MOST_CHARS]))
+    return [
+        (tag, "AGENT", None, text) if seen is None else (tag, "TOOL", text, seen)
+        for tag, text, seen in blocks
+    ]

@@ -1,22 +1,132 @@
-"""One run from the caller's side. It blocks, and returns when none of its processes is left."""
+"""One run from the caller's side: what the supervisor is told, and how the run ended."""
 
+import functools
+import importlib.resources
+import itertools
+import marshal
 import os
+import re
 import selectors
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
-from typing import IO
+from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType
+from typing import IO, Literal
 
-from coa_core.sandbox.isolation import Isolation
-from coa_core.sandbox.job import encode_job, environment, interpreter, wall_limit_s
-from coa_core.sandbox.result import Run, last_error
+from coa_core.sandbox.isolation import PACKAGES, PYTHON, READABLE, Isolation
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.system.errors import Outage
 
+_LIMITS = {"time": "timed out", "output": "printed too much", "disk": "wrote too much to files"}
+_FRAME = re.compile(r'^  File "(.*)", line (\d+).*\n(?: .*\n)*?(?=\S|  File)', re.MULTILINE)
+SCRATCH_BYTES = 64 * 2**20
+
+_BOOT = "import marshal; code, job = marshal.loads(open({}, 'rb').read()); exec(code); main(job)"
+_runs = itertools.count()
 _START_S = 30  # for the interpreter to start on an overloaded machine
+
+
+@dataclass(frozen=True)
+class Execution:
+    stdout: str
+    stderr: str
+    exit_code: int | None  # negative for a signal; None when a limit stopped the program
+    limit: Literal["time", "output", "disk"] | None = None
+
+    @property
+    def failure(self) -> str:
+        """One line on what went wrong; empty when nothing did."""
+        if self.exit_code is None:
+            return _LIMITS[self.limit or "output"]
+        if self.exit_code < 0:
+            return f"killed by a signal: {signal.strsignal(-self.exit_code)}"
+        if self.exit_code > 0:
+            return last_error(self.stderr) or f"exit status {self.exit_code}"
+        return ""
+
+
+def last_error(stderr: str) -> str:
+    """The exception of the last traceback with the program's line number, or the last line."""
+    stderr = stderr[-(2**16) :]
+    frames = list(_FRAME.finditer(stderr))
+    if not frames:
+        return stderr.strip().rpartition("\n")[2]
+    error = stderr[frames[-1].end() :].partition("\n")[0].strip()
+    lines = [frame[2] for frame in frames if frame[1] == "<code>"]
+    return f"{error} (line {lines[-1]})" if lines else error
+
+
+def wall_limit_s(settings: SandboxSettings) -> float:
+    """However busy the machine is."""
+    return 5 * settings.timeout_s + 1
+
+
+def interpreter(job_fd: int) -> list[str]:
+    return [PYTHON, "-S", "-P", "-B", "-X", "utf8", "-c", _BOOT.format(job_fd)]
+
+
+def environment(home: str) -> dict[str, str]:
+    return {
+        "HOME": home,
+        "TMPDIR": home,
+        "PATH": "/usr/bin:/bin",
+        "PYTHONPATH": os.pathsep.join(PACKAGES),
+        "PYTHONHASHSEED": "0",
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+        "MALLOC_ARENA_MAX": "1",  # else each thread takes 64 MB of the address space
+    }
+
+
+def encode_job(
+    code: str, settings: SandboxSettings, isolation: Isolation, line: int, scratch: str
+) -> bytes:
+    limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": SCRATCH_BYTES, "RLIMIT_NOFILE": 256}
+    linux = sys.platform == "linux"
+    if linux:
+        counted_apart = isolation.bubblewrap or os.getuid() == 0
+        supervisor = os.getuid() != 0
+        others = supervisor + (0 if counted_apart else _threads_of_user())
+        limits["RLIMIT_NPROC"] = settings.max_processes + others
+        limits["RLIMIT_AS"] = settings.memory_mb * 2**20
+    job = {
+        "code": code,
+        "line": line,
+        "scratch": scratch,
+        "timeout_s": settings.timeout_s,
+        "wall_s": wall_limit_s(settings),
+        "limits": limits,
+        # An id that no account and no concurrent run has.
+        "user": 2**30 + os.getpid() % 2**19 * 1024 + next(_runs) % 1024,
+        "confine": _compiled("confine.py") if linux and not isolation.bubblewrap else None,
+        "restrictions": (READABLE, isolation.landlock, isolation.seccomp),
+    }
+    return marshal.dumps((_compiled("supervisor.py"), job))
+
+
+@functools.cache
+def _compiled(name: str) -> CodeType:
+    source = importlib.resources.files("coa_core.sandbox").joinpath(name).read_bytes()
+    return compile(source, "<sandbox>", "exec")
+
+
+def _threads_of_user() -> int:
+    """Without a user namespace, the process limit counts all that the user is running."""
+    count = 0
+    for process in Path("/proc").iterdir():
+        with suppress(OSError):
+            if (
+                process.name.isdigit()
+                and (tasks := (process / "task").stat()).st_uid == os.getuid()
+            ):
+                count += tasks.st_nlink - 2
+    return count
 
 
 class SupervisorSocket:
@@ -32,7 +142,7 @@ class SupervisorSocket:
 
 def execute(
     code: str, stdin: str, settings: SandboxSettings, isolation: Isolation, line: SupervisorSocket
-) -> Run:
+) -> Execution:
     with ExitStack() as stack:
         stack.enter_context(line.ours)
         stack.enter_context(line.theirs)
@@ -69,12 +179,12 @@ def execute(
     if started != "started":
         raise Outage(f"the sandbox did not start: {last_error(stderr.decode(errors='replace'))}")
     if len(stdout) + len(stderr) > settings.max_output_bytes:
-        return Run(text(stdout), text(stderr), None, "output")
+        return Execution(text(stdout), text(stderr), None, "output")
     if ending == "full":
-        return Run(text(stdout), text(stderr), None, "disk")
+        return Execution(text(stdout), text(stderr), None, "disk")
     if ending in ("timeout", "stopped"):
-        return Run(text(stdout), text(stderr), None, "time")
-    return Run(text(stdout), text(stderr), int(ending or -signal.SIGKILL))
+        return Execution(text(stdout), text(stderr), None, "time")
+    return Execution(text(stdout), text(stderr), int(ending or -signal.SIGKILL))
 
 
 def _unnamed_file(data: bytes) -> IO[bytes]:

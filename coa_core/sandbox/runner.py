@@ -1,4 +1,4 @@
-"""Run untrusted Python."""
+"""Runs untrusted Python."""
 
 import asyncio
 import functools
@@ -7,9 +7,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from coa_core.sandbox.isolation import Isolation, with_bubblewrap, without_install
-from coa_core.sandbox.job import SCRATCH_BYTES
-from coa_core.sandbox.process import SupervisorSocket, execute
-from coa_core.sandbox.result import Run
+from coa_core.sandbox.process import SCRATCH_BYTES, Execution, SupervisorSocket, execute
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.processes import local_world
@@ -48,12 +46,12 @@ class Sandbox:
             )
         return self._isolation
 
-    async def run(self, code: str, stdin: str = "") -> Run:
+    async def run(self, code: str, stdin: str = "") -> Execution:
         """Whatever the program does gives a `Run`. Raises `Outage` if it could not be started."""
         lines: list[SupervisorSocket] = []  # opened only in its turn, to spare file descriptors
         isolation, cancelled = self._confinement(), False
 
-        def work() -> Run:
+        def work() -> Execution:
             try:
                 lines.append(SupervisorSocket())
                 if cancelled:

@@ -16,3 +16,6 @@ class SandboxSettings(Settings):
     """A program is stopped if its standard output and error together exceed this many bytes."""
     require_isolation: bool = False
     """With `true`, a missing or broken bubblewrap is an error, and Landlock is not used instead."""
+
+    # The limits define a result, since a program that exceeds one is graded as wrong.
+    execution_only = ("require_isolation",)

@@ -6,30 +6,65 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from coa_core.evaluation.attempts import Attempt, attempt_of
 from coa_core.graders.agreement import Agreement
 from coa_core.graders.answers import final_answer
 from coa_core.graders.grading import Graders
 from coa_core.models.host import LocalModel
-from coa_core.params import read_params
+from coa_core.params import read_params, with_current_index
 from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.attempt import Attempt, attempt_of
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.runtime import paths
-from coa_core.runtime.model_names import as_trained, find_checkpoint
+from coa_core.runtime.checkpoints import find_checkpoint
 from coa_core.runtime.resources import open_runtime
 from coa_core.serving.caller_tools import ToolStep, next_step
-from coa_core.serving.streaming import Listener, Streaming
 from coa_core.sql.catalogue import Catalogue, setup_for
 from coa_core.system.errors import BadQuestion, UserError
-from coa_core.types import Chat, Kind, Message, Problem, Reply, Sampling, Setup, derive_seed
+from coa_core.types import Chat, Kind, Message, Problem, Reply, Sample, Sampling, Setup, derive_seed
 from coa_core.xmas.members import open_members
 from coa_core.xmas.role_assignment import ALL
 from coa_core.xmas.saved_team import SavedTeam, program_of
-from coa_core.xmas.solvers import TeamSolver
+from coa_core.xmas.team import TeamSolver
 
+Listener = Callable[[str, bool], None]  # text, and whether a model wrote it rather than a tool
+_CHUNK = 8  # tokens. The sampler's prefix cache makes going on nearly free.
 BEST_TEAM = paths.ARTIFACTS / "xmas_design" / "team.json"
 TOO_LONG = "The question does not fit the context. Shorten it, or raise sampler.context_tokens."
+
+
+class Streaming:
+    """The policy of one episode."""
+
+    def __init__(self, model: LocalModel, listener: Listener) -> None:
+        self._model, self._listener, self.tokens = model, listener, model.tokens
+        self._heard = 0  # tokens of the episode
+
+    async def sample(self, tokens: Sequence[int], settings: Sampling) -> Sample:
+        if self._heard:
+            self._listener(self.tokens.decode(tokens[self._heard :]), False)
+        whole, said = Sample([], [], "length", 0), ""
+        while (left := settings.max_tokens - len(whole.tokens)) > 0 and whole.finish == "length":
+            chunk = replace(
+                settings, max_tokens=min(_CHUNK, left), seed=derive_seed(settings.seed, left)
+            )
+            part = await self._model.sample([*tokens, *whole.tokens], chunk)
+            if not part.tokens:  # the context is full
+                break
+            whole = self._joined(whole, part, settings.stop)
+            text = self.tokens.decode(whole.tokens).rstrip("\ufffd")  # half a character must wait
+            self._listener(text[len(said) :], True)
+            said = text
+        self._heard = len(tokens) + len(whole.tokens)
+        return whole
+
+    def _joined(self, before: Sample, part: Sample, stops: Sequence[str]) -> Sample:
+        """A stop string may have begun in the chunk before."""
+        tokens, logprobs = before.tokens + part.tokens, before.logprobs + part.logprobs
+        for end in range(len(before.tokens) + 1, len(tokens) + 1):
+            if finish := self.tokens.finish(tokens[:end], stops):
+                return Sample(tokens[:end], logprobs[:end], finish, part.version)
+        return Sample(tokens, logprobs, "length", part.version)
 
 
 @dataclass(frozen=True)
@@ -164,9 +199,12 @@ class _SavedTeamSolver:
 
     async def __call__(self, query: Query) -> Attempt:
         xmas, roles = self.team.xmas, self.team.roles.get(query.domain, self.team.roles[ALL])
-        heat = xmas.temperature if query.temperature is None else query.temperature
+        temperature = xmas.temperature if query.temperature is None else query.temperature
         caller = TeamSolver(
-            min(query.max_tokens or xmas.max_tokens, xmas.max_tokens), heat, query.seed, self.keys
+            min(query.max_tokens or xmas.max_tokens, xmas.max_tokens),
+            temperature,
+            query.seed,
+            self.keys,
         )
         heard = {
             f: _StreamedChat(self.members[name], f"{f}: {name}", query.listener)
@@ -190,7 +228,7 @@ async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assis
     everything: dict[str, Any] = read_params()
     name = None if model is None else str(BEST_TEAM if model == "team" else model)
     team = SavedTeam.read(Path(name)) if name and name.endswith(".json") else None
-    params = everything["xmas_design" if team else "evaluate"]
+    params = with_current_index(everything["xmas_design" if team else "evaluate"], everything)
     backend = (params.xmas_design if team else params.evaluate).backend
     free = replace(params.sampler, deterministic=False)  # so that the event loop stays free
     params = params.model_copy(update={"sampler": free} | ({"xmas": team.xmas} if team else {}))
@@ -204,6 +242,6 @@ async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assis
         elif checkpoint:
             opened = await runtime.host.open(checkpoint.source)
             solver = _AgentSolver(
-                opened, runtime.tools, as_trained(checkpoint, params.agent), checkpoint.distilled
+                opened, runtime.tools, checkpoint.settings(params.agent), checkpoint.distilled
             )
         yield Assistant(solver, free.context_tokens, None if team else runtime.databases)

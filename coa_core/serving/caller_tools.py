@@ -7,11 +7,11 @@ from coa_core.data.files.record import BrokenRecord, Record
 from coa_core.distill.log_layouts import events_of
 from coa_core.distill.logs import conversation_of
 from coa_core.rollouts.agent import Agent, format_of
+from coa_core.rollouts.episode import Usage
 from coa_core.rollouts.formats import BAD_CALL, replay
 from coa_core.rollouts.native_format import assistant_turn
 from coa_core.rollouts.tags import Block
-from coa_core.rollouts.tool_specs import ToolSpec
-from coa_core.rollouts.usage import Usage
+from coa_core.rollouts.toolbox import ToolSpec
 from coa_core.system.errors import BadQuestion
 from coa_core.types import AssistantTurn, Sampling, derive_seed
 
@@ -43,17 +43,15 @@ async def next_step(
         raise BadQuestion(str(error)) from None
     system = "\n\n".join(event.text for event in events if event.kind == "system")
     settings = agent.settings.model_copy(update={"system": system or agent.settings.system})
-    spelling = format_of(agent.policy.tokens, specs, settings, agent.distilled)
-    episode = replay(spelling, question, blocks)
+    fmt = format_of(agent.policy.tokens, specs, settings, agent.distilled)
+    episode = replay(fmt, question, blocks)
     for number in range(_TRIES):
-        sampling = Sampling(
-            settings.max_tokens, temperature, spelling.stop, derive_seed(seed, number)
-        )
-        turn = spelling.read(sample := await episode.generate(agent.policy, sampling))
+        sampling = Sampling(settings.max_tokens, temperature, fmt.stop, derive_seed(seed, number))
+        turn = fmt.read(sample := await episode.generate(agent.policy, sampling))
         calls = [call for call in turn.calls if call.tag != BAD_CALL]
         if calls or not turn.calls:
             break
-        spelling.supply(episode, [Block("observation", f"Error: {c.text}") for c in turn.calls])
+        fmt.supply(episode, [Block("observation", f"Error: {c.text}") for c in turn.calls])
     said = assistant_turn(turn._replace(calls=calls).blocks, specs)
     return ToolStep(said, sample.finish == "length", episode.usage)
 

@@ -69,6 +69,10 @@ class Catalogue:
         return [digest for each in self.all for digest in each.digests]
 
     @property
+    def files(self) -> list[Path]:
+        return [each.path for each in self.all if isinstance(each, Sqlite)]
+
+    @property
     def only(self) -> Database | None:
         return self.all[0] if len(self._databases) == 1 else None
 

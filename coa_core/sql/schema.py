@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from coa_core.sql.database import Database, Table
-from coa_core.sql.queries import words_of
+from coa_core.sql.database import Database, Table, words_of
 
 LOOK_UP = "DESCRIBE"
 _HOW_TO_LOOK_UP = f"To see the columns of some, send `{LOOK_UP} name, name` as a query."

@@ -9,8 +9,8 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from coa_core.sql.database import ONLY_SELECT, Column, QueryError, Result, Table, fetch, too_slow
+from coa_core.system.digests import digest_of
 from coa_core.system.errors import Outage
-from coa_core.system.sealed import digest_of
 
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE)
 # Full-text tables read `data_version` whenever they are searched.
@@ -42,7 +42,7 @@ class Sqlite:
         """Recent writes may still be in the write-ahead log."""
         log = self.path.with_name(f"{self.path.name}-wal")
         files = [self.path, log] if log.is_file() and log.stat().st_size else [self.path]
-        return [_digest(file.resolve(), file.stat().st_ctime_ns) for file in files]
+        return [digest_of(file) for file in files]
 
     def quoted(self, name: str) -> str:
         return name if _is_plain(name) else '"' + name.replace('"', '""') + '"'
@@ -106,11 +106,6 @@ def _table(connection: sqlite3.Connection, name: str) -> Table | None:
             raise
         return None
     return Table(name, [Column(own, targets.get(own.lower())) for own in found])
-
-
-@cache
-def _digest(file: Path, changed_at: int) -> str:
-    return digest_of(file)
 
 
 @cache

@@ -7,18 +7,21 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coa_core.comas.dev_scores import DevScores
-from coa_core.comas.peers import Comas, Peer
+from coa_core.comas.peers import Comas, DevScores, Peer
 from coa_core.data.overlap import Question
-from coa_core.data.stored_tasks import load_problems, load_tasks
+from coa_core.data.tables import load_problems, load_tasks
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import Checkpoint, read_checkpoints, write_checkpoints
+from coa_core.runtime.checkpoints import (
+    Checkpoint,
+    read_checkpoints,
+    record_training,
+    write_checkpoints,
+)
 from coa_core.runtime.params import GradedParams
-from coa_core.runtime.run import Run
-from coa_core.runtime.trained_on import record_training
+from coa_core.runtime.run import StageRun
 from coa_core.system.errors import UserError
 from coa_core.system.processes import rank
 from coa_core.types import Problem, derive_seed
@@ -36,8 +39,11 @@ class Params(GradedParams):
     agent: AgentSettings
     comas: Comas
 
+    def idle_keys(self) -> set[str]:
+        return set() if self.comas.enabled else self.keys_but("comas")
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
+
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     settings = params.comas
     if not settings.enabled:
         write_checkpoints(tracker, [read_checkpoints("rl")[0].handed_on("switched off")])
@@ -60,7 +66,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         trainees = await _trainees(params, runtime.host, folders)
         agents = [
-            Agent(trainee.policy, runtime.tools, params.agent, start.distilled)
+            Agent(trainee.policy, runtime.tools, start.settings(params.agent), start.distilled)
             for trainee, start in zip(trainees, starts, strict=True)
         ]
         setup = DiscussionSetup(agents, settings, runner, runtime.agreement(runner.grader))
@@ -90,8 +96,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             trainee.learner.save(trainee.folder)
         kept = {name: check.restore_best() for name, check in checks.items()}
     outages.check()
-    results = [start.trained(folder) for start, folder in zip(starts, folders, strict=True)]
+    results = []
     for start, folder in zip(starts, folders, strict=True):
+        results.append(start.trained(folder, start.settings(params.agent)))
         record_training(folder, start.source, map(Question.of, problems))
     write_checkpoints(tracker, _after_checks(results, starts, kept) if kept else results)
     updates = {name: tracker.total(f"{name}/updates") for name in names}
@@ -113,10 +120,10 @@ async def _train(
     problems: Sequence[Problem],
     checks: Mapping[str, "Validation"],
     params: Params,
-    tracker: Run,
+    tracker: StageRun,
 ) -> str | None:
     """Goes on from the last checkpoint. If training collapsed, it returns the reason."""
-    from coa_core.runtime.resume import resumable_steps
+    from coa_core.runtime.training_steps import resumable_steps
 
     settings, learners = params.comas, [trainee.learner for trainee in loop.trainees]
     every = settings.validation.every if settings.validation else 0
@@ -152,7 +159,7 @@ def _after_checks(
     return [each.handed_on(NO_GAIN) for each in results]
 
 
-def _fault(tracker: Run, checks: Sequence["Validation"]) -> str | None:
+def _fault(tracker: StageRun, checks: Sequence["Validation"]) -> str | None:
     from coa_core.comas.loop import collapse
 
     fallen = checks and all(check.has_fallen for check in checks)

@@ -5,24 +5,25 @@ from typing import Any
 
 import polars as pl
 
-from coa_core.comas.dev_scores import DevScores
-from coa_core.comas.peers import Comas
-from coa_core.data.stored_tasks import load_tasks
-from coa_core.data.tables import read_table
+from coa_core.comas.peers import Comas, DevScores
+from coa_core.data.tables import load_tasks, read_table
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.agents import best_on_dev, open_agent
 from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
 from coa_core.runtime.params import GradedParams
-from coa_core.runtime.run import Run
+from coa_core.runtime.run import StageRun
 
 
 class Params(GradedParams):
     agent: AgentSettings
     comas: Comas
 
+    def idle_keys(self) -> set[str]:
+        return set() if self.comas.enabled else self.keys_but("comas")
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
+
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     settings, agents = params.comas, read_checkpoints("comas")
     if not settings.enabled:
         write_checkpoints(tracker, agents)

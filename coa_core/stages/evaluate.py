@@ -3,21 +3,20 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import polars as pl
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
-from coa_core.comas.dev_scores import DevScores
+from coa_core.comas.peers import DevScores
 from coa_core.comas.team_setups import TeamSetups
-from coa_core.data.stored_tasks import load_tasks
+from coa_core.data.tables import load_tasks
 from coa_core.data.world import REWORDED
-from coa_core.distill.teacher.solver import TeacherParams
-from coa_core.evaluation.attempts import EvalJob, EvalRunner, Solver
-from coa_core.evaluation.outcomes import write_outcomes
-from coa_core.evaluation.scores import TRAINED, gains, own_scores
-from coa_core.evaluation.summary import accuracy
-from coa_core.models.reference import ModelName
+from coa_core.distill.teacher.solver import TeacherParams, named
+from coa_core.evaluation.runner import EvalJob, EvalRunner
+from coa_core.evaluation.summary import TRAINED, accuracy, gains, own_scores, write_outcomes
+from coa_core.models.remote.endpoint import ModelName
+from coa_core.rollouts.attempt import Solver
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.agents import (
@@ -26,13 +25,12 @@ from coa_core.runtime.agents import (
     open_agent,
     open_plain,
 )
-from coa_core.runtime.checkpoints import Checkpoint, chosen_agent, read_checkpoints
+from coa_core.runtime.checkpoints import Checkpoint, chosen_agent, read_checkpoints, unseen_by
 from coa_core.runtime.params import GradedParams, Sampled
-from coa_core.runtime.run import Run
-from coa_core.runtime.trained_on import unseen_by
+from coa_core.runtime.run import StageRun
 from coa_core.types import Task
 from coa_core.xmas.best_of_n import Scaling
-from coa_core.xmas.solvers import for_teams
+from coa_core.xmas.team import for_teams
 
 if TYPE_CHECKING:
     from coa_core.runtime.resources import Runtime
@@ -73,9 +71,32 @@ class Evaluate(Sampled):
 class Params(GradedParams):
     student: ModelName
     """The model that is trained is given as a Hugging Face name or a folder."""
-    teacher: TeacherParams
+    teacher: TeacherParams | None = None
+    """It is needed only if `generate` is on, or if `evaluate` names it."""
     agent: AgentSettings
     evaluate: Evaluate
+
+    def idle_keys(self) -> set[str]:
+        return set() if self._asks_the_teacher else {"teacher"}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _scores_a_teacher_only_if_there_is_one(cls, given: Any) -> Any:
+        if given.get("teacher") or not isinstance(own := given.get("evaluate"), dict):
+            return given
+        models = [name for name in Evaluate().models if name not in TEACHERS]
+        return given | {"evaluate": {"models": models} | own}
+
+    @model_validator(mode="after")
+    def _has_its_teacher(self) -> Self:
+        if self._asks_the_teacher and not self.teacher:
+            raise ValueError("teacher.model: name a model, since `evaluate` asks for the teacher")
+        return self
+
+    @property
+    def _asks_the_teacher(self) -> bool:
+        own = self.evaluate
+        return bool(set(TEACHERS) & set(own.models) or (own.scaling and not own.scaling.selector))
 
     @property
     def limits(self) -> AgentSettings:
@@ -91,7 +112,7 @@ class Params(GradedParams):
         )
 
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     from coa_core.runtime.graded import open_graded
 
     settings, seed, limits = params.evaluate, params.seed, params.limits
@@ -110,7 +131,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             if (scaling := settings.scaling) and name in scaling.models:
                 async with runtime.host.borrowing():
                     agent = await open_agent(runtime, checkpoint, limits)
-                    judge = await runtime.chat(scaling.selector or params.teacher.model)
+                    judge = await runtime.chat(scaling.selector or named(params.teacher).model)
                     extras[name]["scaling"] = await scaling.measure(
                         name, agent, judge, runner, tasks, seed, runtime.agreement(runner.grader)
                     )
@@ -122,8 +143,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
                     )
 
     results = {name: results[name] for name in get_args(Model) if name in results}
-    named = [table.with_columns(model=pl.lit(name)) for name, table in results.items()]
-    tracker.table("episodes", pl.concat(named) if named else pl.DataFrame({"model": []}))
+    labelled = [table.with_columns(model=pl.lit(name)) for name, table in results.items()]
+    tracker.table("episodes", pl.concat(labelled) if labelled else pl.DataFrame({"model": []}))
     write_outcomes(results, OUTCOMES)
     tracker.attach(OUTCOMES)
     for name, table in results.items():
@@ -146,21 +167,18 @@ async def evaluate_teachers(
     tasks: list[Task],
 ) -> dict[str, pl.DataFrame]:
     """Those of `TEACHERS` that are named. A local model is loaded once for both."""
-    from coa_core.distill.teacher_cache import CachedTeacher
-    from coa_core.runtime.attempt_cache import AttemptCache
+
+    from coa_core.distill.teacher_runs import cached_teacher
 
     solvers: dict[str, Solver] = {}
-    backend, runner = params.evaluate.backend, _unbatched(runner)
+    runner = _unbatched(runner)
     async with runtime.host.borrowing():
         if "teacher" in names:
-            solvers["teacher"] = await CachedTeacher.open(
-                params.teacher, params, backend, runtime, params.agent.system
-            )
+            solvers["teacher"] = cached_teacher(named(params.teacher), runtime, params.agent.system)
         if "teacher_plain" in names:
-            heat = params.evaluate.temperature
-            cache = AttemptCache(params, backend)
+            model, temperature = named(params.teacher).model, params.evaluate.temperature
             solvers["teacher_plain"] = await open_plain(
-                runtime, params.teacher.model, params.plain, heat, params.seed, cache
+                runtime, model, params.plain, temperature, params.seed
             )
         return {
             name: (await runner.run(name, [EvalJob(solver, tasks)]))[0]
@@ -175,11 +193,10 @@ async def evaluate_students(
     checkpoints: Mapping[str, Checkpoint],
     tasks: list[Task],
 ) -> dict[str, pl.DataFrame]:
-    from coa_core.runtime.attempt_cache import AttemptCache
 
-    heat, cache = params.evaluate.temperature, AttemptCache(params, params.evaluate.backend)
+    temperature = params.evaluate.temperature
     return await evaluate_checkpoints(
-        runtime, _unbatched(runner), checkpoints, params.limits, tasks, heat, params.seed, cache
+        runtime, _unbatched(runner), checkpoints, params.limits, tasks, temperature, params.seed
     )
 
 
@@ -210,7 +227,7 @@ def first_of_each_domain(tasks: Sequence[Task], count: int | None) -> Iterator[T
 
 
 def _checkpoints(params: Params, agent: Checkpoint) -> dict[str, Checkpoint]:
-    every = {"base": Checkpoint(params.student, distilled=False), "plain": params.plain}
+    every = {"base": Checkpoint.of(params.student), "plain": params.plain}
     every |= {stage: read_checkpoints(stage)[0] for stage in ("sft", "rl")} | {"comas": agent}
     every["before"] = scores.best_start if (scores := DevScores.read()) else every["rl"]
     listed = params.evaluate.models

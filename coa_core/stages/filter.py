@@ -11,17 +11,22 @@ import polars as pl
 from coa_core.data.tables import TableWriter, read_parts, read_table
 from coa_core.data.trajectories import MODEL_LABELLED
 from coa_core.distill.chat_lines import chat_line
-from coa_core.distill.compliance import follows_instructions
-from coa_core.distill.filters import FILTERS, FilterSettings, apply_filters, dropping
-from coa_core.distill.trimming import trimmed
-from coa_core.models.reference import ChatModel
+from coa_core.distill.filters import (
+    FILTERS,
+    FilterSettings,
+    apply_filters,
+    dropping,
+    follows_instructions,
+    trimmed,
+)
+from coa_core.models.remote.endpoint import ChatModel
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.rollouts.formats import FormatName
 from coa_core.rollouts.settings import AgentPrompt
 from coa_core.rollouts.tags import Block
 from coa_core.runtime import paths
 from coa_core.runtime.params import Sampled
-from coa_core.runtime.run import Run
+from coa_core.runtime.run import StageRun
 from coa_core.system.concurrency import each
 from coa_core.system.errors import UserError
 from coa_core.system.settings import Settings
@@ -47,18 +52,18 @@ class Filter(FilterSettings, Sampled):
 
 
 class Params(Settings):
-    seed: int
+    seed: int = 0
     hardware: Hardware
     sampler: SamplerSettings
     agent: AgentPrompt
     filter: Filter
 
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     source, checker = paths.table("generate", "trajectories"), None
     kept_path, dropped_path = (paths.table("filter", name) for name in ("kept", "dropped"))
     seen, unreadable = set[tuple[str, int]](), 0
-    spelling = params.filter.jsonl_format or params.agent.format
+    fmt = params.filter.jsonl_format or params.agent.format
     async with AsyncExitStack() as stack:
         if params.filter.instruction_checker:
             from coa_core.runtime.resources import open_chat
@@ -78,7 +83,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             kept.add(judged.filter(_GOOD).drop("filter", "reason"))
             dropped.add(judged.filter(~_GOOD).drop("weight"))
             rows = judged.filter(_GOOD).iter_rows(named=True)
-            chats.writelines(chat_line(row, spelling, params.agent.system) for row in rows)
+            chats.writelines(chat_line(row, fmt, params.agent.system) for row in rows)
     tracker.attach(kept_path)
     tracker.attach(dropped_path)
     good = read_table(kept_path, "domain", "weight", "trimmed_calls", "outcome")

@@ -4,26 +4,26 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
-from coa_core.data.stored_tasks import StoredTasks
-from coa_core.data.tables import TableWriter
+from coa_core.data.tables import StoredTasks, TableWriter
 from coa_core.data.trajectories import MODEL_LABELLED, SCHEMA, UNCONFIRMED
 from coa_core.distill.imported import imported_runs
 from coa_core.distill.labelling import Labeller, Labelling
 from coa_core.distill.teacher.solver import TeacherParams
-from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
-from coa_core.evaluation.double_check import double_check_auroc, last_scores
 from coa_core.evaluation.journal import finished_rows
-from coa_core.evaluation.summary import COST, LOST, summarise
+from coa_core.evaluation.runner import EvalJob, EvalRunner
+from coa_core.evaluation.scoring import LOST
+from coa_core.evaluation.summary import COST, double_check_auroc, last_scores, summarise
+from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.settings import Instructions
-from coa_core.rollouts.tool_specs import stored_specs
+from coa_core.rollouts.toolbox import stored_specs
 from coa_core.runtime import paths
 from coa_core.runtime.params import GradedParams, Sampled
-from coa_core.runtime.run import Run
+from coa_core.runtime.run import StageRun
 from coa_core.types import Grade, Task
 
 
@@ -38,13 +38,22 @@ class Generate(Sampled):
 
 
 class Params(GradedParams):
-    teacher: TeacherParams
+    teacher: TeacherParams | None = None
     agent: Instructions
     generate: Generate
 
+    def idle_keys(self) -> set[str]:
+        return set() if self.generate.enabled else {"teacher", "judge"}
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    from coa_core.distill.teacher_cache import CachedTeacher
+    @model_validator(mode="after")
+    def _has_its_teacher(self) -> Self:
+        if self.generate.enabled and not self.teacher:
+            raise ValueError("teacher.model: name a model, or set generate.enabled to false")
+        return self
+
+
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
+    from coa_core.distill.teacher_runs import cached_teacher
     from coa_core.runtime.graded import open_graded
 
     settings, path = params.generate, paths.table("generate", "trajectories")
@@ -55,10 +64,8 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         tools = pl.lit(runtime.tools.tags, dtype=pl.List(pl.String))
         told = {"tools": tools, "specs": pl.lit(stored_specs(specs)), "system": pl.lit("")}
         with TableWriter(path, SCHEMA) as table:
-            if settings.enabled:
-                teacher = await CachedTeacher.open(
-                    params.teacher, params, settings.backend, runtime, system
-                )
+            if settings.enabled and params.teacher:
+                teacher = cached_teacher(params.teacher, runtime, system)
                 # Runs from the cache change the batches anyway, so no part waits for its slowest.
                 runner = replace(runner, journal=replace(runner.journal, batched=lambda: False))
                 labelled, bare = StoredTasks(paths.split("sft")).by_label()

@@ -1,11 +1,13 @@
 """Tasks to disjoint splits, and passages to a search index."""
 
 import logging
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
 
 import polars as pl
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
@@ -16,22 +18,23 @@ from coa_core.data.files.tasks import read_tasks
 from coa_core.data.options import shuffle_options
 from coa_core.data.overlap import marks, overlaps, turns_of
 from coa_core.data.splits import Duplicate, apart_from, deal, deal_unlabelled, marks_of
-from coa_core.data.stored_tasks import load_tasks, write_problems, write_tasks
-from coa_core.data.tables import TableWriter
+from coa_core.data.tables import TableWriter, load_tasks, write_problems, write_tasks
 from coa_core.data.trajectories import SCHEMA, imported_row
 from coa_core.data.world import REWORDED, build_world
 from coa_core.distill.logs import ImportedRun, read_logs
 from coa_core.runtime import paths
-from coa_core.runtime.pinned_splits import read_pinned
-from coa_core.runtime.run import Run
+from coa_core.runtime.fingerprint import UserFiles
+from coa_core.runtime.pinned_splits import PINNED, read_pinned
+from coa_core.runtime.run import StageRun
 from coa_core.sql.catalogue import NO_DATABASES, Catalogue, DatabaseSettings
+from coa_core.system.digests import digest, digest_of
 from coa_core.system.errors import UserError
-from coa_core.system.sealed import digest_of
-from coa_core.system.settings import Settings
+from coa_core.system.settings import Settings, result_settings
 from coa_core.tools.search import build_index, note_digest
 from coa_core.types import Passage, Task, derive_seed
 
 log = logging.getLogger(__name__)
+_KEY = "sources.sha256"  # in an index, for the sources that it was built from
 
 
 class Splits(Settings):
@@ -81,17 +84,19 @@ class Tools(Settings, extra="ignore"):
 
 
 class Params(Settings):
-    seed: int
+    seed: int = 0
     data: Data
     tools: Tools
 
+    reads: ClassVar = (PINNED,)
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
+
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     sizes, sources = params.data.splits.model_dump(), params.data.sources
+    corpus_key = _corpus_key(params)
     duplicates: list[Duplicate] = []
     source_ids: dict[str, str] = {}
     held_out: list[Task] = []
-    passages: Iterable[Passage]
     for_teacher = sizes.pop("unlabelled")
     if sources or not sizes[REWORDED]:
         del sizes[REWORDED]
@@ -107,10 +112,9 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         splits["sft"] += bare[::-1][:for_teacher]  # so that the two share as few as they can
         duplicates += repeated + _keep_apart(splits, drawn={"test": not test, "dev": not dev})
         held_out = [*test, *dev, *splits["test"], *splits["dev"]]
-        documents = (each for each in sources.values() if each.use != "trajectories")
-        passages = chain.from_iterable(map(read_passages, documents))
+        passages = _passages(params)
     else:
-        splits, passages = build_world(params.seed, sizes)
+        splits, passages = build_world(params.seed, _world_sizes(params.data.splits))
 
     for name, tasks in splits.items():  # only now, since duplicates are told by their wording
         shuffled = [shuffle_options(task, derive_seed(params.seed, task.id)) for task in tasks]
@@ -136,7 +140,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         "tasks": {name: len(tasks) for name, tasks in splits.items()},
         "duplicates": len(duplicates),
         "imported": imported,
-        "passages": _index(passages),
+        "passages": _index(passages, paths.INDEX, corpus_key),
     }
 
 
@@ -188,12 +192,48 @@ def _import(data: Data, held_out: list[Task], duplicates: list[Duplicate]) -> in
     return table.rows
 
 
-def _index(passages: Iterable[Passage]) -> int:
+def current_index(params: Params) -> Path:
+    """The index of the documents as they are now. After an edit it is built in the cache, so that
+    a command neither searches old passages nor changes a stage's outputs."""
+    if not all(source.path.exists() for source in params.data.files.values()):
+        return paths.INDEX  # The model has been deployed without its data.
+    key = _corpus_key(params)
+    own = paths.cache() / "index" / key
+    for folder in (paths.INDEX, own):
+        if (folder / _KEY).is_file() and (folder / _KEY).read_text() == key:
+            return folder
+    shutil.rmtree(own.parent, ignore_errors=True)
+    _index(_passages(params), own, key)
+    return own
+
+
+def _corpus_key(params: Params) -> str:
+    sources = {
+        n: result_settings(s) for n, s in params.data.sources.items() if s.use != "trajectories"
+    }
+    world = None if params.data.sources else [params.seed, result_settings(params.data)]
+    return digest([sources, world, UserFiles(params.data).digests()]).hex()[:20]
+
+
+def _passages(params: Params) -> Iterable[Passage]:
+    if not (sources := params.data.sources):
+        return build_world(params.seed, _world_sizes(params.data.splits))[1]
+    documents = (each for each in sources.values() if each.use != "trajectories")
+    return chain.from_iterable(map(read_passages, documents))
+
+
+def _world_sizes(splits: Splits) -> dict[str, int]:
+    return splits.model_dump(
+        exclude={"unlabelled"} if splits.reworded else {"unlabelled", REWORDED}
+    )
+
+
+def _index(passages: Iterable[Passage], folder: Path, key: str) -> int:
     """With no passages, later stages offer no local search."""
-    paths.INDEX.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     stream = iter(passages)
-    first = next(stream, None)
-    if first is None:
-        note_digest(paths.INDEX)
-        return 0
-    return build_index(chain([first], stream), paths.INDEX)
+    if (first := next(stream, None)) is None:
+        note_digest(folder)
+    count = build_index(chain([first], stream), folder) if first else 0
+    (folder / _KEY).write_text(key)
+    return count

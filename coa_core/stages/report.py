@@ -10,7 +10,7 @@ from coa_core.report.episodes import sample
 from coa_core.report.tables import closing_table
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import OWN, read_checkpoints
-from coa_core.runtime.run import Run
+from coa_core.runtime.run import StageRun
 from coa_core.stages import STAGES
 from coa_core.system.settings import Settings
 
@@ -28,11 +28,11 @@ _EPISODES = {
 
 
 class Params(Settings):
-    seed: int
+    seed: int = 0
     """All randomness in the run follows from this number, the built-in world included."""
 
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     publish(results := finished_results(tracker.origins))
     tracker.attach(PAGE)
     headline = ("accuracy", "ci_low", "ci_high", "tokens_per_task")

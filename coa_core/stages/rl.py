@@ -9,17 +9,18 @@ import polars as pl
 from pydantic import field_validator, model_validator
 
 from coa_core.data.overlap import Question
-from coa_core.data.stored_tasks import load_tasks
-from coa_core.evaluation.attempts import EvalRunner, attempt_of, outcome_of
-from coa_core.models.reference import ModelName
+from coa_core.data.tables import load_tasks
+from coa_core.evaluation.runner import EvalRunner
+from coa_core.evaluation.scoring import outcome_of
+from coa_core.models.remote.endpoint import ModelName
 from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.attempt import attempt_of
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
+from coa_core.runtime.checkpoints import read_checkpoints, record_training, write_checkpoints
 from coa_core.runtime.params import GradedParams, Sampled
-from coa_core.runtime.run import Run
-from coa_core.runtime.trained_on import record_training
+from coa_core.runtime.run import StageRun
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.plugins import check_import_path
 from coa_core.system.processes import rank
@@ -27,7 +28,7 @@ from coa_core.system.sealed import sealing
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.training.rewards import BUILT_IN, EpisodeRunner, RewardedRollout
 from coa_core.training.selection import Selection, from_memory, select
-from coa_core.training.settings import Checks, RlSettings
+from coa_core.training.settings import RlSettings, ValidationSettings
 from coa_core.types import Task, derive_seed
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Rl(RlSettings, Sampled):
     """The reward is `correct`, `f1`, `judge`, `correct_format`, `environment` (the number
     that your environment gives), or your `module:function`."""
     selection: Selection = Selection()
-    validation: Checks | None = Checks()
+    validation: ValidationSettings | None = ValidationSettings()
     """The policy is scored on dev, and the weights that did best are handed on, those that it
     started from included. With `null` the last weights are, even if they are worse."""
     learner: LearnerSettings = LearnerSettings(learning_rate=1e-5)
@@ -64,6 +65,9 @@ class Params(GradedParams):
     agent: AgentSettings
     rl: Rl
 
+    def idle_keys(self) -> set[str]:
+        return set() if self.rl.enabled else self.keys_but("rl")
+
     @model_validator(mode="after")
     def _has_its_judge(self) -> Self:
         if self.rl.reward == "judge" and self.judge is None:
@@ -71,14 +75,14 @@ class Params(GradedParams):
         return self
 
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     settings, start = params.rl, read_checkpoints("sft")[0]
     if not settings.enabled:
         write_checkpoints(tracker, [start.handed_on("switched off")])
         return {"updates": 0}
 
     from coa_core.runtime.graded import open_graded
-    from coa_core.runtime.resume import resumable_steps
+    from coa_core.runtime.training_steps import resumable_steps
     from coa_core.training.curriculum import Curriculum
     from coa_core.training.estimators import Critic
     from coa_core.training.rl import RlLoop
@@ -96,7 +100,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
         learners = _learners(params, start.source)
         critic = Critic(learners[1], settings.critic) if learners[1:] else None
         trainee = await Trainee.start(learners[0], runtime.host, folder, settings)
-        agent = Agent(trainee.policy, runtime.tools, params.agent, start.distilled)
+        agent = Agent(trainee.policy, runtime.tools, start.settings(params.agent), start.distilled)
         run_episode = EpisodeRunner(
             agent, runner.grader, settings.reward, settings.overlong_penalty
         )
@@ -126,7 +130,7 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
     kept = sorted(tracker.saved.glob("shown/*.parquet"))
     if shown := [path for path in kept if int(path.stem) <= settings.steps]:
         tracker.table("episodes", pl.concat(pl.read_parquet(p, glob=False) for p in shown))
-    result = start.trained(folder)
+    result = start.trained(folder, agent.settings)
     record_training(folder, start.source, (Question.of(t.problem) for t in curriculum.drawn()))
     if not tracker.total("updates"):
         result = result.handed_on("every group had equal rewards, so there was nothing to learn")
@@ -153,7 +157,7 @@ def _learners(params: Params, source: str) -> list["Learner"]:
     return [policy, Learner.load(source, own, params.hardware, seed, True, [policy])]
 
 
-def _keep(tracker: Run, step: int, group: Sequence[RewardedRollout]) -> None:
+def _keep(tracker: StageRun, step: int, group: Sequence[RewardedRollout]) -> None:
     """For the report's viewer. A step that is done again writes the same file."""
     rows = []
     for each in group:

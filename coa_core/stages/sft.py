@@ -15,18 +15,16 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from coa_core.comas.review import review_examples
 from coa_core.data.overlap import Question, turns_of
-from coa_core.data.stored_tasks import StoredTasks, load_tasks
-from coa_core.data.tables import count_rows, read_parts
+from coa_core.data.tables import StoredTasks, count_rows, load_tasks, read_parts
 from coa_core.rollouts.agent import Agent, format_of
 from coa_core.rollouts.formats import replay
 from coa_core.rollouts.settings import AgentPrompt, AgentSettings
 from coa_core.rollouts.tags import CONTEXT, Block, without_closing_review
-from coa_core.rollouts.tool_specs import specs_of
+from coa_core.rollouts.toolbox import specs_of
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import Checkpoint, write_checkpoints
+from coa_core.runtime.checkpoints import Checkpoint, record_training, write_checkpoints
 from coa_core.runtime.params import GradedParams, Sampled
-from coa_core.runtime.run import Run
-from coa_core.runtime.trained_on import record_training
+from coa_core.runtime.run import StageRun
 from coa_core.system.errors import UserError
 from coa_core.system.progress import progress
 from coa_core.system.settings import Settings
@@ -40,7 +38,7 @@ if TYPE_CHECKING:
     from coa_core.training.validation import Validation
 
 log = logging.getLogger(__name__)
-Kind = tuple[str, str]  # domain and difficulty
+Stratum = tuple[str, str]  # domain and difficulty
 Course = tuple[list[Any], list[Any], dict[str, int]]  # batches, closing ones, and what went in
 _KEPT = paths.table("filter", "kept")
 
@@ -94,15 +92,18 @@ class Params(GradedParams):
     agent: AgentSettings
     sft: Sft
 
+    def idle_keys(self) -> set[str]:
+        return set() if self.sft.enabled else self.keys_but("student", "sft")
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
+
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     settings = params.sft
     if not settings.enabled or not count_rows(_KEPT):
         why = "no trajectory survived the filters" if settings.enabled else "switched off"
-        write_checkpoints(tracker, [Checkpoint(params.student, distilled=False).handed_on(why)])
+        write_checkpoints(tracker, [Checkpoint.of(params.student).handed_on(why)])
         return {"updates": 0}
 
-    from coa_core.runtime.resume import resumable_steps
+    from coa_core.runtime.training_steps import resumable_steps
     from coa_core.training.learner.learner import Learner
     from coa_core.training.validation import NO_GAIN
 
@@ -138,10 +139,12 @@ async def run(params: Params, tracker: Run) -> dict[str, Any]:
             checked = [check.restore_best() for check in checks] or [{}] * len(learners)
     made = []
     for found, (folder, peer) in zip(checked, students.items(), strict=True):
-        learnt = found.get("best_step") != 0
-        made.append(Checkpoint(peer.student or params.student, distilled=learnt).trained(folder))
-        made[-1] = made[-1] if learnt else made[-1].handed_on(NO_GAIN)
-        record_training(folder, peer.student or params.student, _questions(settings))
+        start = Checkpoint.of(peer.student or params.student)
+        if found.get("best_step") == 0:
+            made.append(start.trained(folder, start.settings(params.agent)).handed_on(NO_GAIN))
+        else:
+            made.append(Checkpoint(start.source, distilled=True).trained(folder, params.agent))
+        record_training(folder, start.source, _questions(settings))
     write_checkpoints(tracker, made)
     counts, *of_peers = (course[2] | found for course, found in zip(courses, checked, strict=True))
     return {
@@ -175,7 +178,7 @@ async def _updates(
 
 @asynccontextmanager
 async def _validations(
-    params: Params, tracker: Run, learners: Mapping[Path, "Learner"], steps: int
+    params: Params, tracker: StageRun, learners: Mapping[Path, "Learner"], steps: int
 ) -> AsyncIterator[list["Validation"]]:
     """One for each student. With nothing to check, no tool is opened and nothing is sampled."""
     from coa_core.runtime.graded import open_graded
@@ -189,12 +192,17 @@ async def _validations(
         return
     async with open_graded(params, params.sft.backend, tracker.saved) as (runtime, runner):
         checks: list[Validation] = []
-        for folder, learner in learners.items():
+        peers = [SftPeer(), *params.sft.peers.values()]
+        for (folder, learner), peer in zip(learners.items(), peers, strict=True):
             trainee = await Trainee.start(
                 learner, runtime.host, folder, PolicySettings(steps=steps)
             )
-            agent = partial(Agent, trainee.policy, runtime.tools, params.agent)
-            run, first = (EpisodeRunner(agent(taught), runner.grader) for taught in (True, False))
+            start = Checkpoint.of(peer.student or params.student)
+            agent = partial(Agent, trainee.policy, runtime.tools)
+            run = EpisodeRunner(agent(params.agent, True), runner.grader)
+            first = EpisodeRunner(
+                agent(start.settings(params.agent), start.distilled), runner.grader
+            )
             prefix, share = f"{folder.name}/" * bool(checks), params.max_outage_share
             checks.append(Validation(trainee, run, dev, share, tracker.saved, prefix, first))
         yield checks
@@ -230,7 +238,7 @@ def _batches(
     runs, too_long = stored_runs(_KEPT, store, codec, settings, params.agent, takes)
     judging = _stored_reviews(store, codec, settings, seed) if settings.teach_judge else []
     taught = [*runs, *((None, each) for each in judging)]
-    kinds: dict[Kind | None, list[Example]] = {}
+    kinds: dict[Stratum | None, list[Example]] = {}
     for kind, example in taught:
         kinds.setdefault(kind, []).append(example)
     size = settings.batch_size
@@ -253,17 +261,17 @@ def stored_runs(
     settings: Sft,
     agent: AgentPrompt,
     takes: Callable[[str], bool] = lambda id_: True,
-) -> tuple[list[tuple[Kind, list[StoredEpisode]]], int]:
+) -> tuple[list[tuple[Stratum, list[StoredEpisode]]], int]:
     """Each row as often as its weight. One that is too long is dropped and counted, never cut."""
     runs, too_long, most = [], 0, settings.max_tokens
     with progress("tokenising", count_rows(kept)) as bar:
         for row in (row for row in _rows(kept) if takes(row.get("id", ""))):
             own = agent.model_copy(update={"system": row.get("system") or agent.system})
-            spelling = format_of(codec, specs_of(row), own)
+            fmt = format_of(codec, specs_of(row), own)
             blocks = [Block(**block) for block in row["blocks"]]
             taught = blocks if settings.closing_review else without_closing_review(blocks)
             taught = [block for block in taught if settings.plans or block.tag != "plan"]
-            episode = replay(spelling, row["question"], taught)
+            episode = replay(fmt, row["question"], taught)
             if len(episode.tokens) > most:
                 too_long += 1
             else:
@@ -294,9 +302,9 @@ def _stored_reviews(
     half = min(len(rights), len(wrongs), (settings.judge_runs or 2 * len(rights)) // 2)
     if not half:
         log.warning("The judge is not taught: that needs both right and wrong runs of the teacher.")
-    chance, made = random.Random(derive_seed(seed, "judge")), {}
+    rng, made = random.Random(derive_seed(seed, "judge")), {}
     for rows, places, is_right in ((right, rights, True), (wrong, list(wrongs.values()), False)):
-        numbers = {at: number for number, at in enumerate(chance.sample(places, half))}
+        numbers = {at: number for number, at in enumerate(rng.sample(places, half))}
         for at, row in ((at, row) for at, row in enumerate(rows()) if at in numbers):
             steps, misled = [Block(**block) for block in row["blocks"]], numbers[at] % 2 == 1
             episodes = review_examples(codec, row["question"], steps, is_right, misled=misled)

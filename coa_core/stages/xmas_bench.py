@@ -5,14 +5,14 @@ from typing import Any, Self
 
 from pydantic import PositiveInt, model_validator
 
-from coa_core.data.stored_tasks import load_tasks
+from coa_core.data.tables import load_tasks
 from coa_core.evaluation.summary import accuracy
 from coa_core.runtime import paths
 from coa_core.runtime.params import Sampled
-from coa_core.runtime.run import Run
+from coa_core.runtime.run import StageRun
 from coa_core.xmas.grid import Bench, cells
 from coa_core.xmas.pool import PoolParams
-from coa_core.xmas.solvers import for_teams
+from coa_core.xmas.team import for_teams
 
 
 class XmasBench(Sampled):
@@ -27,6 +27,9 @@ class XmasBench(Sampled):
 class Params(PoolParams):
     xmas_bench: XmasBench
 
+    def idle_keys(self) -> set[str]:
+        return set() if self.xmas_bench.enabled else self.keys_but("xmas_bench")
+
     @model_validator(mode="after")
     def _has_members(self) -> Self:
         if self.xmas_bench.enabled and not self.xmas.members:
@@ -36,7 +39,7 @@ class Params(PoolParams):
         return self
 
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     settings, taken, tasks = params.xmas_bench, Counter[str](), []
     if not settings.enabled:
         (paths.ARTIFACTS / "xmas_bench" / "off").touch()  # DVC would not restore an empty folder

@@ -8,27 +8,44 @@ from typing import Any, NamedTuple, Self
 import polars as pl
 from pydantic import model_validator
 
-from coa_core.data.stored_tasks import load_tasks
-from coa_core.data.tables import read_table
-from coa_core.evaluation.outcomes import write_outcomes
+from coa_core.data.tables import load_tasks, read_table
+from coa_core.evaluation.summary import write_outcomes
 from coa_core.runtime import paths
-from coa_core.runtime.run import Run
+from coa_core.runtime.run import StageRun
 from coa_core.system.errors import UserError
+from coa_core.system.settings import Settings
 from coa_core.xmas.candidates import Answers, Candidate, alone
 from coa_core.xmas.costs import unit_of
 from coa_core.xmas.design import XmasDesign
 from coa_core.xmas.pool import Pool, PoolParams
 from coa_core.xmas.role_assignment import ALL, ranking
 from coa_core.xmas.saved_team import SavedTeam
-from coa_core.xmas.search import finalists, frontier, point_of, race
-from coa_core.xmas.solvers import for_teams
-from coa_core.xmas.verdicts import SINGLE, CandidateRunner, judged, scores
+from coa_core.xmas.search import (
+    SINGLE,
+    CandidateRunner,
+    finalists,
+    frontier,
+    judged,
+    point_of,
+    race,
+    scores,
+)
+from coa_core.xmas.team import for_teams
 
 _FOLDER = paths.ARTIFACTS / "xmas_design"
 
 
+class Switch(Settings, extra="ignore"):
+    enabled: bool = True
+    """With `false`, both X-MAS stages are skipped."""
+
+
 class Params(PoolParams):
+    xmas_bench: Switch
     xmas_design: XmasDesign
+
+    def idle_keys(self) -> set[str]:
+        return set() if self.xmas_bench.enabled else self.keys_but("xmas_bench")
 
     @model_validator(mode="after")
     def _roles_are_members(self) -> Self:
@@ -38,13 +55,13 @@ class Params(PoolParams):
             "custom": {name for team in own.custom.values() for name in team.members},
         }
         for key, names in named.items():
-            if strangers := sorted(names - set(choices)):
+            if self.xmas_bench.enabled and (strangers := sorted(names - set(choices))):
                 raise ValueError(f"xmas_design.{key} names {strangers}; choose from {choices}")
         return self
 
 
-async def run(params: Params, tracker: Run) -> dict[str, Any]:
-    if (paths.ARTIFACTS / "xmas_bench" / "off").exists():
+async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
+    if not params.xmas_bench.enabled:
         (_FOLDER / "off").touch()
         return {}
 

@@ -1,26 +1,18 @@
-"""Bytes to text, for users' files and for web pages."""
+"""The encoding of a user's file or of a web page."""
 
-from charset_normalizer import CharsetMatch, from_bytes
+import codecs
 
-_UNICODE = ["utf_8", "utf_16", "utf_32"]  # the last two only with a byte-order mark
+import chardet
 
-
-def decode(data: bytes, *declared: str) -> CharsetMatch | None:
-    """The reading as UTF-8 or UTF-16, or else as what is `declared`, by default Windows-1252.
-
-    `str()` of it is the text, and its `encoding` is the codec's name. None if nothing fits.
-    """
-    # Offered both at once, the library takes short UTF-8 that is rich in symbols for Windows-1252.
-    wide = ["utf_16_le", "utf_16_be"] if b"\0" in data else []
-    for among in (_UNICODE + wide, list(declared) or ["cp1252"]):
-        if readings := from_bytes(data, cp_isolation=among, preemptive_behaviour=False):
-            return readings.best()
-        if not declared and _is_damaged_utf_8(data):
-            break
-    return None
+_READ = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# These are offered only so that such text is not taken for Windows-1252. It needs to be declared.
+_OTHERS = ("cp1251", "cp1253", "cp1256", "cp932", "cp949", "gb18030")
 
 
-def _is_damaged_utf_8(data: bytes) -> bool:
-    """One stray byte must not turn every é of a file into Ã©."""
-    text = data.decode(errors="replace")
-    return 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))
+def encoding_of(data: bytes) -> str:
+    """One of the Unicode encodings or Windows-1252. For anything else it is UTF-8, which fails."""
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=("ascii", *_READ, *_OTHERS)
+    )
+    name = codecs.lookup(found["encoding"] or "utf-8").name
+    return name if name in _READ else "utf-8"

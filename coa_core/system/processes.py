@@ -1,14 +1,19 @@
-"""No process outlives the one that started it, however that one ends."""
+"""The processes of a stage: none outlives the one that started it, and they share results."""
 
 import ctypes
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import IO, NoReturn
+from pathlib import Path
+from typing import IO, Any, NoReturn, TypeVar
+
+from torch import distributed
 
 # The watcher's pipe closes when we die, and it then ends the whole process group.
 _WATCHED = (
@@ -16,6 +21,9 @@ _WATCHED = (
     '>/dev/null 2>&1 & exec "$@" </dev/null'
 )
 _GRACE_S = 40
+T = TypeVar("T")
+ROOT = Path("/dev/shm")
+SMALLEST = 1 << 28  # bytes. A disk writes less than this in no time.
 
 
 class Child:
@@ -101,3 +109,41 @@ def node() -> int:
 
 def world() -> int:
     return int(os.environ["WORLD_SIZE"]) if under_torchrun() else 1
+
+
+def all_gather(value: T, group: Any = None) -> list[T]:
+    """Each process's value, once all have got here."""
+    if world() == 1:
+        return [value]
+    values: list[Any] = [None] * world()
+    distributed.all_gather_object(values, value, group)
+    return values
+
+
+def barrier() -> None:
+    all_gather(None)
+
+
+class MemoryFolders:
+    def __init__(self) -> None:
+        self._made: dict[Path, Child] = {}
+        self._reserved = 0
+
+    def reserve(self, size: int) -> Path | None:
+        """None if it is not worth it, or if there is no room for an old and a new version."""
+        if size < SMALLEST or not os.access(ROOT, os.W_OK):
+            return None
+        if shutil.disk_usage(ROOT).free < self._reserved + 2 * size:
+            return None
+        self._reserved += size
+        folder = Path(tempfile.mkdtemp(prefix="coa-", dir=ROOT))
+        remover = ["sh", "-c", """trap 'rm -rf "$0"' TERM; sleep infinity & wait""", str(folder)]
+        self._made[folder] = Child(remover, os.environ)
+        return folder
+
+    def remove(self) -> None:
+        while self._made:
+            folder, remover = self._made.popitem()
+            shutil.rmtree(folder, ignore_errors=True)
+            remover.stop()
+        self._reserved = 0

@@ -28,6 +28,7 @@ class ProgressBar(_Base):  # type: ignore[misc, valid-type]
 
 
 _open: list[ProgressBar] = []
+_calls = 0
 
 
 @contextmanager
@@ -45,6 +46,8 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[ProgressBar]:
 
 def count_work(calls: int = 0, tokens: int = 0) -> None:
     """Models report finished calls, and tokens read or written, to the innermost bar."""
+    global _calls
+    _calls += calls
     if _open:
         _open[-1].calls += calls
         _open[-1].tokens += tokens
@@ -55,3 +58,8 @@ def count_reused() -> None:
     """An episode came from a cache, so it says nothing about the time that remains."""
     if _open:
         _open[-1].reused += 1
+
+
+def finished_calls() -> int:
+    """The calls that models have answered in this process."""
+    return _calls

@@ -1,22 +1,12 @@
 """Files that are whole or absent, and whose damage is noticed: what a stage resumes from."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-
-def digest_of(path: Path) -> str:
-    """Of a file, or of a folder's files and their names."""
-    digest = hashlib.sha256()
-    for each in [path] if path.is_file() else sorted(filter(Path.is_file, path.rglob("*"))):
-        name = each.relative_to(path)
-        if "__pycache__" not in name.parts:
-            with each.open("rb") as file:
-                digest.update(bytes(name) + hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+from coa_core.system.digests import sha256_of
 
 
 @contextmanager
@@ -29,7 +19,7 @@ def sealing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         with _seal(path).open("w") as seal:
-            print(digest_of(partial), end="", file=seal, flush=True)
+            print(sha256_of(partial).hex(), end="", file=seal, flush=True)
             os.fsync(seal.fileno())
         partial.replace(path)
     finally:
@@ -38,7 +28,7 @@ def sealing(path: Path) -> Iterator[BinaryIO]:
 
 def is_whole(path: Path) -> bool:
     present = path.is_file() and _seal(path).is_file()
-    return present and _seal(path).read_bytes() == digest_of(path).encode()
+    return present and _seal(path).read_bytes() == sha256_of(path).hex().encode()
 
 
 def _seal(path: Path) -> Path:

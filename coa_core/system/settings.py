@@ -1,65 +1,67 @@
-"""What all typed settings share. The settings themselves live beside their components."""
+"""What all typed settings share. The settings themselves live beside their components.
 
-from collections.abc import Mapping
+A class lists in `execution_only` the keys that only say how work is carried out, such as time-outs
+and batch shapes. All others define a result.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    execution_only: ClassVar[tuple[str, ...]] = ()
+    only_whether_set: ClassVar[tuple[str, ...]] = ()  # such as the address of an optional server
 
+    def idle_keys(self) -> set[str]:
+        """The keys that have no effect on the result, given the values of the others."""
+        return set()
 
-# The keys that only say how work is carried out, by the name of the class that has them. They
-# are listed here because some of those classes are in packages that do without pydantic. The
-# sandbox's limits are not among them, since a program that exceeds one is graded as wrong.
-EXECUTION_ONLY = {
-    "RuntimeParams": ("max_outage_share",),
-    "Hardware": ("device",),
-    "SamplerSettings": (
-        "deterministic",
-        "cache_tokens",
-        "max_batch",
-        "rows_per_checkpoint",
-        "vllm",
-    ),
-    "LearnerSettings": (
-        *("micro_batch_tokens", "gradient_checkpointing", "processes", "nodes", "strategy"),
-    ),
-    "Service": ("api_key_env",),
-    "Endpoint": ("concurrency", "retries", "timeout_s", "max_tokens_field", "price"),
-    "WebSettings": ("url", "concurrency", "retries", "timeout_s"),
-    "ToolSettings": ("retrieve_timeout_s",),
-    "CustomToolSettings": ("timeout_s",),
-    "McpServerSettings": ("timeout_s", "env"),
-    "EnvironmentSettings": ("timeout_s",),
-    "SandboxSettings": ("require_isolation",),
-    "Pool": ("resident",),
-}
+    def keys_but(self, *keys: str) -> set[str]:
+        return set(type(self).model_fields) - set(keys)
 
 
 def result_settings(params: Settings) -> dict[str, Any]:
-    """The settings that define a result, as JSON. Only these make a stage or a checkpoint stale."""
-    return _without_execution(params, params.model_dump(mode="json"))
+    """The settings that define a result, as JSON."""
+    return _defining(params, params.model_dump(mode="json"))
 
 
-def _without_execution(value: Any, dumped: Any) -> Any:
-    if isinstance(value, BaseModel) or is_dataclass(value):
-        classes = {each.__name__ for each in type(value).__mro__}
-        dropped = {key for name in classes for key in EXECUTION_ONLY.get(name, ())}
-        if "Endpoint" in classes and dumped.get("name"):
-            dropped.add("url")  # without a name, only its address tells one server from another
-        if "ToolSettings" in classes:  # whether there is a server matters, and not where it is
-            dumped = dumped | {"retrieve_url": bool(dumped["retrieve_url"])}
-        return {
-            key: _without_execution(getattr(value, key), inner)
-            for key, inner in dumped.items()
-            if key not in dropped
-        }
+def sections(value: object) -> Iterator[tuple[object, str, object]]:
+    """Each section at any depth, with each of its keys that defines a result, and that value.
+    A list or a mapping is given item by item."""
+    for key in _defining_keys(value):
+        for item in _items(getattr(value, key)):
+            yield value, key, item
+            yield from sections(item)
+
+
+def _items(value: object) -> Iterator[object]:
+    if isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _items(each)
+    else:
+        yield value
+
+
+def _defining_keys(section: Any) -> list[str]:
+    ignored = {k for each in type(section).__mro__ for k in getattr(each, "execution_only", ())}
+    if isinstance(section, Settings):
+        return [
+            key for key in type(section).model_fields if key not in ignored | section.idle_keys()
+        ]
+    return [key for key in vars(section) if key not in ignored] if is_dataclass(section) else []
+
+
+def _defining(value: Any, dumped: Any) -> Any:
+    if isinstance(value, Settings) or is_dataclass(value):
+        kept = {key: _defining(getattr(value, key), dumped[key]) for key in _defining_keys(value)}
+        return kept | {key: bool(kept[key]) for key in getattr(value, "only_whether_set", ())}
     if isinstance(value, Mapping):
         pairs = zip(dumped.items(), value.values(), strict=True)
-        return {key: _without_execution(own, inner) for (key, inner), own in pairs}
+        return {key: _defining(own, inner) for (key, inner), own in pairs}
     if isinstance(value, list | tuple):
-        return [_without_execution(*pair) for pair in zip(value, dumped, strict=True)]
+        return [_defining(*pair) for pair in zip(value, dumped, strict=True)]
     return dumped

@@ -4,20 +4,25 @@ import asyncio
 import inspect
 import re
 import sqlite3
+import threading
 import traceback
 from collections.abc import Callable, Collection
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, Self
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from coa_core.rollouts.tool_specs import ToolSpec, as_json, json_object
+from coa_core.rollouts.toolbox import ToolSpec, as_json, json_object
 from coa_core.system.errors import Outage, UserError
+from coa_core.system.plugins import find_plugin, refuse_unless_callable_with
+from coa_core.system.secrets import resolved
+from coa_core.tools.settings import CustomToolSettings
 
 # What the database interface of PEP 249 calls the faults of a statement.
 _BAD_STATEMENT = {"ProgrammingError", "IntegrityError", "DataError"}
@@ -26,6 +31,31 @@ _NETWORK = re.compile(
     r"|websockets|botocore|openai|anthropic)(\.|$)"
 )
 _Parameter = inspect.Parameter
+_AT_ONCE = 32  # a call's time starts when it has its place
+
+
+class Worker(Executor):
+    """Runs its calls in turn, in one daemon thread."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def submit(self, function: Callable[..., Any], /, *given: Any, **named: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._calls.put((future, partial(function, *given, **named)))
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._calls.put(None)
+
+    def _work(self) -> None:
+        for future, call in iter(self._calls.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(call())
+                except BaseException as error:
+                    future.set_exception(error)
 
 
 class CalledExit(Exception):
@@ -186,3 +216,25 @@ def _is_mistake(error: BaseException) -> bool:
         return getattr(error, "sqlite_errorname", "") in ("SQLITE_ERROR", "SQLITE_READONLY")
     names = {each.__name__ for each in type(error).__mro__}
     return isinstance(error, ValueError) or bool(names & _BAD_STATEMENT)
+
+
+class CustomTool:
+    """A plain or async function, of one text or of typed arguments."""
+
+    def __init__(self, tag: str, settings: CustomToolSettings) -> None:
+        key, options = f"tools.custom.{tag}", settings.options
+        found = find_plugin(settings.path, f"{key}.path")
+        signature = Signature.of(tag, found, key, settings.description, hidden=options)
+        given = (signature.spec.parameters or {}).get("properties", {})
+        texts = [] if signature.arguments else [None]
+        refuse_unless_callable_with(found, settings.path, key, *texts, **given, **options)
+        self.tag, self.description = tag, signature.spec.description
+        self.spec = replace(signature.spec, stateful=settings.stateful)
+        function = partial(found, **resolved(options, key))
+        self._tool = partial(FunctionTool, signature, function, timeout_s=settings.timeout_s)
+        self._places = asyncio.Semaphore(_AT_ONCE)
+
+    async def __call__(self, text: str) -> str:
+        async with self._places:
+            with Worker() as thread:  # of its own, so that a hung call holds up no other
+                return await self._tool(thread)(text)

@@ -14,7 +14,7 @@ from mcp.client.oauth import BearerAuth
 from mcp.types import INVALID_PARAMS
 
 from coa_core.net.service import read_key
-from coa_core.rollouts.tool_specs import ToolSpec, as_json, json_object
+from coa_core.rollouts.toolbox import ToolSpec, as_json, json_object
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.secrets import resolved
 from coa_core.tools.settings import McpServerSettings

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from coa_core.net.http import request
 from coa_core.system.errors import Outage
-from coa_core.tools.passages import DESCRIPTION, TAG, observation, passage_line
+from coa_core.tools.search import DESCRIPTION, TAG, observation, passage_line
 from coa_core.types import Passage
 
 _RETRIES = 3

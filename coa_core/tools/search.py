@@ -25,11 +25,13 @@ from tantivy import (
     Tokenizer,
 )
 
+from coa_core.system.digests import digest_of
 from coa_core.system.errors import UserError
-from coa_core.system.sealed import digest_of
-from coa_core.tools.passages import DESCRIPTION, TAG, observation, passage_line
 from coa_core.types import Passage
 
+TAG = "wiki_search"
+DESCRIPTION = "Search the encyclopaedia. Give a name or a few words."
+NOTHING_FOUND = "No page matches."
 _DIGEST = "passages.sha256"
 _HEAP_BYTES = 256_000_000
 _QUERY_CHARS, _QUERY_WORDS, _NAME_WORDS = 2000, 64, 12
@@ -42,6 +44,16 @@ _STOP_WORDS = """a an and are as at be been but by did do does for from had has 
     if in into is it its of on or s she such than that the their then there these they this to was
     were what when where which who whom whose why will with""".split()  # noqa: SIM905
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Thai, kana and Han
+
+
+def passage_line(passage: Passage) -> str:
+    title, text = " ".join(passage.title.split()), " ".join(passage.text.split())
+    opens_with_title = text.startswith(title) and not text[len(title) :][:1].isalnum()
+    return text if opens_with_title or not title else f"{title}: {text}"
+
+
+def observation(lines: Iterable[str]) -> str:
+    return "\n".join(lines) or NOTHING_FOUND
 
 
 def build_index(passages: Iterable[Passage], folder: Path) -> int:
@@ -80,7 +92,7 @@ def build_index(passages: Iterable[Passage], folder: Path) -> int:
 def index_digest(folder: Path) -> str:
     """The same for every index of the same passages, whose files have random names."""
     named = folder / _DIGEST
-    return named.read_text() if named.is_file() else digest_of(folder)  # as version 0.2.0 built it
+    return named.read_text() if named.is_file() else ""
 
 
 def note_digest(folder: Path) -> None:

@@ -35,6 +35,8 @@ class CustomToolSettings(Settings):
     stateful: bool = False
     """Set this if the same call may give another result, so that a repeated call runs again."""
 
+    execution_only = ("timeout_s",)
+
 
 class McpServerSettings(Service):
     command: tuple[str | FromEnvironment, ...] = ()
@@ -51,6 +53,8 @@ class McpServerSettings(Service):
     """The names of the environment variables that a started server gets, such as its key's."""
     timeout_s: PositiveFloat = 60.0
     """The seconds that the server's start, or one call, may take."""
+
+    execution_only = ("timeout_s", "env")
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
@@ -71,6 +75,8 @@ class EnvironmentSettings(Settings):
     """The user speaks at most this many times after the question."""
     timeout_s: PositiveFloat = 60.0
     """A call of a method that takes more seconds than this is an outage."""
+
+    execution_only = ("timeout_s",)
 
 
 class ToolSettings(Settings):
@@ -96,6 +102,12 @@ class ToolSettings(Settings):
     """Models also get tools of these MCP servers."""
     environment: EnvironmentSettings | None = None
     """Each episode gets an instance of this class, whose methods are tools that share its state."""
+    files: tuple[str, ...] = ()
+    """Results also depend on these files, folders or patterns, which your tools read but their code
+    does not name. One that starts with `!` is never watched."""
+
+    execution_only = ("retrieve_timeout_s", "files")
+    only_whether_set = ("retrieve_url",)
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:

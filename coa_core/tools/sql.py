@@ -9,11 +9,9 @@ from itertools import pairwise
 from typing import Any
 
 from coa_core.rollouts.tags import SQL, Block, is_failed_query
-from coa_core.rollouts.tool_specs import ToolSpec
-from coa_core.rollouts.toolbox import REPEATED, CallOutcome, Toolbox
+from coa_core.rollouts.toolbox import REPEATED, CallOutcome, Toolbox, ToolSpec
 from coa_core.sql.catalogue import Catalogue, SqlSettings
-from coa_core.sql.database import Database, QueryError, Result
-from coa_core.sql.queries import query_in
+from coa_core.sql.database import Database, QueryError, Result, query_in
 from coa_core.sql.schema import LOOK_UP, described, hint, schema_text
 from coa_core.types import Setup, Tool
 

@@ -33,9 +33,9 @@ _ENVIRONMENT = {  # the outbox is the retry
 def _server() -> Any:
     os.environ.update(_ENVIRONMENT | dict(os.environ))
     logging.disable(logging.WARNING)
-    from coa_core.tracking.server import Server
+    from coa_core.tracking.server import TrackingServer
 
-    return Server()
+    return TrackingServer()
 
 
 def deliver() -> str | None:

@@ -37,7 +37,7 @@ def _follow_the_workspace(recorded: str) -> None:
             )
 
 
-class Server:
+class TrackingServer:
     """A method a kind of event. Each takes MLflow's run id, the time, and the event's fields."""
 
     def __init__(self) -> None:

@@ -10,10 +10,9 @@ from torch import distributed
 
 from coa_core.models.loading import device_of
 from coa_core.models.settings import Hardware
-from coa_core.system.collectives import all_gather
 from coa_core.system.concurrency import gather
 from coa_core.system.errors import UserError
-from coa_core.system.processes import local_rank, rank, world
+from coa_core.system.processes import all_gather, local_rank, rank, world
 
 T = TypeVar("T")
 R = TypeVar("R")

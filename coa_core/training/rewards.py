@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 
-from coa_core.graders.state import graded
-from coa_core.losses.length_penalty import overlong_penalty
+from coa_core.evaluation.scoring import score
+from coa_core.losses.advantages import overlong_penalty
 from coa_core.rollouts.agent import Agent, Rollout
-from coa_core.rollouts.tags import Block
+from coa_core.rollouts.attempt import attempt_of
 from coa_core.system.errors import Outage, UserError
-from coa_core.types import Grade, Grader, Solution, Task
+from coa_core.types import Grader, Solution, Task
 
 Reward = Callable[[Solution], float | Awaitable[float]]
 BUILT_IN: dict[str, Reward] = {
@@ -64,12 +64,9 @@ class EpisodeRunner:
         return RewardedRollout(task, rollout, solution.correct, reward, penalty)
 
     async def _graded(self, task: Task, rollout: Rollout) -> Solution:
-        grade = Grade(False)
-        if rollout.answer is not None:
-            judged = self._name == "judge" and task.kind not in ("code", "state")
-            asked = replace(task, kind="judged") if judged else task
-            response = str(Block("answer", rollout.answer))
-            grade = await graded(self._grader, asked, response, rollout.state_reward)
+        judged = self._name == "judge" and task.kind not in ("code", "state")
+        asked = replace(task, kind="judged") if judged else task
+        _, grade = await score(self._grader, asked, attempt_of(rollout))
         if grade.correct is None:
             raise Outage(grade.reason)
         return Solution(

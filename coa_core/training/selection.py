@@ -8,12 +8,13 @@ from typing import Self
 import polars as pl
 from pydantic import PositiveInt, model_validator
 
-from coa_core.evaluation.attempts import EvalRunner
-from coa_core.graders.answers import finished_part
-from coa_core.models.reference import ChatModel
+from coa_core.evaluation.runner import EvalRunner
+from coa_core.evaluation.scoring import score
+from coa_core.models.remote.endpoint import ChatModel
+from coa_core.rollouts.attempt import Attempt
+from coa_core.rollouts.episode import Session
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.prompting import ANSWERING
-from coa_core.rollouts.usage import Session
 from coa_core.system.concurrency import gather
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.settings import Settings
@@ -60,9 +61,7 @@ async def from_memory(
         reply = await Session(seed).ask(model, messages, ("", 1), max_tokens, 1.0)
     except Outage as outage:
         return Outage(str(outage))
-    grade = await grader(
-        task, finished_part(task.kind, reply.text) if reply.truncated else reply.text
-    )
+    _, grade = await score(grader, task, Attempt(reply.text, reply.truncated))
     return Outage(grade.reason) if grade.correct is None else grade.correct
 
 

@@ -41,7 +41,7 @@ class DevTasks(Settings):
     """A check uses this many dev tasks, by default all."""
 
 
-class Checks(DevTasks):
+class ValidationSettings(DevTasks):
     every: PositiveInt = 10
     """The policy is scored on dev each time that it has made this many steps."""
 

@@ -6,9 +6,9 @@ from itertools import islice
 
 from coa_core.losses.supervised import cross_entropy
 from coa_core.rollouts.episode import Episode
+from coa_core.training.curriculum import endless, shuffled
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
-from coa_core.training.order import endless, shuffled
 from coa_core.types import derive_seed
 
 Example = Sequence[Callable[[], Episode]]  # Each episode is read only when it is trained on.

@@ -17,8 +17,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from coa_core.system.collectives import all_gather, barrier
-from coa_core.system.processes import local_world, rank, world
+from coa_core.system.processes import all_gather, barrier, local_world, rank, world
 from coa_core.system.sealed import is_whole, sealing
 from coa_core.training.learner.learner import Learner
 

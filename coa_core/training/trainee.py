@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from coa_core.losses.dapo import ClippedLoss
 from coa_core.models.host import Host, LocalModel
 from coa_core.rollouts.episode import Episode
-from coa_core.system.collectives import barrier
+from coa_core.system.processes import barrier
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
 
@@ -99,8 +99,8 @@ class Trainee:
             updates = [self._with("reference", self.reference, rows) for rows in updates]
         if loss.correction_cap:  # the first update's own pass is still on the old weights
             updates[1:] = [self._with("old", self.learner, rows) for rows in updates[1:]]
-        heat, rate = self.settings.temperature, self.settings.rate(step)
-        logs = [self.learner.update(rows, loss, heat, rate) for rows in updates]
+        temperature, rate = self.settings.temperature, self.settings.rate(step)
+        logs = [self.learner.update(rows, loss, temperature, rate) for rows in updates]
         merged = {k: (sum if k in _TOTALS else fmean)([log[k] for log in logs]) for k in logs[0]}
         first = {"sampler_gap": logs[0]["sampler_gap"], "staleness": staleness}
         return merged | first | {"updates": len(logs)}

@@ -12,9 +12,8 @@ from typing import Any
 
 from coa_core.evaluation.intervals import paired_difference, wilson
 from coa_core.rollouts.outages import OutageWatch
-from coa_core.system.collectives import barrier
 from coa_core.system.errors import Outage
-from coa_core.system.processes import rank
+from coa_core.system.processes import barrier, rank
 from coa_core.training.ranks import distributed_map
 from coa_core.training.rewards import RewardedRollout
 from coa_core.training.rl import RunEpisode

@@ -7,21 +7,21 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
+from coa_core.evaluation.runner import EvalJob, EvalRunner
 from coa_core.evaluation.scaling import SampleRow, billed, graded, pass_at, voted
 from coa_core.evaluation.summary import summarise
 from coa_core.graders.agreement import Agreement
 from coa_core.graders.keys import answer_key
-from coa_core.models.reference import ChatModel
+from coa_core.models.remote.endpoint import ChatModel
 from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.attempt import Attempt, solve
 from coa_core.rollouts.tags import Block, shown
-from coa_core.runtime.agents import solve
 from coa_core.runtime.params import CheckpointName
 from coa_core.system.errors import Outage
 from coa_core.system.settings import Settings
 from coa_core.types import Chat, Problem, Task, derive_seed
 from coa_core.xmas.functions import Calls
-from coa_core.xmas.solvers import TeamSolver
+from coa_core.xmas.team import TeamSolver
 
 
 class Scaling(Settings):

@@ -10,7 +10,7 @@ import polars as pl
 
 from coa_core.evaluation.summary import accuracy
 from coa_core.xmas.role_assignment import ALL, Roles
-from coa_core.xmas.router import learn_routes
+from coa_core.xmas.selectors import learn_routes
 
 Selector = Literal["by_domain", "router", "cascade", "most_consistent", "early_vote"]
 _FOLDS = 5

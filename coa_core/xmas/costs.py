@@ -9,7 +9,7 @@ from coa_core.runtime.checkpoints import OWN, checkpoint_named
 from coa_core.types import Chat, Message, Reply, Sampling
 from coa_core.xmas.pool import Pool
 
-Unit = Literal["money", "GFLOP", "tokens"]
+CostUnit = Literal["money", "GFLOP", "tokens"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class PricedChat:
         return replace(reply, cost=self.cost_of(reply))
 
 
-def unit_of(pool: Pool) -> Unit:
+def unit_of(pool: Pool) -> CostUnit:
     """Tokens are the last resort, for a pool with an endpoint of unknown size and price."""
     members = pool.members
     if all(_price(pool, name) for name in members):

@@ -5,8 +5,7 @@ from typing import Annotated, Self, get_args
 import polars as pl
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from coa_core.runtime.checkpoints import OWN
-from coa_core.runtime.model_names import trained_agent
+from coa_core.runtime.checkpoints import OWN, trained_agent
 from coa_core.runtime.params import Sampled
 from coa_core.system.plugins import ImportPath
 from coa_core.system.settings import Settings
@@ -14,8 +13,8 @@ from coa_core.xmas.candidates import Candidate, Selector
 from coa_core.xmas.functions import FUNCTIONS, Function
 from coa_core.xmas.pool import Pool
 from coa_core.xmas.role_assignment import ALL, assign
+from coa_core.xmas.search import scores
 from coa_core.xmas.teams import TEAMS
-from coa_core.xmas.verdicts import scores
 
 _READING_TEAMS = ("debate", "dylan")  # whose `qa` calls hold other members' answers
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
+from coa_core.rollouts.episode import Session
 from coa_core.rollouts.prompting import ANSWERING, Prompt
-from coa_core.rollouts.usage import Session
 from coa_core.types import Chat, Kind, Reply, Sampling, derive_seed
 
 Function = Literal["qa", "revise", "aggregation", "planning", "evaluation"]
@@ -117,9 +117,9 @@ class Calls:
     ) -> Reply:
         messages = prompt.messages(f"{self.question}\n\n{request}".strip())
         self._made[request] += 1
-        heat = 0.0 if greedy else self.temperature
+        temperature = 0.0 if greedy else self.temperature
         seed = derive_seed(self.session.seed, (request, self._made[request]))
-        settings = Sampling(self.max_tokens, heat, seed=seed, wants_answer=wants_answer)
+        settings = Sampling(self.max_tokens, temperature, seed=seed, wants_answer=wants_answer)
         self.session.usage.add(reply := await model.reply(messages, settings))
         return reply
 

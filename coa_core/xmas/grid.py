@@ -7,12 +7,14 @@ from functools import partial
 
 import polars as pl
 
-from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
 from coa_core.evaluation.intervals import mean_of_shares
-from coa_core.evaluation.summary import LOST, counted, summarise
+from coa_core.evaluation.runner import EvalJob, EvalRunner
+from coa_core.evaluation.scoring import LOST
+from coa_core.evaluation.summary import counted, summarise
+from coa_core.rollouts.attempt import Attempt
 from coa_core.types import Chat, Grade, Problem, Reply, Task, derive_seed
 from coa_core.xmas.functions import FUNCTIONS, Function, read_list, read_verdict
-from coa_core.xmas.solvers import TeamSolver, replied
+from coa_core.xmas.team import TeamSolver, replied
 
 _BALANCED = ("balanced_accuracy", "balanced_low", "balanced_high")
 

@@ -1,32 +1,59 @@
-"""The pool's members as chat models: loaded when needed, cached by what they are, and priced."""
+"""The pool's members as chat models: loaded when needed, and cached by what they are."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-from coa_core.models.identity import identity_of
+from coa_core.models.host import ResidentModels
 from coa_core.models.remote.model_list import ReplicatedChat
-from coa_core.models.residency import ResidentModels
 from coa_core.net.cache import Cache
-from coa_core.rollouts.agent import Agent
-from coa_core.rollouts.agent_prompts import agent_messages
+from coa_core.rollouts.agent import REPEATED, Agent
+from coa_core.rollouts.episode import Usage
 from coa_core.rollouts.prompting import instructed
+from coa_core.rollouts.settings import AgentSettings
+from coa_core.rollouts.tag_format import agent_messages, in_tags
+from coa_core.rollouts.tags import Block, last_block
+from coa_core.rollouts.toolbox import Toolbox
 from coa_core.runtime import paths
-from coa_core.runtime.checkpoints import Checkpoint
-from coa_core.runtime.identity import tool_digests
-from coa_core.runtime.model_names import as_trained, trained_agent
+from coa_core.runtime.checkpoints import Checkpoint, trained_agent
 from coa_core.runtime.resources import Runtime
 from coa_core.system.settings import result_settings
 from coa_core.types import Chat, Grader, Message, Reply, Sampling, derive_seed
-from coa_core.xmas.chat_agent import ChatAgent
 from coa_core.xmas.costs import PricedChat, cost_rule
 from coa_core.xmas.pool import PoolParams
-from coa_core.xmas.solvers import TeamSolver
+from coa_core.xmas.team import TeamSolver
 
-# Raise this when a change to the code makes local models reply differently to the same request.
-_SAMPLER_VERSION = "0.2.0"
+
+@dataclass(frozen=True)
+class ChatAgent:
+    model: Chat
+    tools: Toolbox | None  # Without them it is only given the user's instructions.
+    settings: AgentSettings
+
+    async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
+        if self.tools is None or not settings.wants_answer:
+            return await self.model.reply(instructed(messages, self.settings.system), settings)
+        question, usage, calls = messages[-1]["content"], Usage(), list[Block]()
+        talk = agent_messages(question, self.tools.specs, False, self.settings.system)
+        async with self.tools.episode(question, None, settings.seed) as world:
+            while True:
+                seed = derive_seed(settings.seed, len(calls))
+                usage.add(
+                    reply := await self.model.reply(
+                        [*talk], replace(settings, stop=("<observation>",), seed=seed)
+                    )
+                )
+                call = last_block(reply.text, [*world.tags, "answer"])
+                if not call or call.tag == "answer":
+                    return usage.as_reply(reply.text, reply.truncated)
+                if len(calls) == self.settings.max_tool_calls:
+                    return usage.as_reply("", truncated=True)
+                repeated = world.is_repeat(call, calls)
+                result = Block("observation", REPEATED if repeated else await world.call(call))
+                usage.tool_calls += not repeated
+                calls.append(call)
+                talk.append(Message(role="assistant", content=reply.text))
+                talk.append(Message(role="user", content=in_tags([result])))
 
 
 @dataclass(frozen=True)
@@ -43,37 +70,27 @@ class LocalMember:
         model = await self.residents.get(self.source)
         if self.checkpoint is None:
             return await model.reply(instructed(messages, self.params.agent.system), settings)
-        limits = as_trained(self.checkpoint, self.params.agent)
+        limits = self.checkpoint.settings(self.params.agent)
         agent = Agent(model, self.runtime.tools, limits, self.checkpoint.distilled)
         return await agent.reply(messages, settings)
 
-    def identities(self) -> list[list[object]]:
-        """All that a reply depends on beside its request, and then that as version 0.2.0 wrote it,
-        which counted the settings of execution too."""
-        params, tools, model = self.params, self.runtime.tools, identity_of(self.source)
-        agent = self.checkpoint and (
-            agent_messages("", tools.specs, self.checkpoint.distilled),
-            tool_digests(params.tools),
-        )
-
-        system = [params.agent.system] * bool(params.agent.system)
-
-        def identity(settings: dict[str, Any]) -> list[object]:
-            facts = [_SAMPLER_VERSION, model, settings["hardware"], params.sampler.context_tokens]
-            limits = {name: settings[name] for name in ("agent", "tools", "sandbox")}
-            return [*facts, agent[0], limits, agent[1]] if agent else facts + system
-
-        return [identity(result_settings(params)), identity(params.model_dump(mode="json"))]
+    @property
+    def key(self) -> str:
+        """All that a reply depends on beside its request."""
+        agent, episodes = self.params.agent, self.runtime.episodes
+        if self.checkpoint is None:
+            return episodes.key(instructed.__module__, [self.source], agent.system, tools=False)
+        settings = [result_settings(agent), self.checkpoint.distilled]
+        return episodes.key(Agent.__module__, [self.source], settings)
 
 
 class CachedChat:
-    def __init__(self, model: Chat, identities: Sequence[object], folder: Path) -> None:
-        self._model, self._identities = model, identities
-        self._cache = Cache(folder / "replies", Reply)
+    def __init__(self, model: Chat, cache: Cache[Reply]) -> None:
+        self._model, self._cache = model, cache
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        key, *aliases = ([each, messages, settings.cache_key] for each in self._identities)
-        return await self._cache.get(key, partial(self._model.reply, messages, settings), aliases)
+        key = [messages, settings.cache_key, settings.wants_answer]
+        return await self._cache.get(key, partial(self._model.reply, messages, settings))
 
 
 def caller_of(params: PoolParams, grader: Grader, runtime: Runtime) -> TeamSolver:
@@ -91,7 +108,7 @@ async def open_members(
         model: Chat
         match entry := pool.members[name]:
             case list():
-                model = ReplicatedChat(entry, paths.CACHE)
+                model = ReplicatedChat(entry, paths.cache())
             case str():
                 own = trained_agent(entry)
                 own = own or (Checkpoint(entry, False) if name in pool.with_tools else None)
@@ -101,7 +118,7 @@ async def open_members(
                 if live:
                     await residents.get(local.source)
                 else:
-                    model = CachedChat(local, local.identities(), paths.CACHE)
+                    model = CachedChat(local, runtime.episodes.replies(local.key))
             case _:
                 model = await runtime.chat(entry)
         if not isinstance(entry, str):

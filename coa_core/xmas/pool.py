@@ -6,8 +6,7 @@ from typing import Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from coa_core.models.reference import ChatModel
-from coa_core.models.remote.endpoint import Endpoint, Price
+from coa_core.models.remote.endpoint import ChatModel, Endpoint, Price
 from coa_core.models.remote.model_list import ListedEndpoint, read_model_list
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime.params import GradedParams
@@ -33,6 +32,8 @@ class Pool(Settings):
     """The most tokens in one reply of a member that is a chat model."""
     temperature: NonNegativeFloat = 0.5
     """The temperature of all calls but planning and ranking, which are greedy."""
+
+    execution_only = ("resident",)
 
     @cached_property
     def members(self) -> dict[str, str | Endpoint | list[ListedEndpoint]]:

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from coa_core.comas.imitation import imitate, lesson_for
+from coa_core.comas.loop import imitate, lesson_for
 from coa_core.comas.peers import Comas
-from coa_core.comas.rewards import Turn
+from coa_core.comas.rewards import RewardedTurn
 from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.settings import AgentSettings
@@ -18,7 +18,7 @@ BLOCKS = [Block("code", "print(2)"), Block("observation", "SEEN"), Block("answer
 def turn(agent, reward, length=1, **changes):
     episode = Episode([1] * (length + 1), 1, list(range(1, length + 1)))
     solution = replace(Rollout(episode, [], "2", False, BLOCKS), **changes)
-    return Turn(agent, "solver", episode, reward, solution=solution)
+    return RewardedTurn(agent, "solver", episode, reward, solution=solution)
 
 
 @pytest.mark.parametrize(

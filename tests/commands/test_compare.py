@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from ruamel.yaml import YAML
 
-from coa_core.commands.compare import compare_results
+from coa_core.commands.compare import compare as compare_results
 from coa_core.data.tables import write_table
 from coa_core.system.errors import UserError
 from tests.workspace import commit
@@ -44,7 +44,7 @@ def compare(tmp_path, monkeypatch, capsys):
 
     def printed(a, b, *models):
         capsys.readouterr()
-        compare_results(a, b, models, 5)
+        compare_results(a, b, model=tuple(models))
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
 
     return printed

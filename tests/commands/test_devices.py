@@ -12,7 +12,7 @@ from transformers import AutoConfig
 from coa_core.commands.devices import plan as planning
 from coa_core.commands.devices.demands import Demands
 from coa_core.commands.devices.plan import Planner
-from coa_core.commands.doctor.devices import described, stages_with_models
+from coa_core.commands.doctor.machine import described, stages_with_models
 from coa_core.commands.doctor.run import doctor
 from coa_core.commands.needs import Needs
 from coa_core.models import shapes
@@ -140,7 +140,7 @@ def test_the_doctor_refuses_what_cannot_fit(tmp_path, capsys, preset, gpus, chan
     (tmp_path / "params.yaml").write_text(preset_text(preset))
     edit(tmp_path, changes)
     with pytest.raises(UserError, match="checks failed"):
-        doctor(gpus)
+        doctor(gpus=gpus)
     assert re.search(f"FAIL.*{said}", capsys.readouterr().out)
 
 

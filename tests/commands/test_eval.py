@@ -9,13 +9,12 @@ import polars as pl
 import pytest
 from safetensors.torch import load_file, save_file
 
-from coa_core.data.stored_tasks import write_tasks
-from coa_core.data.tables import write_table
+from coa_core.data.tables import write_table, write_tasks
 from coa_core.data.world import build_world
 from coa_core.distill.teacher.solver import Teacher
-from coa_core.evaluation.attempts import Attempt
 from coa_core.evaluation.plain import PlainSolver
 from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.tags import Block
 from tests.tiny_pipeline import outputs, run_here
 from tests.workspace import edit, metrics

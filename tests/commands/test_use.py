@@ -17,7 +17,7 @@ from coa_core.models.engine import backend
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.serving.streaming import Streaming
+from coa_core.serving.assistant import Streaming
 from coa_core.types import Sample
 from tests.graph import ROOT
 from tests.servers import Response, serve

@@ -10,9 +10,9 @@ import pytest
 from coa_core.commands.trial import OrderedPrinter
 from coa_core.data.tables import write_table
 from coa_core.distill.teacher.solver import Teacher
-from coa_core.evaluation.attempts import Attempt
+from coa_core.rollouts.attempt import Attempt
+from coa_core.rollouts.episode import Usage
 from coa_core.rollouts.tags import Block
-from coa_core.rollouts.usage import Usage
 from coa_core.stages import STAGES
 from tests.tiny_pipeline import run_here
 from tests.workspace import edit

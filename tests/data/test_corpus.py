@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coa_core.data.files.chunks import PASSAGE_CHARS, chunk
-from coa_core.data.files.corpus import read_passages
+from coa_core.data.files.corpus import PASSAGE_CHARS, chunk, read_passages
 from coa_core.data.files.sources import FileSource
 from coa_core.system.errors import UserError
 from coa_core.types import Passage

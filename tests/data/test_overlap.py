@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from coa_core.data.overlap import Question, marks, overlaps
-from coa_core.data.stored_tasks import load_tasks
-from coa_core.data.tables import read_table
-from coa_core.runtime.trained_on import record_training, unseen_by
+from coa_core.data.tables import load_tasks, read_table
+from coa_core.runtime.checkpoints import record_training, unseen_by
 from coa_core.sql.catalogue import setup_for
 from coa_core.system.errors import UserError
 from coa_core.types import Problem, Setup, Task

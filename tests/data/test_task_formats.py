@@ -100,7 +100,7 @@ BROKEN = {
     "same.csv": ("question,answer,Answer\nq,a,b\n", "two columns"),
     "foreign.csv": ("Frage;Antwort\nq;a\n", "'Frage', 'Antwort'.*columns"),
     "russian.csv": ("question,answer\nКто там?,Никто\n".encode("cp1251"), "line 2.*`encoding`"),
-    "stray.csv": (table().encode() + b"q,\xff\n", "line 5: this is not utf-8"),
+    "stray.csv": (table().encode() + b"q,\xff\n", "mixes UTF-8 with other bytes"),
     "empty.csv": ("", "no tasks"),
     "pointer.parquet": ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     "cut.parquet": (parquet(RECORDS)[:-20], "damaged Parquet"),

@@ -9,7 +9,7 @@ import pytest
 from coa_core.data.files import limits
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
-from coa_core.data.stored_tasks import load_tasks, write_tasks
+from coa_core.data.tables import load_tasks, write_tasks
 from coa_core.system.errors import UserError
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from coa_core.data.options import shuffle_options
 from coa_core.data.splits import Assignment, deal, fingerprint
-from coa_core.data.stored_tasks import load_problems, load_tasks, write_problems, write_tasks
+from coa_core.data.tables import load_problems, load_tasks, write_problems, write_tasks
 from coa_core.data.world import MAX_TASKS, build_world
 from coa_core.system.errors import UserError
 from coa_core.types import Task

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from coa_core.distill.teacher.settings import Role, TeacherSettings
+from coa_core.distill.teacher.run import Role, TeacherSettings
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.types import Problem

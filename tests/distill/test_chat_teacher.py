@@ -135,7 +135,7 @@ async def test_a_changed_prompt_gets_its_own_context_and_its_reply_joins_the_oth
 
 @pytest.mark.parametrize("kind", ["text", "math", "code"])
 async def test_every_prompt_can_be_changed(kind):
-    from coa_core.distill.teacher.settings import PROMPTS
+    from coa_core.distill.teacher.run import PROMPTS
 
     prompts = {name: {"instruction": name} for name in PROMPTS}
     run, models = await solve(

@@ -1,7 +1,7 @@
 import pytest
 
-from coa_core.distill.teacher.plans import read_plan
-from coa_core.distill.teacher.settings import TeacherSettings
+from coa_core.distill.teacher.replies import read_plan
+from coa_core.distill.teacher.run import TeacherSettings
 from coa_core.rollouts.prompting import Prompt, TextCompletionChat
 from coa_core.types import Sampling
 from tests.distill.teaching import tags, teach, texts

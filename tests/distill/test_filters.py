@@ -1,8 +1,7 @@
 import polars as pl
 import pytest
 
-from coa_core.distill.filters import FilterSettings, apply_filters
-from coa_core.distill.trimming import trimmed, without_useless_calls
+from coa_core.distill.filters import FilterSettings, apply_filters, trimmed, without_useless_calls
 from coa_core.rollouts.tags import Block
 
 GOOD = "plan:p code:1 observation:x reflection:ok suggested_answer:a double_check:4 answer:a"

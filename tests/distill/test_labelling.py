@@ -1,10 +1,10 @@
 import pytest
 
 from coa_core.distill.labelling import Labeller, Labelling
-from coa_core.evaluation.attempts import Attempt, tagged
 from coa_core.graders.agreement import Agreement
+from coa_core.rollouts.attempt import Attempt, tagged
+from coa_core.rollouts.episode import Usage
 from coa_core.rollouts.tags import Block
-from coa_core.rollouts.usage import Usage
 from coa_core.types import Problem
 from tests.tiny import ScriptedChat
 

@@ -3,7 +3,7 @@ import json
 import polars as pl
 import pytest
 
-from coa_core.data.files.questions import read_questions
+from coa_core.data.files.responses import read_questions
 from coa_core.data.files.sources import FileSource
 from coa_core.data.trajectories import imported_row
 from coa_core.distill.chat_lines import chat_line
@@ -189,10 +189,8 @@ def test_parquet_adds_no_key_to_nested_arguments_and_numbers_stay_numbers(tmp_pa
         assert [json.loads(blocks[0].text) for _, blocks in found] == given
 
 
-@pytest.mark.parametrize("spelling", ["tags", "native"])
-def test_a_log_with_several_user_turns_and_its_prompt_comes_back_from_kept_jsonl(
-    tmp_path, spelling
-):
+@pytest.mark.parametrize("fmt", ["tags", "native"])
+def test_a_log_with_several_user_turns_and_its_prompt_comes_back_from_kept_jsonl(tmp_path, fmt):
     def imported(row):
         (path := tmp_path / "logs.jsonl").write_text(row)
         (log,) = read_logs(FileSource(path=path, use="trajectories"))
@@ -204,9 +202,7 @@ def test_a_log_with_several_user_turns_and_its_prompt_comes_back_from_kept_jsonl
         "Be good.",
         [("answer", "Ola"), (USER, "Sure?"), ("answer", "Ola")],
     )
-    line = chat_line(imported_row(*log) | {"weight": 1}, spelling, "Ours.")
+    line = chat_line(imported_row(*log) | {"weight": 1}, fmt, "Ours.")
     assert imported(line)[:3] == log[:3]
     roles = [message["role"] for message in json.loads(line)["messages"]]
-    assert (roles.count("tool"), roles.count("user")) == (
-        (3, 2) if spelling == "native" else (0, 1)
-    )
+    assert (roles.count("tool"), roles.count("user")) == ((3, 2) if fmt == "native" else (0, 1))

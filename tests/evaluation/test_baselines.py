@@ -5,10 +5,8 @@ import csv
 import polars as pl
 import pytest
 
-from coa_core.evaluation.outcomes import write_outcomes
 from coa_core.evaluation.plain import PlainSolver
-from coa_core.evaluation.scores import gains
-from coa_core.evaluation.summary import COST, compare
+from coa_core.evaluation.summary import COST, compare, gains, write_outcomes
 from coa_core.graders.grading import Graders
 from coa_core.report.tables import closing_table
 from coa_core.rollouts.toolbox import Toolbox

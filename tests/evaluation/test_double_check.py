@@ -1,6 +1,6 @@
 import polars as pl
 
-from coa_core.evaluation.double_check import double_check_auroc
+from coa_core.evaluation.summary import double_check_auroc
 
 
 def test_the_last_score_that_the_model_wrote_is_compared_with_the_grade():

@@ -5,12 +5,13 @@ import polars as pl
 import pytest
 
 from coa_core.comas.audit import audit
-from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
 from coa_core.evaluation.intervals import paired_difference, wilson
 from coa_core.evaluation.journal import Journal
+from coa_core.evaluation.runner import EvalJob, EvalRunner
 from coa_core.evaluation.scaling import graded, pass_at, unbiased_pass_at, voted
 from coa_core.evaluation.summary import summarise
-from coa_core.rollouts.usage import Session, Usage
+from coa_core.rollouts.attempt import Attempt
+from coa_core.rollouts.episode import Session, Usage
 from coa_core.system.errors import Outage
 from coa_core.types import Grade, Task
 from coa_core.xmas.best_of_n import picked

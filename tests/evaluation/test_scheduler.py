@@ -8,10 +8,11 @@ from contextlib import closing
 import polars as pl
 import pytest
 
-from coa_core.evaluation import scheduler
-from coa_core.evaluation.attempts import Attempt, EvalJob, EvalRunner
+from coa_core.evaluation import runner as scheduler
 from coa_core.evaluation.journal import Journal, finished_rows
+from coa_core.evaluation.runner import EvalJob, EvalRunner
 from coa_core.net.http import HttpError
+from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.system.errors import Outage
 from coa_core.system.progress import count_work, progress

@@ -154,7 +154,7 @@ async def test_e2_a_solution_that_hangs_is_wrong(task):
 
 
 async def test_e4_a_sandbox_that_cannot_start_leaves_it_ungraded(graders, task, monkeypatch):
-    monkeypatch.setattr("coa_core.sandbox.job.PYTHON", "/no/such/python")
+    monkeypatch.setattr("coa_core.sandbox.process.PYTHON", "/no/such/python")
     grade = await graders(task, BODY)
     assert grade.correct is None
     assert "did not start" in grade.reason

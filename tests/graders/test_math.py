@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from coa_core.graders.grading import Graders
-from coa_core.graders.workers import MathWorkers
+from coa_core.graders.math import MathWorkers
 from coa_core.types import Grade
 
 PLAIN = [

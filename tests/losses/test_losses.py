@@ -7,9 +7,8 @@ import pytest
 import torch
 
 from coa_core.comas.rewards import peer_rewards
-from coa_core.losses.advantages import gae, group_advantages, reinforce_advantages
+from coa_core.losses.advantages import gae, group_advantages, overlong_penalty, reinforce_advantages
 from coa_core.losses.dapo import ClippedLoss, k3
-from coa_core.losses.length_penalty import overlong_penalty
 from coa_core.losses.supervised import ValueLoss
 
 

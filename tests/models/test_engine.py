@@ -39,9 +39,9 @@ async def test_shared_prefixes_and_earlier_turns_are_computed_once(tiny):
 
 
 async def test_a_small_cache_evicts_and_queues_without_changing_any_result(tiny):
-    chance = random.Random(0)
-    stems = [chance.choices(range(2, 250), k=30) for _ in range(4)]
-    prompts = [chance.choice(stems)[: chance.randint(1, 30)] + [n + 2] * 8 for n in range(40)]
+    rng = random.Random(0)
+    stems = [rng.choices(range(2, 250), k=30) for _ in range(4)]
+    prompts = [rng.choice(stems)[: rng.randint(1, 30)] + [n + 2] * 8 for n in range(40)]
     async with host(context_tokens=64, cache_tokens=128) as models:
         model = await models.open(tiny())
         samples = await each(lambda p: model.sample(p, Sampling(6, seed=len(p))), prompts, 16)
@@ -68,8 +68,8 @@ async def test_episodes_that_outgrow_the_cache_together_do_not_evict_each_other(
 @pytest.mark.parametrize("temperature", [0, 1])
 async def test_drafts_save_steps_and_change_no_sample(tiny, monkeypatch, temperature):
     """Three allowed tokens make drafts that often hold, often fail, and cross each other."""
-    chance = random.Random(0)
-    prompts = [chance.choices((5, 6, 7), k=chance.randint(1, 6)) for _ in range(24)]
+    rng = random.Random(0)
+    prompts = [rng.choices((5, 6, 7), k=rng.randint(1, 6)) for _ in range(24)]
 
     async def run():
         async with host(context_tokens=64, cache_tokens=200) as models:
@@ -83,7 +83,7 @@ async def test_drafts_save_steps_and_change_no_sample(tiny, monkeypatch, tempera
             return await each(sample, range(24), 6), len(batches)
 
     drafted, fewer = await run()
-    monkeypatch.setattr("coa_core.models.engine.drafts._MOST_RUNNING", 0)
+    monkeypatch.setattr("coa_core.models.engine.trees._MOST_RUNNING", 0)
     plain, steps = await run()
     assert fewer < 0.9 * steps
     for ours, theirs in zip(drafted, plain, strict=True):
@@ -153,9 +153,9 @@ async def test_tokens_are_drawn_with_their_probabilities(tiny):
         model = await models.open(tiny())
         drawn = await gather(model.sample([2, 3], Sampling(1, 0.3, seed=n)) for n in range(600))
     likeliest = max(drawn, key=lambda sample: sample.logprobs[0])
-    chance = torch.tensor(likeliest.logprobs[0]).exp().item()
+    p = torch.tensor(likeliest.logprobs[0]).exp().item()
     share = sum(sample.tokens == likeliest.tokens for sample in drawn) / 600
-    assert share == pytest.approx(chance, abs=4 * (chance * (1 - chance) / 600) ** 0.5)
+    assert share == pytest.approx(p, abs=4 * (p * (1 - p) / 600) ** 0.5)
 
 
 @pytest.mark.parametrize("published_in", [torch.bfloat16, torch.float32])

@@ -2,10 +2,10 @@ import pytest
 import torch
 from pydantic import TypeAdapter, ValidationError
 
+from coa_core.models.folders import identity_of
 from coa_core.models.host import Host
-from coa_core.models.identity import identity_of
 from coa_core.models.kernels.int8 import Int8Linear
-from coa_core.models.reference import ChatModel, ModelName
+from coa_core.models.remote.endpoint import ChatModel, ModelName
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.types import Sampling
 from tests.tiny import plain_logprobs, plain_model
@@ -13,8 +13,8 @@ from tests.tiny import plain_logprobs, plain_model
 
 def calibrated():
     """Three input channels are a thousand times the rest, as in large models."""
-    chance = torch.Generator().manual_seed(0)
-    weight, x = torch.randn(48, 256, generator=chance), torch.randn(40, 256, generator=chance)
+    rng = torch.Generator().manual_seed(0)
+    weight, x = torch.randn(48, 256, generator=rng), torch.randn(40, 256, generator=rng)
     x[:, [3, 70, 200]] *= 1000
     weight[:, [3, 70, 200]] /= 1000
     layer = Int8Linear(lambda: weight, 48, torch.ones(48))

@@ -7,9 +7,10 @@ from typing import get_args
 
 import pytest
 
-from coa_core.distill.teacher.settings import Role, TeacherSettings
+from coa_core.distill.teacher.run import Role, TeacherSettings
 from coa_core.distill.teacher.solver import Teacher
-from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.models.remote.chat import RemoteChat
+from coa_core.models.remote.endpoint import Endpoint
 from coa_core.net import http
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import UserError

@@ -1,5 +1,4 @@
 import asyncio
-import hashlib
 import json
 import subprocess
 import sys
@@ -9,12 +8,14 @@ from dataclasses import replace
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.graders.judge import grade_judged
+from coa_core.models.remote.chat import RemoteChat
 from coa_core.models.remote.completion import Completion
+from coa_core.models.remote.endpoint import Endpoint
 from coa_core.net import http
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.store import Store
-from coa_core.types import Reply, Sampling
+from coa_core.types import Reply, Sampling, Task
 from tests.servers import Response, serve
 
 KEY = "hush-0123456789"
@@ -121,40 +122,6 @@ async def test_the_cache_is_keyed_by_all_that_shapes_a_reply(chat, monkeypatch, 
     assert not list(tmp_path.rglob("*.json"))
 
 
-def keep_as_0_2_0(folder, server, stop, content):
-    """The key is written out here, since it must never change."""
-    settings = {"max_tokens": 20, "temperature": 0.5, "stop": [stop], "seed": 7}
-    key = [
-        f"{server.url}/v1/chat/completions",
-        {"model": "m", "messages": ASK} | settings,
-        settings,
-    ]
-    name = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-    (path := folder / "replies" / name[:2] / f"{name}.json").parent.mkdir(parents=True)
-    path.write_bytes(content)
-
-
-def stored(text):
-    counts = {"prompt_tokens": 3, "generated_tokens": 1, "cached_tokens": 0, "tool_calls": 0}
-    return json.dumps({"text": text, "truncated": False, "calls": 1, "cost": 0.0} | counts).encode()
-
-
-@pytest.mark.parametrize("stop", ["END", "\n"])
-@pytest.mark.parametrize("named", [{}, {"name": "mine"}])
-async def test_replies_that_0_2_0_cached_are_found(chat, tmp_path, stop, named):
-    with serve(None) as server:
-        keep_as_0_2_0(tmp_path, server, stop, stored("old"))
-        settings = replace(SAMPLING, stop=(stop,), wants_answer=True)
-        assert await chat(server, **named).reply(ASK, settings) == Reply("old", 3, 1, False)
-
-
-@pytest.mark.parametrize("damage", [b"", b'{"text": "4', b"\xff", b"[]", stored("")])
-async def test_a_damaged_or_empty_entry_of_0_2_0_is_a_miss(chat, tmp_path, damage):
-    with serve(says("new"), says("newer")) as server:
-        keep_as_0_2_0(tmp_path, server, "END", damage)
-        assert [(await chat(server).reply(ASK, SAMPLING)).text for _ in "12"] == ["new", "new"]
-
-
 async def test_a_damaged_store_is_named_and_loses_no_reply(chat, tmp_path, caplog):
     (tmp_path / "replies").mkdir()
     (tmp_path / "replies/cache.sqlite").write_text("not a database" * 100)
@@ -165,7 +132,6 @@ async def test_a_damaged_store_is_named_and_loses_no_reply(chat, tmp_path, caplo
 
 async def test_a_named_endpoint_keeps_its_replies_when_it_moves(chat):
     with serve(says("first")) as old, serve(says("second")) as new:
-        await chat(old).reply(ASK, SAMPLING)
         await chat(old, name="mine").reply(ASK, SAMPLING)
         assert (await chat(new, name="mine").reply(ASK, SAMPLING)).text == "first"
         assert (await chat(new, name="other").reply(ASK, SAMPLING)).text == "second"
@@ -381,3 +347,10 @@ def test_remote_models_and_web_tools_load_quietly_and_without_torch():
     code = f"import sys, {modules}; print('torch' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("False\n", "")
+
+
+async def test_a_verdict_that_the_judge_cannot_read_is_asked_for_again(chat):
+    task = Task("1", "Who?", ("Ola",), "judged", "d")
+    with serve(says("Hard to say."), says("Verdict: correct")) as server:
+        grades = [(await grade_judged(task, "Ola", chat(server))).correct for _ in range(3)]
+    assert grades == [None, True, True] and len(server.requests) == 2

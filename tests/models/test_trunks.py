@@ -19,9 +19,9 @@ def test_attention_by_trunks_equals_attention_over_each_whole_path(dtype, error)
             *((second, 20, new) for new in (1, 20, 3, 1)),
         ]
     ]
-    chance = torch.Generator().manual_seed(0)
-    pairs = torch.randn(4000, 2, 2, 16, generator=chance).to(dtype)
-    query = torch.randn(sum(new for _, new in branches), 6, 16, generator=chance).to(dtype)
+    rng = torch.Generator().manual_seed(0)
+    pairs = torch.randn(4000, 2, 2, 16, generator=rng).to(dtype)
+    query = torch.randn(sum(new for _, new in branches), 6, 16, generator=rng).to(dtype)
 
     forest = plan_forest(branches, 3, query)
     assert [len(trunk.keys) for trunk in forest.trunks] == [600, 400]

@@ -6,7 +6,7 @@ import pytest
 
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, Placement, SamplerSettings, VllmSettings
-from coa_core.models.vllm.replicas import Replicas
+from coa_core.models.vllm.server import Replicas
 from coa_core.system.errors import UserError
 
 # The form of vLLM's log after a failed start.

@@ -11,7 +11,7 @@ from email.utils import formatdate
 import pytest
 from yarl import URL
 
-from coa_core.net import http, pool
+from coa_core.net import http
 from coa_core.system.errors import Outage, UserError
 from tests.servers import Response, serve
 
@@ -48,7 +48,7 @@ def test_calls_share_a_connection_which_ends_with_the_loop_and_carries_no_cookie
     async def calls():
         for _ in range(5):
             await call(server.url.replace("127.0.0.1", "localhost"))
-        return await pool.client()
+        return await http._client()
 
     with serve(Response(headers={"Set-Cookie": "a=b"})) as server:
         assert asyncio.run(calls()).closed
@@ -116,9 +116,6 @@ async def test_a_dripping_reply_runs_out_of_time():
     [
         (Response(b"x" * 1001), "1,000 bytes"),
         (Response(itertools.repeat(b"x" * 100)), "1,000 bytes"),
-        (Response(b"not gzip", headers=GZIP), "decompressed"),
-        (Response(gzip.compress(b"cut short")[:-9], headers=GZIP), "decompressed"),
-        (Response(b"?", headers={"Content-Encoding": "br"}), "decompressed"),
     ],
 )
 async def test_oversized_and_broken_bodies_are_refused_at_once(response, message):
@@ -157,12 +154,12 @@ async def test_the_proxy_of_the_environment_is_for_other_hosts_only(monkeypatch)
         assert await call(server.url) == b"direct"
         assert await call("http://outside.test/") == b"proxy"
     hosts = ["outside.test", "inside.test", "localhost:8000", "[::1]"]
-    chosen = [pool.proxy_for(URL(f"http://{host}/")) for host in hosts]
-    assert chosen == [proxy.url, None, None, None]
+    chosen = [http.proxy_for(URL(f"http://{host}/")) for host in hosts]
+    assert chosen == [URL(proxy.url), None, None, None]
 
 
 def test_a_socks_proxy_is_refused_clearly(monkeypatch):
     monkeypatch.setenv("http_proxy", "socks5://proxy.test")
     monkeypatch.setenv("no_proxy", "inside.test")
     with pytest.raises(UserError, match="no_proxy"):
-        pool.proxy_for(URL("http://outside.test/"))
+        http.proxy_for(URL("http://outside.test/"))

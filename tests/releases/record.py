@@ -1,26 +1,25 @@
-"""Records what a release offers, and a workspace that it has run to the end.
+"""Records a workspace that a release has run to the end, with its caches.
 
 Run it with only that release's checkout on PYTHONPATH: `python tests/releases/record.py`.
 """
 
+import asyncio
 import importlib
-import inspect
-import io
 import json
-import re
 import subprocess
 import sys
 import tarfile
 import tempfile
-from contextlib import chdir, redirect_stdout, suppress
-from dataclasses import fields, is_dataclass
+from contextlib import chdir
 from pathlib import Path
-from unittest.mock import patch
 
 from ruamel.yaml import YAML
 
-from coa_core import __version__, api, cli
-from coa_core.stages import STAGES
+from coa_core import __version__
+from coa_core.models.remote.chat import RemoteChat
+from coa_core.models.remote.endpoint import Endpoint
+from coa_core.types import Sampling
+from tests.servers import Response, serve
 
 CHANGES = {
     "student": "model",
@@ -40,54 +39,14 @@ CHANGES = {
     "xmas": {"pool": {"small": "model", "agent": "comas"}, "helpers": ["small"]},
     "xmas_design": {"custom": {"second_opinion": {"path": "plugins.teams:second_opinion"}}},
 }
-_NOT_KEPT = (".git", ".dvc/tmp", ".coa", "mlflow.db", "mlruns")
+_NOT_KEPT = (".git", ".dvc/tmp", ".coa/resume", ".coa/outbox", "mlflow.db", "mlruns")
 
 
-def interface():
-    """A line for each Python name and argument, command and flag, and params key and choice."""
-    lines = {*_python(), *_commands()}
-    for stage in STAGES:
-        schema = importlib.import_module(f"coa_core.stages.{stage}").Params.model_json_schema()
-        lines.update(_keys(schema, schema.get("$defs", {}), "params"))
-    return lines
-
-
-def _python():
-    for name in api.__all__:
-        value = getattr(api, name)
-        members = inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else []
-        own = {f"{name}.{key}": each for key, each in members if not key.startswith("_")}
-        yield f"api {name}"
-        if is_dataclass(value):
-            yield from (f"api {name}.{f.name}" for f in fields(value) if f.name[0] != "_")
-        for path, function in (own if inspect.isclass(value) else {name: value}).items():
-            for place, argument in enumerate(inspect.signature(function).parameters.values()):
-                at = "" if argument.kind is argument.KEYWORD_ONLY else f" at {place}"
-                yield f"api {path}({argument.name}{at})"
-
-
-def _commands():
-    def help_of(*words):
-        with patch("sys.argv", ["coa", *words, "--help"]), redirect_stdout(io.StringIO()) as text:  # noqa: SIM117
-            with suppress(SystemExit):
-                cli.main()
-        return text.getvalue()
-
-    for command in re.findall(r"^    (\w+) ", help_of(), re.M):
-        for flag in re.findall(r"^  (?:-\w, )?(--[\w-]+)", help_of(command), re.M):
-            yield f"coa {command} {flag}"
-
-
-def _keys(node, definitions, path):
-    yield path
-    yield from (f"{path} = {choice}" for choice in node.get("enum", ()))
-    for key, inner in node.get("properties", {}).items():
-        yield from _keys(inner, definitions, f"{path}.{key}")
-    inner = [*node.get("anyOf", ()), *node.get("oneOf", ())]
-    inner += [node.get(name) for name in ("items", "additionalProperties")]
-    inner += [definitions[node["$ref"].rpartition("/")[2]]] if "$ref" in node else []
-    for each in inner:
-        yield from _keys(each, definitions, path) if isinstance(each, dict) else ()
+async def hosted_replies(url):
+    """A plain reply and a verdict, of an endpoint that has a name."""
+    chat = RemoteChat(Endpoint(url=url, model="m", name="hosted", retries=0), Path(".coa/cache"))
+    settings = [Sampling(16, 0.7, ("END",), 3), Sampling(4, 0.0, choices=("yes", "no"))]
+    return [(await chat.reply([{"role": "user", "content": "Well?"}], s)).text for s in settings]
 
 
 def _make_workspace():
@@ -109,6 +68,8 @@ def _make_workspace():
     yaml.dump(params, Path("params.yaml"))
     run("dvc", "repro")
     run("coa_core", "export", "exported", "--model", "sft")
+    with serve(Response({"choices": [{"message": {"content": "yes"}}]})) as server:
+        asyncio.run(hosted_replies(server.url))
 
 
 def _kept(member):
@@ -120,7 +81,6 @@ def _kept(member):
 
 if __name__ == "__main__":
     (target := Path(__file__).resolve().parent / __version__).mkdir()
-    (target / "interface.txt").write_text("".join(f"{line}\n" for line in sorted(interface())))
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         _make_workspace()
         with tarfile.open(target / "workspace.tar.xz", "w:xz") as archive:

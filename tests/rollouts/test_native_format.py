@@ -7,14 +7,13 @@ import pytest
 from transformers import AutoTokenizer
 
 from coa_core.models.rendering import Renderer
-from coa_core.models.template_preludes import defaults
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.formats import replay
 from coa_core.rollouts.native_format import NativeFormat, standard_messages
+from coa_core.rollouts.native_template import defaults, native_template
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tags import USER, Block
-from coa_core.rollouts.tool_specs import ToolSpec, json_object
-from coa_core.rollouts.toolbox import Toolbox
+from coa_core.rollouts.toolbox import Toolbox, ToolSpec, json_object
 from tests.tiny import FakeTool, ScriptedPolicy, tokenizer
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}, "to": {"type": "string"}}}
@@ -54,24 +53,24 @@ def served(name, blocks, system="Be kind."):
         for call in message.get("tool_calls", ()):
             call["function"]["arguments"] = json_object(call["function"]["arguments"])
     codec = Renderer(words(name))
-    prelude = defaults(system) + codec.with_tools(True).prelude
+    prelude = defaults(system) + native_template(codec, True).prelude
     text = codec.render(messages, True, True, [spec.function for spec in SPECS], prelude)
     return codec.tokens_of(text)
 
 
-def spelling(name):
-    return NativeFormat(Renderer(words(name)).with_tools(True), SPECS, "Be kind.")
+def fmt(name):
+    return NativeFormat(native_template(Renderer(words(name)), True), SPECS, "Be kind.")
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
 @pytest.mark.parametrize("turns", [0, 2, 4, 6])
 def test_each_turn_starts_from_the_tokens_that_a_server_would_make(name, turns):
-    assert replay(spelling(name), "Q?", BARE[:turns]).tokens == served(name, BARE[:turns])
+    assert replay(fmt(name), "Q?", BARE[:turns]).tokens == served(name, BARE[:turns])
 
 
 @pytest.mark.parametrize("name", ["smollm2", SMOLLM3])
 def test_that_holds_with_reasoning_under_a_template_that_keeps_it(name):
-    assert replay(spelling(name), "Q?", RUN[:-2]).tokens == served(name, RUN[:-2])
+    assert replay(fmt(name), "Q?", RUN[:-2]).tokens == served(name, RUN[:-2])
 
 
 async def run(name, *turns, output="Sent."):
@@ -92,7 +91,7 @@ async def run(name, *turns, output="Sent."):
 
 @pytest.mark.parametrize("name", TEMPLATES)
 async def test_rl_sees_and_trains_the_very_tokens_of_sft_whatever_a_template_rewrites(name):
-    taught = replay(spelling(name), "Q?", RUN)
+    taught = replay(fmt(name), "Q?", RUN)
     turns, codec = [[]], Renderer(words(name))
     for at in taught.written:
         turns[-1].append(taught.tokens[at])
@@ -151,9 +150,9 @@ async def test_t7_a_result_can_neither_end_its_turn_nor_hold_a_call():
 def test_a_template_without_tools_says_what_was_added(caplog):
     made = tokenizer()
     made.name_or_path = "bare/model"
-    template = Renderer(made).with_tools(False)
+    template = native_template(Renderer(made), False)
     assert template.prelude and "bare/model has no tool calls" in caplog.text
-    assert Renderer(words("llama3_1")).with_tools(True).parser == "llama3_json"
+    assert native_template(Renderer(words("llama3_1")), True).parser == "llama3_json"
 
 
 def test_exported_instructions_stay_text_in_the_template():

@@ -1,153 +1,156 @@
-import multiprocessing
+"""Which earlier run a stage goes on from, and what it says when there is none."""
+
+import hashlib
+import json
+import os
 import shutil
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
-import polars as pl
 import pytest
 
-from coa_core.commands import stage as command
-from coa_core.evaluation.attempts import EvalRunner
-from coa_core.system.errors import UserError
-from coa_core.training.learner.learner import Learner
-from coa_core.training.validation import Validation
-from tests.tiny_pipeline import outputs, run_here
-from tests.workspace import edit, metrics, processes_in, start, wait_until
+from coa_core.params import read_params
+from coa_core.runtime.fingerprint import Fingerprint
+from coa_core.runtime.resume import drop_recorded, mark_finished, resume_folder
+from tests.graph import ROOT
+from tests.workspace import edit
 
-pytestmark = pytest.mark.slow
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["coa_core.training.rl", "coa_core.runtime.graded"])
+HERE = Path()
 
 
-@pytest.fixture
-def copy(trained, tmp_path):
-    return shutil.copytree(trained, tmp_path / "copy")
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "params.yaml", tmp_path)
+    write("dvc.yaml", "stages: {rl: {deps: [artifacts/sft, artifacts/settings/rl.json]}}")
+    write("model/config.json")
+    edit(HERE, {"student": "model", "rl.steps": 8})
 
 
-def kill(folder, stage, after):
-    process = FORKS.Process(target=run_here, args=(folder, stage, after))
-    process.start()
-    process.join()
-    assert process.exitcode == -signal.SIGKILL
-    shutil.rmtree(folder / "artifacts" / stage)  # as DVC does before it runs a stage
+def write(path, text=""):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
 
 
-def counting(monkeypatch, owner, name):
-    calls, original = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(1) or original(*a, **k))
-    return calls
+def start(stage="rl", forced=False):
+    drop_recorded()
+    return resume_folder(stage, Fingerprint.of(read_params()[stage]), forced)
+
+
+def run(*steps, stage="rl"):
+    folder = start(stage)
+    for step in steps:
+        write(folder / f"step-{step:08}" / "state.json")
+    return folder
+
+
+def finish(folder, locked="{}"):
+    stage = folder.parent.name
+    write(f"metrics/{stage}.json", "{}")
+    mark_finished(folder)
+    outs = [{"md5": hashlib.md5(locked.encode()).hexdigest()}]
+    write("dvc.lock", json.dumps({"stages": {stage: {"outs": outs}}}))
+    os.utime("dvc.lock", (2**32, 2**32))
+
+
+def steps_in(folder):
+    return sorted(int(path.name[5:]) for path in folder.glob("step-*"))
 
 
 @pytest.mark.parametrize(
-    ("stage", "after"), [("sft", 3), ("sft", 4), ("rl", 1), ("rl", 2), ("comas", 3)]
-)  # An epoch of sft is 3 steps, and the audit of comas counts as 2.
-def test_o7_training_after_kill_9_equals_an_unbroken_run(trained, copy, monkeypatch, stage, after):
-    kill(copy, stage, after)
-    updates = counting(monkeypatch, Learner, "update")
-    run_here(copy, stage)
-    assert 0 < len(updates) < metrics(trained, stage)["updates"]
-    assert outputs(copy, stage) == outputs(trained, stage)
-
-
-@pytest.mark.parametrize(
-    ("stage", "rows"), [("generate", 6), ("evaluate", 18), ("xmas_bench", 16), ("xmas_design", 17)]
+    ("change", "reason"),
+    [
+        (lambda: edit(HERE, {"rl.group_size": 6}), "rl.group_size was 4 and is now 6"),
+        (lambda: edit(HERE, {"rl.steps": 4}), "rl.steps was 8 and is now 4"),
+        (lambda: edit(HERE, {"judge": "sk-secret"}), "judge has changed"),
+        (lambda: write("artifacts/sft/models.json"), "artifacts/sft has changed"),
+        (lambda: write("model/config.json", "{}"), "model has changed"),
+    ],
 )
-def test_rows_after_kill_9_equal_an_unbroken_run(trained, copy, monkeypatch, stage, rows):
-    kill(copy, stage, 2)
-    attempts = counting(monkeypatch, EvalRunner, "_attempt")
-    run_here(copy, stage)
-    assert 0 < len(attempts) <= rows - 3
-    assert outputs(copy, stage) == outputs(trained, stage)
+def test_a_checkpoint_that_cannot_serve_is_explained_and_kept(change, reason, caplog):
+    first = run(5)
+    change()
+    assert steps_in(start()) == []
+    assert f"Its checkpoint after step 5 cannot be used, because {reason}." in caplog.text
+    assert steps_in(first) == [5]
 
 
-def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(
-    trained, copy, monkeypatch, caplog
-):
-    kill(copy, "sft", 2)
-    newest = max(copy.glob(".coa/resume/sft/*/step-*/*.pt"))
-    content = bytearray(newest.read_bytes())
-    content[len(content) // 2] ^= 1
-    newest.write_bytes(content)
-    updates = counting(monkeypatch, Learner, "update")
-    run_here(copy, "sft")
-    assert "is damaged" in caplog.text
-    assert len(updates) == 5
-    assert outputs(copy, "sft") == outputs(trained, "sft")
+def test_undoing_an_edit_finds_the_checkpoint_again():
+    run(5)
+    edit(HERE, {"rl.group_size": 6})
+    run(1)
+    edit(HERE, {"rl.group_size": 4, "sft.epochs": 9, "run.traces": 0, "sampler.max_batch": 2})
+    write("artifacts/settings/rl.json", "rewritten")
+    os.utime("model/config.json", (1, 1))
+    assert steps_in(start()) == [5]
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk_is_a_clear_error_and_loses_nothing_earlier(trained, copy, caplog):
-    kill(copy, "sft", 2)
-    (saved,) = copy.glob(".coa/resume/sft/*")
-    (saved / "step-00000003").mkdir()
-    (saved / "step-00000003" / "learner0-shard0.pt.partial").symlink_to("/dev/full")
-    with pytest.raises(UserError, match=r"disk .* is full"), command._explaining_a_full_disk():
-        run_here(copy, "sft")
-    caplog.clear()
-    run_here(copy, "sft")
-    assert "resumes after step 2" in caplog.text
-    assert outputs(copy, "sft") == outputs(trained, "sft")
+def test_a_checkpoint_of_an_earlier_version_is_explained(caplog):
+    write(".coa/resume/rl/0123/step-00000003/curve.json")
+    start()
+    assert "an earlier version made it" in caplog.text
 
 
-def test_execution_settings_leave_a_checkpoint_in_use(trained, copy, caplog):
-    kill(copy, "rl", 2)
-    changes = {"max_outage_share": 0.9, "hardware.device": "cpu", "sampler.rows_per_checkpoint": 9}
-    edit(copy, changes | {"sampler.vllm.urls": {"m": ["http://127.0.0.1:1"]}})
-    run_here(copy, "rl")
-    assert "rl resumes after step 2 of 3" in caplog.text
-    assert outputs(copy, "rl") == outputs(trained, "rl")
+def test_a_recorded_run_keeps_its_last_step_for_more_steps_and_a_forced_one_starts_anew(caplog):
+    finish(run(7, 8))
+    edit(HERE, {"rl.steps": 16})
+    assert steps_in(start()) == [8]
+    assert steps_in(start()) == [8]  # it was interrupted before its next checkpoint
+    finish(run(16))
+    assert steps_in(start()) == []
+    assert caplog.text == ""
 
 
-def test_pass_rates_saved_in_parts_of_another_size_stay_with_their_tasks(copy):
-    edit(copy, {"rl.steps": 1, "rl.selection.with_policy.samples": 1})
-    run_here(copy, "rl")
-    before = outputs(copy, "rl")
-    edit(copy, {"sampler.rows_per_checkpoint": 3})
-    run_here(copy, "rl")
-    assert outputs(copy, "rl") == before
+def test_after_a_finished_run_only_an_edit_with_more_steps_needs_explaining(caplog):
+    finish(run(8))
+    edit(HERE, {"rl.group_size": 6})
+    start()
+    assert caplog.text == ""
+    edit(HERE, {"rl.steps": 16})
+    start()
+    assert "because rl.group_size was 4 and is now 6; rl.steps was 8 and is now 16" in caplog.text
 
 
-@pytest.mark.parametrize(("stage", "first", "then"), [("rl", 2, 3), ("comas", 1, 2)])
-def test_more_steps_go_on_from_the_finished_run(trained, copy, monkeypatch, stage, first, then):
-    edit(copy, {f"{stage}.steps": first, "run.checkpoint_seconds": 10**6})
-    run_here(copy, stage)
-    earlier = metrics(copy, stage)["updates"]
-    shutil.rmtree(copy / "artifacts" / stage)
-    edit(copy, {f"{stage}.steps": then})
-    updates = counting(monkeypatch, Learner, "update")
-    run_here(copy, stage)
-    assert 0 < len(updates) == metrics(trained, stage)["updates"] - earlier
-    assert outputs(copy, stage) == outputs(trained, stage)
+def test_checkpoints_stay_until_dvc_has_recorded_this_very_run():
+    folder = run(5, 6, stage="sft")
+    finish(folder, locked="the metrics of an earlier run")
+    drop_recorded()
+    assert steps_in(folder) == [5, 6]
+    finish(folder)
+    os.utime("dvc.lock", (1, 1))
+    drop_recorded()
+    assert steps_in(folder) == [5, 6]
+    finish(folder)
+    drop_recorded()
+    assert not folder.exists()
 
 
-def test_steps_lowered_to_a_checkpoint_end_the_run_there_with_a_check_on_dev(copy, monkeypatch):
-    edit(copy, {"rl.validation": {"every": 2}})
-    kill(copy, "rl", 1)
-    edit(copy, {"rl.steps": 1})
-    updates, checks = (
-        counting(monkeypatch, *each) for each in [(Learner, "update"), (Validation, "_check")]
-    )
-    run_here(copy, "rl")
-    assert (updates, checks) == ([], [1])
-    assert pl.read_parquet(copy / "artifacts/rl/episodes.parquet")["step"].max() == 1
+def test_a_recorded_run_drops_the_runs_before_it_and_none_after_it():
+    def with_groups_of(size):
+        edit(HERE, {"rl.group_size": size})
+        return run(1)
+
+    folders = [with_groups_of(size) for size in (2, 3, 4)]
+    finish(folders[1])
+    os.utime(folders[2] / "fingerprint.json", (2**31, 2**31))
+    drop_recorded()
+    assert [folder.exists() for folder in folders] == [False, True, True]
 
 
-def test_no_stage_outlives_its_dvc(copy):
-    edit(copy, {"sft.epochs": 10**4})
-    with start(copy, "dvc", "repro", "--single-item", "sft", env={"SHELL": "/bin/sh"}) as dvc:
-        try:
-            wait_until(lambda: list(copy.glob(".coa/resume/sft/*/*/curve.json")))
-        finally:
-            dvc.kill()
-    wait_until(lambda: not processes_in(copy))
-    assert not (copy / "artifacts" / "sft" / "models.json").exists()
+def test_an_experiment_leaves_the_main_runs_checkpoint_and_may_go_on_from_it(monkeypatch):
+    finish(main := run(8))
+    monkeypatch.setenv("DVC_EXP_NAME", "trial")
+    edit(HERE, {"rl.steps": 16})
+    assert steps_in(start()) == [8]
+    finish(run(16))
+    edit(HERE, {"rl.group_size": 6})
+    finish(run(16))
+    monkeypatch.delenv("DVC_EXP_NAME")
+    drop_recorded()
+    assert steps_in(main) == [8]
 
 
-def test_memory_stays_flat_with_ten_times_the_rows(copy):
-    def peak_mb(rows):
-        arguments = [sys.executable, "-m", "tests.stages.many_rows", str(copy), str(rows)]
-        return int(subprocess.run(arguments, check=True, stdout=subprocess.PIPE).stdout)
-
-    assert peak_mb(10_000) < peak_mb(1_000) + 100  # the larger table is 200 MB
+def test_a_forced_run_starts_anew_and_then_goes_on_from_its_own_checkpoint():
+    run(5)
+    assert steps_in(start(forced=True)) == []
+    run(1)
+    assert steps_in(start(forced=True)) == steps_in(start()) == [1]

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from coa_core.sandbox import runner
-from coa_core.sandbox.result import Run
+from coa_core.sandbox.process import Execution
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.system.errors import Outage, UserError
@@ -11,7 +11,7 @@ from coa_core.system.errors import Outage, UserError
 
 async def test_input_output_and_status(make_sandbox):
     code = "import sys\nprint(input()[::-1])\nprint('é', file=sys.stderr)\nexit(3)"
-    assert await make_sandbox().run(code, "añb\n") == Run("bña\n", "é\n", 3)
+    assert await make_sandbox().run(code, "añb\n") == Execution("bña\n", "é\n", 3)
 
 
 async def test_contest_idioms_work(make_sandbox):
@@ -39,7 +39,7 @@ import subprocess, sys, numpy
 print(numpy.arange(4).sum(), flush=True)
 subprocess.run([sys.executable, "-S", "-c", "print(7)"])
 """
-    assert await make_sandbox().run(code) == Run("6\n7\n", "", 0)
+    assert await make_sandbox().run(code) == Execution("6\n7\n", "", 0)
 
 
 @pytest.mark.slow
@@ -56,7 +56,7 @@ async def test_a_crash_is_a_result(make_sandbox):
 
 async def test_a_sandbox_that_cannot_start_is_an_outage(make_sandbox, monkeypatch):
     sandbox = make_sandbox()
-    monkeypatch.setattr("coa_core.sandbox.job.PYTHON", "/no/such/python")
+    monkeypatch.setattr("coa_core.sandbox.process.PYTHON", "/no/such/python")
     with pytest.raises(Outage, match="did not start"):
         await sandbox.run("print(1)")
 

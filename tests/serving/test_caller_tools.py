@@ -9,8 +9,7 @@ from coa_core.rollouts.agent import format_of
 from coa_core.rollouts.formats import replay
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tags import Block
-from coa_core.rollouts.tool_specs import ToolSpec
-from coa_core.rollouts.toolbox import Toolbox
+from coa_core.rollouts.toolbox import Toolbox, ToolSpec
 from coa_core.serving.assistant import _AgentSolver
 from tests.serving.test_serve import served
 from tests.tiny import ScriptedPolicy
@@ -27,9 +26,9 @@ TURNS = {
 }
 
 
-@pytest.mark.parametrize("spelling", TURNS)
-async def test_calls_go_to_the_caller_and_its_results_come_back_as_in_training(spelling):
-    policy, settings = ScriptedPolicy(*TURNS[spelling]), AgentSettings(format=spelling, system="S")
+@pytest.mark.parametrize("fmt", TURNS)
+async def test_calls_go_to_the_caller_and_its_results_come_back_as_in_training(fmt):
+    policy, settings = ScriptedPolicy(*TURNS[fmt]), AgentSettings(format=fmt, system="S")
     messages, asked = (
         [{"role": "user", "content": "Q?"}],
         {"model": "any", "tools": [SPEC.function]},

@@ -13,8 +13,8 @@ import pytest
 import uvicorn
 
 from coa_core.commands.serve import serve
-from coa_core.evaluation.attempts import Attempt
-from coa_core.rollouts.usage import Usage
+from coa_core.rollouts.attempt import Attempt
+from coa_core.rollouts.episode import Usage
 from coa_core.serving.assistant import Assistant
 from coa_core.serving.endpoint import Limits, make_app
 from coa_core.system.errors import Outage, UserError
@@ -170,7 +170,7 @@ async def test_a_key_is_demanded_and_without_one_no_web_page_gets_in():
 def test_any_address_but_loopback_needs_a_key(monkeypatch):
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it listened"))
     with pytest.raises(UserError, match="--key-env"):
-        serve(None, "0.0.0.0", 0, None, Limits())
+        serve(host="0.0.0.0", port=0)
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from coa_core.distill.teacher.settings import PROMPTS, TeacherSettings
+from coa_core.distill.teacher.run import PROMPTS, TeacherSettings
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.evaluation.plain import PlainSolver
 from coa_core.rollouts.agent import Agent, format_of
@@ -60,8 +60,8 @@ async def test_the_schema_comes_first_and_a_run_is_replayed_as_it_was_played(sho
     played = await episode(shop, call(BAD), call(GOOD), "Done.")
     text = renderer().decode(played.episode.tokens)
     assert text.index("item(id, title") < text.index(PROBLEM.question)
-    spelling = format_of(renderer(), toolbox({"databases": shop}).specs, NATIVE)
-    taught = replay(spelling, PROBLEM.question, played.blocks)
+    fmt = format_of(renderer(), toolbox({"databases": shop}).specs, NATIVE)
+    taught = replay(fmt, PROBLEM.question, played.blocks)
     assert taught.tokens == played.episode.tokens
     assert renderer().decode([taught.tokens[at] for at in taught.written]) == f"{call(GOOD)}Done."
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from coa_core.commands.tasks import print_grades
+from coa_core.commands.tasks import grade as grade_file
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.graders.agreement import Agreement
@@ -107,7 +107,7 @@ def test_a_query_is_never_graded_as_text_and_words_never_as_a_query(tmp_path, sh
     assert read(tmp_path, [{"question": "?", "answer": "2+2\n#### 4"}], shop)[0].kind == "math"
     read(tmp_path, [{"question": "?", "answer": CHEAP}])
     with pytest.raises(UserError, match="--databases"):
-        print_grades({"path": tmp_path / "tasks.jsonl"}, tmp_path / "responses.jsonl", {})
+        grade_file(tmp_path / "tasks.jsonl", tmp_path / "responses.jsonl")
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-from coa_core.data.stored_tasks import write_tasks
-from coa_core.data.tables import count_rows
-from coa_core.evaluation.attempts import Attempt, EvalRunner
+from coa_core.data.tables import count_rows, write_tasks
 from coa_core.evaluation.journal import Journal
+from coa_core.evaluation.runner import EvalRunner
+from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.types import Grade, Task
@@ -22,10 +22,6 @@ async def teacher(problem, attempt):
     blocks = [Block(tag, os.urandom(2000).hex()) for tag in tags]
     blocks.insert(-1, Block("double_check", "Every link is in the results. Score: 4"))
     return Attempt("a", blocks=blocks)
-
-
-async def open_teacher(*_):
-    return teacher
 
 
 async def right(*_):
@@ -40,8 +36,8 @@ async def open_graded(params, backend, saved):
 
 if __name__ == "__main__":
     folder, rows = Path(sys.argv[1]), int(sys.argv[2])
-    cached = SimpleNamespace(CachedTeacher=SimpleNamespace(open=open_teacher))
-    sys.modules["coa_core.distill.teacher_cache"] = cached
+    cached = SimpleNamespace(cached_teacher=lambda *_: teacher)
+    sys.modules["coa_core.distill.teacher_runs"] = cached
     sys.modules["coa_core.runtime.graded"] = SimpleNamespace(open_graded=open_graded)
     split = folder / "artifacts/prepare/sft.parquet"
     write_tasks([Task(f"{n:016}", f"q{n}", ("a",), "text", "lookup") for n in range(rows)], split)

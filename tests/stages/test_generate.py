@@ -8,14 +8,12 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from coa_core.data.stored_tasks import write_tasks
-from coa_core.distill import teacher_cache
+from coa_core.data.tables import write_tasks
 from coa_core.distill.teacher.solver import Teacher
-from coa_core.evaluation.attempts import Attempt
 from coa_core.models.settings import INT8
+from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.tags import Block
 from coa_core.runtime.graded import open_graded
-from coa_core.runtime.identity import program_digest
 from coa_core.stages import generate
 from coa_core.system.errors import Outage
 from coa_core.tools.search import build_index
@@ -107,15 +105,7 @@ def test_finished_runs_survive_a_crash_and_a_move_with_the_model(folder, rerun):
     assert rerun(TASKS[:4], {"teacher.model": f"{moved}/teacher{INT8}"}, moved) == [(3, 0)]
 
 
-def test_only_an_edit_to_what_the_code_does_changes_its_digest(tmp_path):
-    digests = []
-    for source in ('A = "x"', '"""Why."""\nA = (\'x\')  # why\n"""What."""', 'A = "y"'):
-        (tmp_path / "prompts.py").write_text(source)
-        digests.append(program_digest(tmp_path))
-    assert digests[0] == digests[1] != digests[2]
-
-
-def test_a_run_is_not_reused_once_anything_that_defines_it_changes(folder, rerun, monkeypatch):
+def test_a_run_is_not_reused_once_anything_that_defines_it_changes(folder, rerun):
     one, index = TASKS[:1], folder / "artifacts/prepare/index"
     build_index([Passage("a", "b")], index)
     assert rerun(one, {"teacher.model": save_model(folder / "teacher")})
@@ -125,8 +115,6 @@ def test_a_run_is_not_reused_once_anything_that_defines_it_changes(folder, rerun
     save_model(folder / "teacher", seed=5)
     assert rerun(one)
     build_index([Passage("a", "c")], index)
-    assert rerun(one)
-    monkeypatch.setattr(teacher_cache, "_PROGRAM", folder)
     assert rerun(one)
 
 

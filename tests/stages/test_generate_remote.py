@@ -9,8 +9,8 @@ from collections import Counter
 
 import pytest
 
-from coa_core.data.stored_tasks import write_tasks
-from coa_core.evaluation import scheduler
+from coa_core.data.tables import write_tasks
+from coa_core.evaluation import runner as scheduler
 from coa_core.net import http
 from coa_core.system.errors import UserError
 from coa_core.types import Task

@@ -9,10 +9,9 @@ import polars as pl
 import pytest
 
 from coa_core.commands.achieved import achieved
-from coa_core.data.stored_tasks import load_tasks, write_tasks
-from coa_core.data.tables import read_table, write_table
-from coa_core.runtime.model_names import find_checkpoint
-from tests.runtime.test_resume import kill
+from coa_core.data.tables import load_tasks, read_table, write_table, write_tasks
+from coa_core.runtime.checkpoints import find_checkpoint
+from tests.runtime.test_crashes import kill
 from tests.tiny_pipeline import outputs, run_here, weights
 from tests.workspace import edit, metrics
 

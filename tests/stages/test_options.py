@@ -11,10 +11,10 @@ import pytest
 from coa_core.comas.discussion_setup import DiscussionSetup
 from coa_core.comas.rewards import solved
 from coa_core.data.files.sources import FileSource
-from coa_core.data.stored_tasks import load_tasks
+from coa_core.data.tables import load_tasks
 from coa_core.distill.logs import read_trajectories
 from coa_core.distill.teacher.solver import Teacher
-from coa_core.evaluation.attempts import Attempt
+from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.tags import Block
 from coa_core.runtime.agents import open_agent
 from coa_core.system.errors import UserError

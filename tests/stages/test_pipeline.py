@@ -150,6 +150,6 @@ def test_an_edit_to_a_users_file_reruns_prepare(tmp_path):
     edit(folder, {"data.files": {"mine": {"path": "my tasks.csv", "use": "train"}}})
     for count in (9, 10):
         tasks.write_text("question,answer\n" + "".join(f"Who is {n}?,Ola\n" for n in range(count)))
-        assert {"fingerprint@mine", "prepare"} <= set(repro(folder, "prepare"))
+        assert repro(folder, "prepare") == ["settings", "prepare"]
         assert sum(metrics(folder, "prepare")["tasks"].values()) == count
     assert "exists" in run(folder, "coa_core", "init", ".", status=2).stderr

@@ -11,10 +11,9 @@ import pytest
 from transformers import AutoTokenizer
 
 from coa_core.commands.export import export
-from coa_core.commands.init import init
-from coa_core.commands.settings import write_settings
-from coa_core.data.stored_tasks import load_problems
-from coa_core.data.tables import read_table
+from coa_core.commands.stage import settings as write_settings
+from coa_core.commands.workspace import init
+from coa_core.data.tables import load_problems, read_table
 from coa_core.presets import params_text
 from tests.servers import Response, serve
 from tests.tiny import save_model

@@ -14,7 +14,7 @@ from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.secrets import refuse_secrets
-from coa_core.tools.custom import CustomTool
+from coa_core.tools.functions import CustomTool
 from coa_core.tools.settings import CustomToolSettings, McpServerSettings
 from tests.graph import ROOT
 from tests.workspace import run
@@ -104,7 +104,7 @@ async def test_a_network_librarys_error_and_an_exit_are_outages(call, fault):
 def test_a_hung_tool_does_not_keep_the_process_alive(tmp_path):
     (tmp_path / "hung.py").write_text(
         "import asyncio, threading\n"
-        "from coa_core.tools.custom import CustomTool, CustomToolSettings\n"
+        "from coa_core.tools.functions import CustomTool, CustomToolSettings\n"
         "def wait(text):\n    'Waits.'\n    threading.Event().wait()\n"
         "tool = CustomTool('wait', CustomToolSettings(path='__main__:wait', timeout_s=0.01))\n"
         "asyncio.run(tool(''))\n"

@@ -6,7 +6,7 @@ import pytest
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import Outage, UserError
-from coa_core.tools.custom import CustomTool
+from coa_core.tools.functions import CustomTool
 from coa_core.tools.settings import CustomToolSettings
 
 

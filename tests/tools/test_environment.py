@@ -3,16 +3,16 @@ import json
 import pytest
 
 from coa_core.evaluation.plain import PlainSolver
-from coa_core.graders.state import graded
+from coa_core.evaluation.scoring import score
 from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tags import USER
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.concurrency import gather
 from coa_core.system.errors import Outage, UserError
-from coa_core.tools.environment import Environments
+from coa_core.tools.environment import Environments, SimulatedUser
 from coa_core.tools.settings import EnvironmentSettings
-from coa_core.tools.simulated_user import SimulatedUser
 from coa_core.types import Grade, Problem, Setup, Task
 from tests.tiny import ScriptedChat, ScriptedPolicy
 
@@ -126,7 +126,9 @@ async def test_the_state_and_any_answer_must_both_be_right(kind, reward, answer_
     async def grader(task, response):
         return Grade(answer_right)
 
-    assert (await graded(grader, Task("1", "Q?", (), kind, ""), "a", reward)).correct is right
+    assert (
+        await score(grader, Task("1", "Q?", (), kind, ""), Attempt("a", state_reward=reward))
+    ).grade.correct is right
 
 
 async def test_the_plain_baseline_meets_the_same_user_and_reward():

@@ -9,9 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from coa_core.system.errors import Outage, UserError
-from coa_core.tools.passages import NOTHING_FOUND
 from coa_core.tools.retrieve import RetrieveSearch
-from coa_core.tools.search import LocalSearch, build_index, index_digest
+from coa_core.tools.search import NOTHING_FOUND, LocalSearch, build_index, index_digest
 from coa_core.types import Passage
 
 PAGES = [

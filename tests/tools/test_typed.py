@@ -5,7 +5,7 @@ from typing import Literal
 import pytest
 
 from coa_core.system.errors import Outage, UserError
-from coa_core.tools.custom import CustomTool
+from coa_core.tools.functions import CustomTool
 from coa_core.tools.settings import CustomToolSettings
 
 

@@ -8,11 +8,10 @@ import time
 import pytest
 import trustme
 
-from coa_core.net import http, pool
+from coa_core.net import http
 from coa_core.system.errors import Outage
 from coa_core.tools.web import fetch
-from coa_core.tools.web.crawl import CrawlPage
-from coa_core.tools.web.extract import extract
+from coa_core.tools.web.crawl import CrawlPage, extract
 from coa_core.tools.web.settings import WebSettings
 from coa_core.types import Reply
 from tests.servers import Response, serve
@@ -87,7 +86,7 @@ async def test_the_certificate_must_match_the_name_in_the_url(crawl, monkeypatch
     theirs, ours = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     authority.issue_cert("site.test").configure_cert(theirs)
     authority.configure_trust(ours)
-    monkeypatch.setattr(pool, "_tls", lambda: ours)
+    monkeypatch.setattr(http, "_tls", lambda: ours)
     tool = crawl(allow_hosts=["site.test", "other.test"], retries=0)
     with serve(Response(HTML), tls=theirs) as server:
         assert TEXT in await tool(f"site.test:{server.port}")

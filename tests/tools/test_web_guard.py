@@ -7,7 +7,7 @@ import pytest
 
 from coa_core.net import http
 from coa_core.tools.web import fetch
-from coa_core.tools.web.addresses import is_public
+from coa_core.tools.web.fetch import is_public
 from coa_core.tools.web.settings import WebSettings
 
 PUBLIC, PUBLIC_V6 = "93.184.216.34", "2606:2800:220:1::1"

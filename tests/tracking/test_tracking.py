@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from coa_core.tracking.traces import spans_of
+from coa_core.runtime.run import spans_of
 from tests.tiny_pipeline import make_workspace
 from tests.workspace import commit, metrics, run, runs_in
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import torch
 
-from coa_core.models.vllm import replicas
+from coa_core.models.vllm import server as replicas
 from tests.tiny import plain_logprobs, plain_model
 from tests.tiny_pipeline import run_here, weights
 from tests.training.two_processes import SHORT, STAGES, gradients

@@ -12,7 +12,7 @@ from torch._inductor.select_algorithm import TritonTemplate
 
 from coa_core.models.kernels.attention import Scores
 from coa_core.models.kernels.tiles import Tiled, pair
-from coa_core.training.learner import flex
+from coa_core.training.learner import attention as flex
 from coa_core.training.learner.packing import TokenRow, pack_trees
 from tests.training.test_learner import branching_rows
 

@@ -21,16 +21,14 @@ FLOAT32 = Hardware(dtype="float32")  # on a GPU if there is one
 
 def branching_rows(seed, count=7, longest=60):
     """Rows that fork from each other anywhere, repeat each other, or are prefixes of each other."""
-    chance, sequences = random.Random(seed), [[2, 3]]
+    rng, sequences = random.Random(seed), [[2, 3]]
     for _ in range(count):
-        stem = chance.choice(sequences)
-        stem = stem[: chance.choice([len(stem), chance.randint(0, len(stem))])]
-        tail = chance.choices(range(2, 9), k=chance.choice([0, chance.randint(2, longest)]))
+        stem = rng.choice(sequences)
+        stem = stem[: rng.choice([len(stem), rng.randint(0, len(stem))])]
+        tail = rng.choices(range(2, 9), k=rng.choice([0, rng.randint(2, longest)]))
         sequences.append(stem + tail if len(stem + tail) > 1 else [4, 5])
     return [
-        TokenRow(
-            tokens, sorted(chance.sample(places, chance.randint(1, len(places)))), chance.random()
-        )
+        TokenRow(tokens, sorted(rng.sample(places, rng.randint(1, len(places)))), rng.random())
         for tokens in sequences
         if (places := range(1, len(tokens)))
     ]

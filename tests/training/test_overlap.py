@@ -15,7 +15,7 @@ from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.system import memory_folders
+from coa_core.system import processes as memory_folders
 from coa_core.training import snapshots
 from coa_core.training.curriculum import Curriculum
 from coa_core.training.learner.learner import Learner

@@ -8,8 +8,7 @@ import torch
 
 from coa_core.losses.supervised import cross_entropy
 from coa_core.models.settings import Hardware
-from coa_core.system.collectives import barrier
-from coa_core.system.processes import rank
+from coa_core.system.processes import barrier, rank
 from coa_core.training import ranks
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow

@@ -8,15 +8,14 @@ from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import UserError
 from coa_core.types import Problem, Reply, Sampling
-from coa_core.xmas.chat_agent import ChatAgent
 from coa_core.xmas.costs import cost_rule, unit_of
 from coa_core.xmas.design import XmasDesign
 from coa_core.xmas.functions import FUNCTIONS
+from coa_core.xmas.members import ChatAgent
 from coa_core.xmas.pool import Pool
-from coa_core.xmas.search import Point, finalists, frontier
+from coa_core.xmas.search import Point, finalists, frontier, judged
 from coa_core.xmas.selectors import cascade, early_vote, most_consistent
-from coa_core.xmas.solvers import TeamSolver
-from coa_core.xmas.verdicts import judged
+from coa_core.xmas.team import TeamSolver
 from tests.tiny import FakeTool, ScriptedChat
 
 PROBLEM = Problem("1", "Q?", "text", "")

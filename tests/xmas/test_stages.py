@@ -13,14 +13,14 @@ import polars as pl
 import pytest
 
 from coa_core.api import open_assistant
-from coa_core.commands import init
+from coa_core.commands.workspace import init
 from coa_core.models.engine.backend import TorchBackend
-from coa_core.models.identity import identity_of
+from coa_core.models.folders import identity_of
 from coa_core.models.remote.model_list import read_model_list
-from coa_core.net.cache import digest
 from coa_core.params import read_params
 from coa_core.rollouts.agent import Agent
 from coa_core.runtime.resources import open_runtime
+from coa_core.system.digests import digest
 from coa_core.system.errors import UserError
 from coa_core.types import Sampling
 from coa_core.xmas.members import open_members
@@ -76,9 +76,7 @@ def server():
 
 
 def workspace(folder, pool, changes=(), size=24):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(init, "_init_dvc", lambda folder: None)
-        init.init(folder, "xmas")
+    init(folder, "xmas")
     rows = [
         {"question": f"{domain} {n}", "answer": f"gold {n}", "domain": domain}
         for domain in ("law", "art")

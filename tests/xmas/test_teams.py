@@ -2,13 +2,12 @@ import pytest
 
 from coa_core.graders.keys import answer_key
 from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.episode import Session
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.rollouts.usage import Session
 from coa_core.types import Problem, Reply
 from coa_core.xmas.functions import FUNCTIONS, Calls, read_verdict
-from coa_core.xmas.solvers import TeamSolver
-from coa_core.xmas.team import Team
+from coa_core.xmas.team import Team, TeamSolver
 from coa_core.xmas.teams import TEAMS, agentverse, debate, dialogue, dylan, proto
 from plugins.teams import second_opinion
 from tests.tiny import FakeTool, ScriptedChat, ScriptedPolicy

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from coa_core.commands.needs import Needs
-from coa_core.models.loading import base_of
+from coa_core.models.folders import base_of
 from coa_core.models.settings import BackendName
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import OWN, SFT_PEER, read_checkpoints
@@ -82,7 +82,7 @@ class Demands:
 
     def _generate(self) -> Iterable[Iterable[Any]]:
         teacher = self.needs.params["generate"].teacher
-        return [[teacher.model, *teacher.roles.values()]]
+        return [[teacher.model, *teacher.roles.values()]] if teacher else []
 
     def _filter(self) -> Iterable[Iterable[Any]]:
         return [[self.needs.own("filter").instruction_checker]]

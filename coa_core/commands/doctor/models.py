@@ -1,42 +1,57 @@
-"""Checks of a local model: the faults that would train on the wrong tokens without any error."""
+"""Checks of the models: faults that would train on the wrong tokens, and one run of the teacher."""
 
+import secrets
+import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import torch
 from transformers import GenerationConfig
 
 from coa_core.commands.needs import CheckWarning, Needs
+from coa_core.commands.terminal import one_line
+from coa_core.data.tables import StoredTasks
+from coa_core.distill.teacher.solver import Teacher, named
+from coa_core.models.folders import adapter_config, base_of
 from coa_core.models.host import Host
-from coa_core.models.loading import (
-    adapter_config,
-    base_of,
-    dtype_of,
-    load_tokenizer,
-    rounds_products,
-)
+from coa_core.models.loading import dtype_of, load_tokenizer, rounds_products
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import INT8, BackendName
 from coa_core.models.shapes import shape_of
-from coa_core.rollouts.agent_prompts import agent_messages
+from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.formats import replay
 from coa_core.rollouts.native_format import NativeFormat
-from coa_core.rollouts.tag_format import TagFormat
-from coa_core.rollouts.tags import Block
-from coa_core.rollouts.tool_specs import ToolSpec
+from coa_core.rollouts.native_template import native_template
+from coa_core.rollouts.tag_format import TagFormat, agent_messages
+from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, Block
+from coa_core.rollouts.toolbox import Toolbox, ToolSpec
+from coa_core.runtime import paths
+from coa_core.runtime.resources import open_runtime
 from coa_core.system.errors import UserError
+from coa_core.tools.search import TAG, LocalSearch, build_index
 from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
 from coa_core.training.learner.settings import LearnerSettings
-from coa_core.types import Sampling
+from coa_core.types import Passage, Problem, Sampling
 
 _QUESTION, _SPECS = "What is 6 times 7?", [ToolSpec.of_text("code")]
 _MESSAGES = agent_messages(_QUESTION, _SPECS)
 _BLOCKS = [Block("code", "print(6 * 7)"), Block("observation", "42"), Block("answer", "42")]
 _MEND = "Mend chat_template.jinja in a copy of the model's folder, or use another model."
 _SMALL = 1e9  # weights. A larger model is loaded only if it will be trained.
+# Before `prepare` has run, there is neither a task nor an index.
+_PROBLEM = Problem("doctor", "Who founded Tessel Mills?", "text", "lookup")
+_PASSAGES = (
+    Passage("Tessel Mills", "Tessel Mills is a paper company that was founded by Odra Venn."),
+    Passage("Odra Venn", "Odra Venn is an engineer who was born in Harlby."),
+)
+_ADVICE = (
+    "See its runs with `coa try`. A reasoning model needs `thinking_tokens`, and a very small "
+    "one needs `teacher.style: completion`."
+)
 
 
 @cache
@@ -88,7 +103,7 @@ async def loss_mask(source: str) -> str:
 
 async def tool_calls(source: str) -> str:
     codec = _codec(source)
-    template = codec.with_tools(thinking=True)
+    template = native_template(codec, thinking=True)
     pieces = replay(NativeFormat(template, _SPECS), _QUESTION, _BLOCKS).pieces(codec)
     lines = [f"{'trained' if own else 'masked '}  {' '.join(text.split())}" for text, own in pieces]
     whose = "with our additions to its template" if template.prelude else "by its own template"
@@ -120,3 +135,54 @@ async def agreement(needs: Needs, source: str) -> str:
             f"{found}. Give both the same weights and dtype, or set rl.backend to torch."
         )
     return found
+
+
+async def teacher_run(needs: Needs) -> str:
+    params, prepared = needs.params["generate"], _prepared_problem()
+    if ((tools := params.tools).environment or tools.sql) and not prepared:
+        return "not run, since it needs one of your tasks. Run `dvc repro prepare` first"
+    teacher_params = named(params.teacher)
+    async with open_runtime(params, params.generate.backend) as runtime:
+        with tempfile.TemporaryDirectory() as index:
+            if not prepared and tools.wiki and TAG not in runtime.tools:
+                build_index(_PASSAGES, Path(index))
+                search = LocalSearch(Path(index), tools.top_k)
+                runtime.tools = Toolbox([search, *runtime.tools], tools.max_observation_chars)
+            # With a new seed no reply comes from the cache.
+            teacher = await Teacher.open(
+                teacher_params, runtime, secrets.randbits(31), params.agent.system
+            )
+            return _finding(await teacher(prepared or _PROBLEM), bool(runtime.tools.tags))
+
+
+def _prepared_problem() -> Problem | None:
+    """One that calls for a search, if the split has any."""
+    tasks = StoredTasks(paths.split("sft")) if paths.split("sft").exists() else ()
+    lookup = next((task for task in tasks if task.kind not in ("math", "code")), None)
+    task = lookup or next(iter(tasks), None)
+    return task.problem if task else None
+
+
+def _finding(attempt: Attempt, has_tools: bool) -> str:
+    """A wrong answer is no fault of the set-up, so the run is not graded."""
+    calls = [block for block in attempt.blocks if block.tag not in (*ROLE_TAGS, *SUPPLIED)]
+    silent = sorted({"searcher", "browser", "operator"} & set(attempt.fallbacks))
+    if empty := [call.tag for call in calls if not call.text.strip()] or silent:
+        raise UserError(f"it wrote an empty query ({empty[0]}). {_ADVICE}")
+    if attempt.fallbacks:
+        roles = ", ".join(dict.fromkeys(attempt.fallbacks))
+        raise CheckWarning(f"it gave empty or unreadable replies as {roles}. {_ADVICE}")
+    if attempt.truncated:
+        raise CheckWarning(
+            "a reply was cut off. Raise teacher.max_tokens, and look with `coa try`."
+        )
+    if attempt.response is None:
+        raise CheckWarning(f"it gave no answer. {_ADVICE}")
+    if has_tools and not calls:
+        raise CheckWarning(
+            "it answered without calling a tool. See more of its runs with `coa try`."
+        )
+    shown = "".join(f"\n{call.tag}: {one_line(call.text, 80)}" for call in calls)
+    return (
+        f"it answered after {attempt.usage.calls} calls and {attempt.usage.tokens:,} tokens{shown}"
+    )

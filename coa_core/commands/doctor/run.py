@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from coa_core.commands.check import refuse_changed_rank, refuse_leftover_overrides
-from coa_core.commands.doctor import devices, machine, models, services, teacher
+from coa_core.commands.doctor import machine, models, services
 from coa_core.commands.needs import CheckWarning, Needs
 from coa_core.models.vllm.placement import Gpus
 from coa_core.params import read_params
@@ -16,9 +16,13 @@ from coa_core.system.errors import Outage, UserError
 Check = Callable[[], Awaitable[str]]  # says what it found, or raises with the fix
 
 
-def doctor(gpus: str | None = None) -> None:
-    """With `gpus` that are only described, it checks just the plan for them."""
-    given = devices.described(gpus) if gpus else None
+def doctor(*, gpus: str | None = None) -> None:
+    """Runs every check.
+
+    Args:
+        gpus: Only print the plan for a node with these GPUs, as in 8x80.
+    """
+    given = machine.described(gpus) if gpus else None
     refuse_leftover_overrides()
     params: dict[str, Any] = read_params()
     refuse_changed_rank(params)
@@ -29,7 +33,7 @@ def doctor(gpus: str | None = None) -> None:
     if teaches and failed:  # it could exhaust memory, or spend money to no purpose
         _say("skip", "teacher", "it is run once the checks above pass")
     elif teaches:
-        failed = asyncio.run(_run([("teacher", partial(teacher.teacher_run, needs))]))
+        failed = asyncio.run(_run([("teacher", partial(models.teacher_run, needs))]))
     if failed:
         raise UserError(f"{failed} of the checks failed. Mend them, and run `coa doctor` again.")
 
@@ -79,8 +83,8 @@ def _checks(needs: Needs) -> Iterator[tuple[str, Check]]:
 
 
 def _plans(needs: Needs, gpus: Gpus | None) -> Iterator[tuple[str, Check]]:
-    for stage in devices.stages_with_models(needs):
-        yield f"memory of {stage}", partial(devices.stage_plan, needs, stage, gpus)
+    for stage in machine.stages_with_models(needs):
+        yield f"memory of {stage}", partial(machine.stage_plan, needs, stage, gpus)
 
 
 async def _run(checks: Iterable[tuple[str, Check]]) -> int:

@@ -13,9 +13,9 @@ from coa_core.data.files.record import excerpt
 from coa_core.data.files.sources import Source
 from coa_core.data.files.tasks import read_tasks
 from coa_core.distill.logs import read_trajectories
-from coa_core.graders.grading import Graders
-from coa_core.graders.self_check import misgraded
-from coa_core.models.remote.chat import Endpoint, RemoteChat
+from coa_core.graders.grading import Graders, misgraded
+from coa_core.models.remote.chat import RemoteChat
+from coa_core.models.remote.endpoint import Endpoint
 from coa_core.net import http
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
@@ -23,8 +23,8 @@ from coa_core.sql.catalogue import NO_DATABASES, Catalogue, SqlSettings
 from coa_core.sql.schema import is_abridged, schema_text
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.plugins import load_plugin
-from coa_core.tools.custom import CustomTool
 from coa_core.tools.environment import Environments
+from coa_core.tools.functions import CustomTool
 from coa_core.tools.retrieve import RetrieveSearch
 from coa_core.tools.settings import (
     CustomToolSettings,

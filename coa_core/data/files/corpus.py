@@ -1,25 +1,29 @@
-"""The passages of a corpus, or those that a task file carries. Nothing is held in memory."""
+"""The passages of a corpus, or those that a task file carries. Nothing is held whole in memory."""
 
 import logging
-from collections.abc import Iterator
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from coa_core.data.files.chunks import chunk, chunk_markdown
-from coa_core.data.files.decoding import read_text, split_lines
-from coa_core.data.files.documents import html_lines, pdf_lines
-from coa_core.data.files.folders import RECORDS, parts_of, suffix_of
+from coa_core.data.files.decoding import open_bytes, read_text, split_lines
 from coa_core.data.files.record import Record, unpack
 from coa_core.data.files.rows import known_names, read_rows
-from coa_core.data.files.sources import FileSource, Source
+from coa_core.data.files.sources import RECORDS, FileSource, Source, parts_of, suffix_of
 from coa_core.data.files.tables import header_score
 from coa_core.system.errors import UserError
 from coa_core.types import Passage
 
 _log = logging.getLogger(__name__)
 _PROSE = (".txt", ".text", ".md", ".markdown", ".rst")
-_DOCUMENTS = {".html": html_lines, ".htm": html_lines, ".xhtml": html_lines, ".pdf": pdf_lines}
+_MAX_BYTES = 200_000_000
+PASSAGE_CHARS = 1200  # about 200 words, so a corpus of 100-word passages is left as it is
+_BREAKS = (re.compile(r"\n\s*\n"), re.compile(r"[.!?][\"')”]?\s|[。！？]"), re.compile(r"\s"))
+_HEADING = re.compile(r"#{1,6} +(.*?)[ #]*$")
 
 
 def read_passages(source: Source) -> Iterator[Passage]:
@@ -109,3 +113,86 @@ def _carried(row: Record) -> Iterator[Passage]:
 def _joined(row: Record, text: Any) -> str:
     sentences = text if isinstance(text, list) else [text]
     return " ".join(row.as_text(sentence, "text") for sentence in sentences).strip()
+
+
+def html_lines(source: FileSource) -> Iterator[str]:
+    """The title and the main text with its tables, without menus and scripts."""
+    with warnings.catch_warnings(action="ignore"):  # about its downloader, which is not used
+        import trafilatura
+
+    tree = trafilatura.load_html("".join(read_text(source.path, source.encoding, _MAX_BYTES)))
+    if tree is not None:
+        if title := " ".join((tree.findtext(".//title") or "").split()):
+            yield f"# {title}\n"
+        text = trafilatura.extract(tree, output_format="markdown", favor_recall=True)
+        yield from (text or "").splitlines(keepends=True)
+
+
+def pdf_lines(source: FileSource) -> Iterator[str]:
+    """A scan has no text."""
+    import pypdf
+
+    with open_bytes(source.path, _MAX_BYTES) as file:
+        content = BytesIO(file.read())
+    try:
+        for page in pypdf.PdfReader(content).pages:
+            yield f"{page.extract_text()}\n\n"
+    except Exception as error:  # a damaged file raises errors of many classes
+        raise UserError(
+            f"{source} is a damaged or password-protected PDF ({type(error).__name__}). "
+            "Save it again without a password, or take it out."
+        ) from None
+
+
+def chunk(title: str, text: str) -> Iterator[Passage]:
+    """Cut at a paragraph's end if there is one, else at a sentence's, else at a word's."""
+    title, text = (unicodedata.normalize("NFC", part) for part in (title, text))
+    title, start = " ".join(title.split()), 0
+    while start < len(text):
+        end = len(text)
+        if end - start > PASSAGE_CHARS:
+            # Leave enough for the last passage to be more than a scrap.
+            limit = min(start + PASSAGE_CHARS, end - PASSAGE_CHARS // 6)
+            gaps = ([*b.finditer(text, start + PASSAGE_CHARS // 3, limit)] for b in _BREAKS)
+            end = next((found[-1].end() for found in gaps if found), limit)
+        if words := " ".join(text[start:end].split()):
+            yield Passage(title, words)
+        start = end
+
+
+def chunk_markdown(name: str, lines: Iterable[str]) -> Iterator[Passage]:
+    """A heading starts a new passage. The title is the page's own, or else `name`."""
+    title, titled, fenced, has_body = name, False, False, False
+    section: list[str] = []
+    size = 0
+    for line in _front_matter_as_heading(iter(lines)):
+        fenced ^= line.lstrip().startswith(("```", "~~~"))
+        heading = None if fenced or len(line) > 300 else _HEADING.match(line.rstrip())
+        if heading and not titled and line.startswith("# "):
+            title, titled = heading[1], True
+            continue
+        if has_body and (heading or size > 100 * PASSAGE_CHARS):
+            yield from chunk(title, "".join(section))
+            section, size, has_body, titled = [], 0, False, True
+        section.append(f"{heading[1]}:\n" if heading else line)
+        size += len(line)
+        has_body |= not heading and bool(line.strip())
+    yield from chunk(title, "".join(section))
+
+
+def _front_matter_as_heading(lines: Iterator[str]) -> Iterator[str]:
+    held = [next(lines, "")]
+    if held[0].strip() == "---":
+        for line in lines:
+            held.append(line)
+            if line.strip() == "---":
+                titles = [entry[6:].strip(" \n\"'") for entry in held if entry.startswith("title:")]
+                held = [f"# {title}\n" for title in titles[:1]]
+                break
+            if len(held) > 100:
+                break
+    yield from held
+    yield from lines
+
+
+_DOCUMENTS = {".html": html_lines, ".htm": html_lines, ".xhtml": html_lines, ".pdf": pdf_lines}

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from coa_core.data.files import limits
-from coa_core.system.decoding import decode
+from coa_core.system.decoding import encoding_of
 from coa_core.system.errors import UserError
 
 _log = logging.getLogger(__name__)
 BLOCK_CHARS = 1 << 16
 _SAMPLE_BYTES = 4 * limits.MB
+_MOJIBAKE = re.compile("[ÂÃ][\xa0-\xbf]|â€")  # UTF-8 that was read as Windows-1252
 _UNDECODED = re.compile("[\udc80-\udcff\x00]")
 
 
@@ -66,9 +67,11 @@ def open_bytes(path: Path, max_bytes: int | None) -> Iterator[io.BufferedReader]
 
 def read_text(path: Path, encoding: str | None, max_bytes: int | None) -> Iterator[str]:
     """The text in blocks of any length. Every line ends in a bare newline."""
+    declared, line = bool(encoding), 1
     with open_bytes(path, max_bytes) as stream:
-        encoding = encoding or _encoding(path, stream)
-    line = 1
+        encoding = encoding or encoding_of(stream.read(_SAMPLE_BYTES))
+    if is_guess := encoding == "cp1252" and not declared:
+        _log.warning("%s is not UTF-8; reading it as cp1252. If it is not, set `encoding`.", path)
     with open_bytes(path, max_bytes) as stream:
         text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
         try:
@@ -81,6 +84,11 @@ def read_text(path: Path, encoding: str | None, max_bytes: int | None) -> Iterat
                             "save the file as UTF-8 text, Parquet or xlsx."
                         )
                     raise UnicodeError
+                if is_guess and _MOJIBAKE.search(block):
+                    raise UserError(
+                        f"{path} mixes UTF-8 with other bytes, so its accents cannot be read. "
+                        "Save it as UTF-8 again."
+                    )
                 line += block.count("\n")
                 # Files that were joined end to end keep their byte-order marks.
                 yield block.replace("\ufeff", "")
@@ -111,15 +119,3 @@ def too_long(where: str) -> UserError:
         f"{where}: this row is over the limit of {limits.ROW_CHARS // limits.MB} MB. "
         "Write one task or document a row."
     )
-
-
-def _encoding(path: Path, stream: io.BufferedReader) -> str:
-    sample = stream.read(_SAMPLE_BYTES)
-    # The sample must not end inside a character, whether of UTF-8 or of UTF-16.
-    while not sample[-2:].isascii() and len(sample) < 2 * _SAMPLE_BYTES and stream.peek(1):
-        sample += stream.read(4096)
-    if (reading := decode(sample)) is None:
-        return "utf-8"  # which refuses the file at its first bad line
-    if reading.encoding == "cp1252":
-        _log.warning("%s is not UTF-8; reading it as cp1252. If it is not, set `encoding`.", path)
-    return reading.encoding.replace("_", "-")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from coa_core.data.files.kinds import ODD, Explained
+from coa_core.data.files.answers import ODD, Explained
 from coa_core.data.files.record import Record, excerpt, plain_name, unpack
 from coa_core.data.files.sources import Source
 from coa_core.types import Task

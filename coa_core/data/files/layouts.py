@@ -4,8 +4,9 @@ import re
 from dataclasses import replace
 from typing import cast, get_args
 
-from coa_core.data.files import choices, code, option_fields, verl
+from coa_core.data.files import choices, code, verl
 from coa_core.data.files.answers import final_value, gold_answers, is_number, math_value
+from coa_core.data.files.choices import labelled_letter, options_beside
 from coa_core.data.files.domains import domain_of_set, domain_of_subject, usual_domain
 from coa_core.data.files.record import NAMES, Record, excerpt, plain_name, unpack
 from coa_core.types import Kind, Task
@@ -30,7 +31,7 @@ def to_question(row: Record, kind: Kind | None, usual: Kind) -> tuple[Task, str]
     row = _plain_row(row)
     if not (question := asked(row)):
         raise _missing(row, "question")
-    kind, options = kind or stated_kind(row), option_fields.options_beside(row)
+    kind, options = kind or stated_kind(row), options_beside(row)
     reason = "it was stated" if kind else "they have options" if options else "they have no answers"
     kind = kind or ("choice" if options else usual)
     question = choices.with_options(question, options) if options else question
@@ -82,7 +83,7 @@ def _to_task(row: Record, kind: Kind | None, decimal_mark: str) -> tuple[Task, s
         return choice, "they have options" if choice.options else "the answer names no option"
     if not answers:
         raise _missing(row, "answer")
-    if kind and (options := option_fields.options_beside(row)):
+    if kind and (options := options_beside(row)):
         task = replace(task, question=choices.with_options(question, options))
     kind, reason = (kind, stated) if kind else _kind(row, task, answers[0])
     if kind != "math":
@@ -110,7 +111,7 @@ def asked(row: Record) -> str:
 
 
 def _as_choice(row: Record, task: Task, answers: tuple[str, ...], kind: Kind | None) -> Task | None:
-    beside = option_fields.options_beside(row)
+    beside = options_beside(row)
     options = beside or choices.options_in(task.question)
     if not options:
         if kind:
@@ -120,7 +121,7 @@ def _as_choice(row: Record, task: Task, answers: tuple[str, ...], kind: Kind | N
     if index := row.label("answer_index") or (answers[0] if is_mmlu else ""):
         letter: str | None = choices.indexed_letter(row, index, options)
     elif answers:
-        labelled = option_fields.labelled_letter(row, answers[0], options)
+        labelled = labelled_letter(row, answers[0], options)
         letter = labelled or choices.gold_letter(answers[0], options)
     else:
         raise _missing(row, "answer")

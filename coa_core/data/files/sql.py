@@ -5,16 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from coa_core.data.files.answers import final_value
+from coa_core.data.files.answers import Explained, final_value
 from coa_core.data.files.code import has_tests
-from coa_core.data.files.kinds import Explained
 from coa_core.data.files.layouts import stated_kind, to_question
 from coa_core.data.files.record import NAMES, Record, excerpt, typed, unpack
 from coa_core.data.files.sources import Source
 from coa_core.graders.sql import gold_rows
 from coa_core.sql.catalogue import Catalogue, database_name, setup_for
-from coa_core.sql.database import QueryError
-from coa_core.sql.queries import is_query, query_in, words_of
+from coa_core.sql.database import QueryError, is_query, query_in, words_of
 from coa_core.system.errors import UserError
 from coa_core.types import Task
 

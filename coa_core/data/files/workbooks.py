@@ -1,9 +1,12 @@
 """Excel workbooks, with each cell as the text that its author sees."""
 
+import datetime
+import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
+from decimal import ROUND_HALF_UP, Context, Decimal
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -11,11 +14,14 @@ from typing import IO, Any
 import openpyxl
 
 from coa_core.data.files import limits
-from coa_core.data.files.cells import shown
+from coa_core.data.files.record import Cell
 from coa_core.data.files.tables import HEADER_WITHIN, Cells, header_score
 from coa_core.system.errors import UserError
 
 _LAST_ROW = 1_048_576
+_LITERAL = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].')
+_DIGITS = re.compile(r"[#0,]*0(,*)(?:\.([0#]+))?(,*)(E[-+]0+)?", re.I)
+_DATE_CODE = re.compile(r'"[^"]*"|\[[^]]*\]|\\.|am/pm|y+|m+|d+|h+|s+|;.*', re.I)
 
 
 def workbook_rows(
@@ -66,3 +72,62 @@ def _rows(path: Path, sheet: Any) -> Iterator[Cells]:
         cells = [shown(cell) for cell in row]
         if any(cells):
             yield f"{path}, sheet {sheet.title!r}, row {number}", cells
+
+
+def shown(cell: Any) -> str:
+    value = cell.value
+    if value is None or cell.data_type == "e":  # #N/A and its like are no answers
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        return value.replace("_x000D_", "")
+    if isinstance(value, datetime.datetime):
+        return _cell(str(value).removesuffix(" 00:00:00"), _date(value, cell.number_format))
+    if isinstance(value, datetime.time):
+        moment = datetime.datetime.combine(datetime.date.min, value)
+        return _cell(_date(moment, cell.number_format) or str(value), str(value))
+    if not isinstance(value, int | float):
+        return str(value)
+    pattern = _LITERAL.sub("", cell.number_format.split(";")[0])
+    if re.fullmatch("00+", pattern) and value == int(value):
+        return f"{int(value):0{len(pattern)}}"
+    sign = "%" if "%" in pattern else ""
+    exact = f"{value * 100:.13g}" if sign else f"{value:{'d' if type(value) is int else '.15g'}}"
+    return _cell(_rounded(exact, pattern) + sign, exact + sign)
+
+
+def _cell(text: str, also: str) -> Cell:
+    cell = Cell(text)
+    cell.also = also if also != text else ""
+    return cell
+
+
+def _rounded(exact: str, pattern: str) -> str:
+    """To the places of a format such as `#,##0.00`. Fractions and scaled formats stay exact."""
+    digits, value = _DIGITS.search(pattern), Decimal(exact)
+    if not digits or digits[1] or digits[3] or "/" in pattern or not value.is_finite():
+        return exact
+    step = Decimal(1).scaleb((value.adjusted() if digits[4] else 0) - len(digits[2] or ""))
+    rounded = value.quantize(step, ROUND_HALF_UP, Context(prec=1000))
+    return exact if rounded == value else f"{rounded + 0:f}"
+
+
+def _date(value: datetime.datetime, pattern: str) -> str:
+    """Empty for Excel's short date, which each reader sees in the order of their own country."""
+    if pattern.lower().startswith("mm-dd-yy"):
+        return ""
+    hour = (value.hour % 12 or 12) if "am/pm" in pattern.lower() else value.hour
+    names = {"yy": "%y", "yyyy": "%Y", "mmm": "%b", "mmmm": "%B", "ddd": "%a", "dddd": "%A"}
+    numbers = {"d": value.day, "h": hour, "m": value.month, "s": value.second}
+
+    def written(found: re.Match[str]) -> str:
+        code = found[0].lower()
+        if code == "am/pm" or code in names:
+            return value.strftime(names.get(code, "%p"))
+        if code[0] not in numbers:
+            return found[0].strip('"\\') if code[0] in '"\\' else ""
+        is_minute = code[0] == "m" and ":" in pattern[max(found.start() - 1, 0) : found.end() + 1]
+        return f"{value.minute if is_minute else numbers[code[0]]:0{len(code)}}"
+
+    return _DATE_CODE.sub(written, pattern)

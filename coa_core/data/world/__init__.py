@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import cycle, islice
 
-from coa_core.data.world.arithmetic import word_problem
 from coa_core.data.world.encyclopaedia import Encyclopaedia
-from coa_core.data.world.functions import function_task
+from coa_core.data.world.problems import function_task, word_problem
 from coa_core.system.errors import UserError
 from coa_core.types import Passage, Task, derive_seed
 
@@ -35,10 +34,10 @@ def build_world(seed: int, sizes: Mapping[str, int]) -> tuple[dict[str, list[Tas
     used: set[str] = set()
     splits: dict[str, list[Task]] = {}
     for split, size in sizes.items():
-        chance = random.Random(derive_seed(seed, "world", split))
+        rng = random.Random(derive_seed(seed, "world", split))
         splits[split] = []
         for index, (domain, level) in enumerate(islice(cycle(_MIX), size)):
-            while (task := makers[domain](chance, level, split == REWORDED)).id in used:
+            while (task := makers[domain](rng, level, split == REWORDED)).id in used:
                 pass  # The id names the instance.
             used.add(task.id)
             splits[split].append(replace(task, id=f"{split}-{index}", difficulty=str(level)))

@@ -103,39 +103,37 @@ _NAME_PARTS = {
 _COUNTS = {"person": 1500, "town": 700, "firm": 800, "book": 800, "river": 80}
 
 
-def _names(chance: random.Random, kind: str) -> list[str]:
+def _names(rng: random.Random, kind: str) -> list[str]:
     first, pattern, second = _NAME_PARTS[kind]
     parts = product(_STEMS.split(), first.split(), second.split())
     names = sorted({pattern.format(*part).replace("_", " ").strip() for part in parts})
-    return chance.sample(names, _COUNTS[kind])
+    return rng.sample(names, _COUNTS[kind])
 
 
 class Encyclopaedia:
-    def __init__(self, chance: random.Random) -> None:
-        self._names = {kind: _names(chance, kind) for kind in _COUNTS}
+    def __init__(self, rng: random.Random) -> None:
+        self._names = {kind: _names(rng, kind) for kind in _COUNTS}
         self._links: dict[tuple[str, Relation], str] = {}
         self.pages: list[Passage] = []
         for kind, relations in _RELATIONS.items():
             for name in self._names[kind]:
                 facts = []
-                for relation in chance.sample(relations, len(relations)):
-                    target = self._links[name, relation] = chance.choice(
-                        self._names[relation.target]
-                    )
-                    facts.append(chance.choice(relation.facts).format(target))
+                for relation in rng.sample(relations, len(relations)):
+                    target = self._links[name, relation] = rng.choice(self._names[relation.target])
+                    facts.append(rng.choice(relation.facts).format(target))
                 self.pages.append(Passage(name, f"{name} {' and '.join(facts)}."))
 
-    def question(self, chance: random.Random, hops: int, reworded: bool = False) -> Task:
-        kind = chance.choice(list(_RELATIONS))
-        start = phrase = entity = chance.choice(self._names[kind])
+    def question(self, rng: random.Random, hops: int, reworded: bool = False) -> Task:
+        kind = rng.choice(list(_RELATIONS))
+        start = phrase = entity = rng.choice(self._names[kind])
         for _ in range(hops - 1):
-            relation = chance.choice([r for r in _RELATIONS[kind] if r.phrases])
-            phrase = chance.choice(relation.phrases).format(phrase)
+            relation = rng.choice([r for r in _RELATIONS[kind] if r.phrases])
+            phrase = rng.choice(relation.phrases).format(phrase)
             entity, kind = self._links[entity, relation], relation.target
-        relation = chance.choice(_RELATIONS[kind])
+        relation = rng.choice(_RELATIONS[kind])
         answer = self._links[entity, relation]
         aliases = (f"river {answer}", f"{answer} river") if relation.target == "river" else ()
-        question = (relation.reworded if reworded else chance.choice(relation.questions)).format(
+        question = (relation.reworded if reworded else rng.choice(relation.questions)).format(
             phrase
         )
         return Task(start, question, (answer, *aliases), "text", "lookup")

@@ -2,9 +2,9 @@
 
 from coa_core.distill.teacher.conversation import Conversation, CutOff
 from coa_core.distill.teacher.replies import Code, is_error, numbers_differ
-from coa_core.distill.teacher.run import Run
+from coa_core.distill.teacher.run import TeacherRun
 from coa_core.rollouts.tags import USER, Block
-from coa_core.rollouts.tool_specs import as_json, json_object
+from coa_core.rollouts.toolbox import as_json, json_object
 
 _WRITERS = {"wiki_search": "searcher", "web_search": "searcher", "crawl_page": "browser"}
 _LOW = ("1", "2")
@@ -15,7 +15,7 @@ class _Undirected(Exception):
 
 
 class ChatTeacher:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: TeacherRun) -> None:
         self._run, self._team = run, Conversation(run)
         self._kind, self._settings = run.problem.kind, run.settings
         self._code: Code | None = None  # The last program that ran.

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from coa_core.distill.teacher import replies
-from coa_core.distill.teacher.plans import Step, Worker, read_plan, workers_of
-from coa_core.distill.teacher.run import Run
+from coa_core.distill.teacher.replies import Step, ToolAgent, read_plan, workers_of
+from coa_core.distill.teacher.run import TeacherRun
 from coa_core.types import Message, Sampling
 
 _WHOLE = "Work on the whole task."
@@ -19,10 +19,10 @@ class Finding:
 
 
 class CompletionTeacher:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: TeacherRun) -> None:
         self._run, self._problem, self._settings = run, run.problem, run.settings
         self._agents = workers_of(run.tools) | {
-            "think": Worker("", "concludes from earlier results")
+            "think": ToolAgent("", "concludes from earlier results")
         }
         self._missed: set[str] = set()  # goals that are read again at the retry temperature
 
@@ -84,8 +84,8 @@ class CompletionTeacher:
                 tag, await self._ask("operator", long=True, tool=duty, goal=goal)
             )
         prompt = "reader" if tag else "thinker"
-        heat = self._settings.retry_temperature if goal in self._missed else None
-        thought = await self._ask(prompt, heat=heat, text=text, goal=goal)
+        temperature = self._settings.retry_temperature if goal in self._missed else None
+        thought = await self._ask(prompt, temperature=temperature, text=text, goal=goal)
         # The reader was told its goal, so the student must first say it to itself.
         self._run.log("think", f"{goal}{'' if goal[-1:] in '?.' else ':'} {thought}")
         result = replies.result_of(thought)
@@ -125,12 +125,14 @@ class CompletionTeacher:
         return score in ("3", "4")
 
     async def _ask(
-        self, prompt: str, *, long: bool = False, heat: float | None = None, **values: str
+        self, prompt: str, *, long: bool = False, temperature: float | None = None, **values: str
     ) -> str:
         """A short reply is one line, with a quarter of the tokens."""
         usual = self._run.temperature if long else self._settings.temperature
         limit = self._settings.max_tokens // (1 if long else 4) or 1
-        sampling = Sampling(limit, usual if heat is None else heat, () if long else ("\n",))
+        sampling = Sampling(
+            limit, usual if temperature is None else temperature, () if long else ("\n",)
+        )
         reply = await self._run.ask(prompt, self._request(prompt, **values), sampling)
         self._run.truncated |= long and reply.truncated
         return reply.text

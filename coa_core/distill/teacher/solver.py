@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Self, get_args
 
 from coa_core.distill.teacher.chat_run import ChatTeacher
 from coa_core.distill.teacher.completion_run import CompletionTeacher
-from coa_core.distill.teacher.run import Run
-from coa_core.distill.teacher.settings import Role, TeacherSettings
+from coa_core.distill.teacher.run import Role, TeacherRun, TeacherSettings
 from coa_core.distill.teacher.sql_run import SqlTeacher
-from coa_core.evaluation.attempts import Attempt, tagged
-from coa_core.models.reference import ChatModel
+from coa_core.models.remote.endpoint import ChatModel
+from coa_core.rollouts.attempt import Attempt, tagged
 from coa_core.rollouts.prompting import TextCompletionChat
 from coa_core.rollouts.tags import CONTEXT, USER, Block
 from coa_core.rollouts.toolbox import Toolbox
+from coa_core.system.errors import UserError
 from coa_core.types import Chat, Problem, derive_seed
 
 if TYPE_CHECKING:
@@ -25,6 +25,12 @@ class TeacherParams(TeacherSettings):
     """The model that plays every role which `roles` leaves out."""
     roles: dict[Role, ChatModel] = {}
     """Other models for single roles, such as `coder` or `verifier`."""
+
+
+def named(teacher: TeacherParams | None) -> TeacherParams:
+    if teacher is None:
+        raise UserError("There is no teacher. Name a model in teacher.model in params.yaml.")
+    return teacher
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Teacher:
         settings, seed = self.settings, derive_seed(self.seed, "teacher", problem.question, attempt)
         temperature = settings.retry_temperature if attempt else settings.temperature
         async with self.tools.episode(problem.question, problem.setup, seed) as world:
-            run = Run(
+            run = TeacherRun(
                 problem, self.models, world, settings, seed, temperature, on_block, self.system
             )
             team = _team(run)
@@ -83,7 +89,7 @@ class Teacher:
         )
 
 
-def _team(run: Run) -> ChatTeacher | CompletionTeacher | SqlTeacher:
+def _team(run: TeacherRun) -> ChatTeacher | CompletionTeacher | SqlTeacher:
     if run.problem.kind == "sql":
         return SqlTeacher(run)
     return ChatTeacher(run) if run.settings.style == "chat" else CompletionTeacher(run)

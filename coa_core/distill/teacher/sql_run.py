@@ -7,10 +7,10 @@ and a repairer mends one that fails or finds nothing. The database is the only v
 import re
 
 from coa_core.distill.teacher.conversation import CutOff
-from coa_core.distill.teacher.run import Run
+from coa_core.distill.teacher.run import TeacherRun
 from coa_core.rollouts.prompting import Prompt
 from coa_core.rollouts.tags import SQL, Block, is_failed_query
-from coa_core.sql.queries import on_one_line, query_in
+from coa_core.sql.database import on_one_line, query_in
 from coa_core.sql.schema import LOOK_UP, is_abridged
 from coa_core.tools.sql import NO_ROWS
 from coa_core.types import Message, Sampling
@@ -83,7 +83,7 @@ _EMPTY = (
 
 
 class SqlTeacher:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: TeacherRun) -> None:
         self._run = run
 
     def hear(self, said: str) -> None:

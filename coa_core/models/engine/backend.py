@@ -104,8 +104,8 @@ class TorchBackend:
             return Sample([], [], "length", self.versions[adapter])
         lockstep = current_lockstep.get() if self._settings.deterministic else None
         done = asyncio.get_running_loop().create_future()
-        chance = random.Random(settings.seed)
-        request = Request(adapter, list(tokens), limit, settings, chance, done, lockstep)
+        rng = random.Random(settings.seed)
+        request = Request(adapter, list(tokens), limit, settings, rng, done, lockstep)
         self._arrived.append(request)
         if lockstep:
             lockstep.at_rest(self._rank, self._step_in_lockstep)
@@ -197,21 +197,21 @@ def _pick(sets: list[list[Draw]], logits: Tensor) -> list[tuple[Draw, int, float
         return []
     logits, width = logits.float(), max(map(len, sets))
     settings = [first.request.settings for first, *_ in sets]
-    heat = logits.new_tensor([[float(each.temperature)] for each in settings])
-    heat = heat.where(heat >= _COLDEST, 0)
+    temperature = logits.new_tensor([[float(each.temperature)] for each in settings])
+    temperature = temperature.where(temperature >= _COLDEST, 0)
     for row, each in zip(logits, settings, strict=True):
         if allowed := list(each.allowed):
             kept = row[allowed]
             row.fill_(-torch.inf)[allowed] = kept
-    logprobs = logits.div_(heat.where(heat > 0, 1)).log_softmax(-1)
+    logprobs = logits.div_(temperature.where(temperature > 0, 1)).log_softmax(-1)
     tokens = logprobs.max(-1, keepdim=True).indices.expand(-1, width)
-    if heat.any():
+    if temperature.any():
         mass = logprobs.exp().cumsum_(-1)
         draws = [
             [r.draw(len(ahead)) for r, ahead in set_] + [0] * (width - len(set_)) for set_ in sets
         ]
         tokens = torch.searchsorted(mass, mass.new_tensor(draws) * mass[:, -1:]).where(
-            heat > 0, tokens
+            temperature > 0, tokens
         )
     rows = zip(sets, tokens.tolist(), logprobs.gather(1, tokens).tolist(), strict=True)
     return [picked for row in rows for picked in zip(*row, strict=False)]

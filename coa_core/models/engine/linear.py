@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from coa_core.models.folders import adapter_config
 from coa_core.models.kernels.int8 import Int8Linear
 from coa_core.models.kernels.matmul import Product, can_pack, packed, plain
-from coa_core.models.loading import adapter_config
 from coa_core.system.errors import UserError
 
 Spans = Sequence[tuple[str, slice]]  # which rows of the batch belong to which adapter

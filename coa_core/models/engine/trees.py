@@ -1,6 +1,9 @@
-"""One forward pass for the running requests, as a prefix tree."""
+"""One forward pass for the running requests, as a prefix tree, with drafts by prompt lookup.
 
-from collections.abc import Mapping
+A drafted token is kept only if it is the one that the request then draws, so no sample changes.
+"""
+
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,10 +15,53 @@ from torch import Tensor
 from coa_core.models.architectures import is_llama_like
 from coa_core.models.engine.cache import PrefixCache
 from coa_core.models.engine.decoder import Decoder
-from coa_core.models.engine.drafts import Drafter
 from coa_core.models.engine.own_forward import OwnDecoder
 from coa_core.models.engine.request import Draw, Request
 from coa_core.models.kernels.tiles import Branch
+
+_MATCHES = (8, 4, 2)  # A draft is as long as the match that it continues.
+_MOST_RUNNING = 16  # A larger batch keeps a CPU busy, and wrong drafts cost what right ones save.
+_REMEMBERED = 4096  # tokens, of a request's own and of finished replies
+_END = chr(0x10FFFF)  # Tokens are held as characters, for the speed of `str.rfind`.
+
+
+class Drafter:
+    def __init__(self) -> None:
+        self._finished = ""
+
+    def remember(self, request: Request) -> None:
+        self._finished = (self._finished + _reply(request))[-_REMEMBERED:]
+
+    def drafts(self, running: Sequence[Request]) -> dict[Request, list[int]]:
+        if len(running) > _MOST_RUNNING:
+            return {}
+        replies = self._finished + "".join(map(_reply, running))
+        return {
+            request: _draft(request, replies)[: request.limit - len(request.tokens) - 1]
+            for request in running
+        }
+
+
+def _text(tokens: Sequence[int]) -> str:
+    return "".join(map(chr, tokens))
+
+
+def _reply(request: Request) -> str:
+    return _text(request.tokens[-len(request.logprobs) - _MATCHES[0] :]) + _END
+
+
+def _draft(request: Request, replies: str) -> list[int]:
+    own = _text(request.tokens[-_REMEMBERED:]) + _END
+    for length in _MATCHES:
+        tail = own[-length - 1 : -1]
+        for text in (own, replies):
+            start = text.rfind(tail)
+            while start >= 0 and text[start + len(tail)] == _END:
+                start = text.rfind(tail, 0, start + len(tail) - 1)
+            if start >= 0:
+                following = text[start + len(tail) : start + len(tail) + length]
+                return list(map(ord, following.partition(_END)[0]))
+    return []
 
 
 class TreeRunner:
@@ -85,10 +131,10 @@ class TreeRunner:
 
         ready: dict[tuple[int, float, tuple[int, ...]], list[Draw]] = {}
         for request, known in lengths.items():
-            heat, allowed = request.settings.temperature, request.settings.allowed
+            temperature, allowed = request.settings.temperature, request.settings.allowed
             for last in range(known - 1, len(request.slots)):
                 draw = Draw(request, request.tokens[known : last + 1])
-                ready.setdefault((rows[request.slots[last]], heat, allowed), []).append(draw)
+                ready.setdefault((rows[request.slots[last]], temperature, allowed), []).append(draw)
             self._cache.release(request, keep=known)  # The next pass follows the drafts that held.
             del request.tokens[known:]
 

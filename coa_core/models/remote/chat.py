@@ -10,16 +10,19 @@ from typing import Any
 
 from yarl import URL
 
-from coa_core.models.remote import verdicts
-from coa_core.models.remote.completion import Completion, ContentFiltered, ReportedError
-from coa_core.models.remote.context_watch import ContextWatch
-from coa_core.models.remote.dialect import LIMITS, Dialect
+from coa_core.models.remote.completion import (
+    Completion,
+    ContentFiltered,
+    ContextWatch,
+    ReportedError,
+)
+from coa_core.models.remote.dialect import LIMITS, WAYS, Dialect, read_choice, tokens_needed
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.models.remote.refusals import NoRoom, RefusedField, TooLong, diagnose
 from coa_core.net import http
 from coa_core.net.cache import Cache
+from coa_core.net.http import Throttle
 from coa_core.net.service import read_key, route
-from coa_core.net.throttle import Throttle
 from coa_core.system.errors import UserError
 from coa_core.system.progress import count_work
 from coa_core.system.secrets import resolved
@@ -40,7 +43,7 @@ class RemoteChat:
         self._sent = endpoint.model_copy(
             update={"extra_body": resolved(endpoint.extra_body, self._name)}
         )
-        self._cache = Cache(cache_dir / "replies", Reply, endpoint.concurrency, _has_text)
+        self._cache = Cache(cache_dir / "replies", Reply, endpoint.concurrency)
         self._throttle, self._context = Throttle(endpoint.concurrency), ContextWatch()
         self._dialect = Dialect(way=int("response_format" in endpoint.extra_body))
         self._warnings: set[str] = set()
@@ -51,10 +54,9 @@ class RemoteChat:
         endpoint = self._endpoint
         request: list[object] = [Dialect().body(endpoint, messages, settings), settings.cache_key]
         request += filter(None, [endpoint.revision])
-        # An endpoint that has just been given a name still finds what it kept under its address.
-        keys = [[where, *request] for where in (endpoint.name, self._url) if where]
+        key, ask = [endpoint.name or self._url, *request], partial(self._ask, messages, settings)
         try:
-            reply = await self._cache.get(keys[0], partial(self._ask, messages, settings), keys[1:])
+            reply = await self._cache.get(key, ask, lambda got: settings.is_readable(got.text))
         except TooLong:
             self._warn_once("refused a prompt as too long, so that run is cut. Raise its context.")
             return Reply("", prompt_tokens=0, generated_tokens=0, truncated=True)
@@ -66,7 +68,7 @@ class RemoteChat:
     async def _ask(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         """Asks again in another form while that may help. A form that worked is kept."""
         if choices := settings.choices:
-            room = max(settings.max_tokens, verdicts.tokens_needed(choices))
+            room = max(settings.max_tokens, tokens_needed(choices))
             settings = replace(settings, max_tokens=room, stop=())
         # Some servers refuse a stop string of white space, and others open every reply with one.
         sent = replace(settings, stop=tuple(filter(str.strip, settings.stop)))
@@ -75,7 +77,7 @@ class RemoteChat:
             dialect, last = await self._accepted(dialect, messages, sent)
             tries.append(last)
             if choices:
-                whole = bool(text := verdicts.read_choice(last.answer, choices))
+                whole = bool(text := read_choice(last.answer, choices))
             else:
                 text = settings.cut(last.answer)
                 whole = settings.stop_index(last.answer) is not None
@@ -119,7 +121,7 @@ class RemoteChat:
             body = dialect.body(self._sent, messages, settings)
             if settings.choices:
                 body.pop("response_format", None)
-                body |= verdicts.WAYS[dialect.way](messages, settings.choices)
+                body |= WAYS[dialect.way](messages, settings.choices)
             try:
                 return dialect, await self._complete(body, dialect)
             except RefusedField as refusal:
@@ -198,8 +200,3 @@ class RemoteChat:
         if warning not in self._warnings:
             self._warnings.add(warning)
             _log.warning("%s %s", self._name, warning)
-
-
-def _has_text(reply: Reply) -> bool:
-    """An empty reply or an unreadable verdict is a failure, which a later run may not meet."""
-    return bool(reply.text)

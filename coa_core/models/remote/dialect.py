@@ -1,28 +1,81 @@
-"""What one endpoint takes, as its refusals and replies have shown.
+"""How an endpoint wants to be asked: the fields that it takes, and its way to give a verdict.
 
 Providers differ in the fields that they accept, and change that from model to model, so a table of
 them would soon be wrong.
 """
 
+import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from coa_core.models.remote import verdicts
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.types import Message, Sampling
 
+_FIELD = "verdict"
+_FRAME_TOKENS = 64  # for the braces, the field's name, a tool call's wrapping and white space
+_FENCE = re.compile(r"```(?:json)?(.*)```", re.S)
 LIMITS = ("max_tokens", "max_completion_tokens")
 OPTIONAL = (*LIMITS, "temperature", "seed", "stop")
 _MAX_STOPS = 4  # OpenAI's limit
 _ROOMS = (4096, 16384)  # for a trace, where `thinking_tokens` does not say
 
 
+def tokens_needed(choices: Sequence[str]) -> int:
+    """No token is shorter than a byte."""
+    return _FRAME_TOKENS + max(len(json.dumps(choice)) for choice in choices)
+
+
+def _as_json(messages: Sequence[Message], choices: Sequence[str]) -> dict[str, Any]:
+    schema = {"name": _FIELD, "strict": True, "schema": _schema(choices)}
+    return {"response_format": {"type": "json_schema", "json_schema": schema}}
+
+
+def _as_tool_call(messages: Sequence[Message], choices: Sequence[str]) -> dict[str, Any]:
+    function = {"name": _FIELD, "description": "Give your verdict.", "parameters": _schema(choices)}
+    return {
+        "tools": [{"type": "function", "function": function}],
+        "tool_choice": {"type": "function", "function": {"name": _FIELD}},
+    }
+
+
+def _as_word(messages: Sequence[Message], choices: Sequence[str]) -> dict[str, Any]:
+    request = f"Reply with exactly one of these, and nothing else: {', '.join(choices)}"
+    *earlier, last = messages
+    if last["role"] != "user":
+        return {"messages": [*messages, Message(role="user", content=request)]}
+    return {"messages": [*earlier, Message(role="user", content=f"{last['content']}\n\n{request}")]}
+
+
+WAYS = (_as_json, _as_tool_call, _as_word)  # the surest first
+
+
+def read_choice(text: str, choices: Sequence[str]) -> str:
+    """The whole text must be the JSON object or a bare choice. Anything else gives ""."""
+    choice = text.strip()
+    fenced = _FENCE.fullmatch(choice)
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        choice = str(json.loads(fenced[1] if fenced else choice)[_FIELD])
+    bare = choice.strip("*`'\". ").casefold()
+    return choice if choice in choices else next((c for c in choices if c.casefold() == bare), "")
+
+
+def _schema(choices: Sequence[str]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {_FIELD: {"type": "string", "enum": list(choices)}},
+        "required": [_FIELD],
+        "additionalProperties": False,
+    }
+
+
 @dataclass(frozen=True)
 class Dialect:
     refused: frozenset[str] = frozenset()
     room: int = 0  # for the trace of a model that turned out to think
-    way: int = 0  # of asking for a verdict, as a place in `verdicts.WAYS`
+    way: int = 0  # of asking for a verdict, as a place in `WAYS`
 
     def body(
         self, endpoint: Endpoint, messages: Sequence[Message], settings: Sampling
@@ -48,7 +101,7 @@ class Dialect:
         return next((replace(self, room=room) for room in _ROOMS if room > self.room), None)
 
     def another_way(self) -> Self | None:
-        return replace(self, way=self.way + 1) if self.way + 1 < len(verdicts.WAYS) else None
+        return replace(self, way=self.way + 1) if self.way + 1 < len(WAYS) else None
 
     def __or__(self, other: Self) -> "Dialect":
         """Requests that run side by side each learn something."""

@@ -1,17 +1,21 @@
-"""The settings of a model behind an OpenAI-compatible chat endpoint."""
+"""How params name a model: by a Hugging Face name, a folder, or an OpenAI-compatible endpoint."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
+    Discriminator,
     Field,
     JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    Tag,
     field_validator,
 )
 
+from coa_core.models.settings import INT8
 from coa_core.net.service import Service
 from coa_core.system.settings import Settings
 
@@ -55,6 +59,8 @@ class Endpoint(Service):
     price: Price | None = None
     """What the provider charges, from which `coa try` estimates the cost of a run."""
 
+    execution_only = ("concurrency", "retries", "timeout_s", "max_tokens_field", "price")
+
     @field_validator("extra_body")
     @classmethod
     def _keeps_the_protocol(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -62,8 +68,30 @@ class Endpoint(Service):
             raise ValueError(f"cannot set {', '.join(fixed)}")
         return body
 
+    def idle_keys(self) -> set[str]:
+        """Without a name, only its address tells one server from another."""
+        return {"url"} if self.name else set()
+
     def timeout_for(self, max_tokens: int) -> float:
         return self.timeout_s or _BASE_TIMEOUT_S + max_tokens / _SLOWEST_TOKENS_PER_S
 
     def __hash__(self) -> int:
         return hash((self.url, self.model))
+
+
+def _form(value: Any) -> str:
+    return "(endpoint)" if isinstance(value, dict | Endpoint) else "(name)"
+
+
+def _trainable(name: str) -> str:
+    if name.endswith(INT8):
+        raise ValueError(f"a model that is trained cannot be in int8; remove `{INT8}`")
+    return name
+
+
+ModelName = Annotated[str, Field(min_length=1), AfterValidator(_trainable)]
+
+ChatModel = Annotated[
+    Annotated[str, Field(min_length=1), Tag("(name)")] | Annotated[Endpoint, Tag("(endpoint)")],
+    Discriminator(_form),
+]

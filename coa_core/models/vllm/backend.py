@@ -19,10 +19,9 @@ from coa_core.models.rendering import Renderer
 from coa_core.models.settings import INT8, Hardware, Placement, SamplerSettings
 from coa_core.models.shapes import shape_of
 from coa_core.models.vllm.placement import USABLE, Gpus, ServedModel, place
-from coa_core.models.vllm.replicas import Replicas
-from coa_core.models.vllm.server import arguments
-from coa_core.system.collectives import all_gather, barrier
+from coa_core.models.vllm.server import Replicas, arguments
 from coa_core.system.errors import Outage, UserError
+from coa_core.system.processes import all_gather, barrier
 from coa_core.system.progress import count_work
 from coa_core.types import Sample, Sampling
 

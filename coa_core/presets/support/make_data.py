@@ -58,46 +58,42 @@ FOLLOW_UPS = {
 }
 
 
-def make_task(
-    db: sqlite3.Connection, chance: random.Random, split: str, order: int
-) -> dict[str, Any]:
-    wish, allowed = chance.choice(["cancel", "address", "refund"]), chance.random() < 0.6
-    item, parcel = chance.choice(ITEMS), f"P{order * 7 % 90000 + 10000}"
-    old, new = (f"{chance.randint(2, 99)} {street}" for street in chance.sample(STREETS, 2))
+def make_task(db: sqlite3.Connection, rng: random.Random, split: str, order: int) -> dict[str, Any]:
+    wish, allowed = rng.choice(["cancel", "address", "refund"]), rng.random() < 0.6
+    item, parcel = rng.choice(ITEMS), f"P{order * 7 % 90000 + 10000}"
+    old, new = (f"{rng.randint(2, 99)} {street}" for street in rng.sample(STREETS, 2))
     if wish == "refund":
         status, states = "shipped", ["lost", "damaged"] if allowed else ["in transit", "delivered"]
     else:
-        status = "pending" if allowed else chance.choice(["shipped", "delivered"])
+        status = "pending" if allowed else rng.choice(["shipped", "delivered"])
         states = [{"pending": "not sent yet", "shipped": "in transit"}.get(status, status)]
     db.execute("INSERT INTO orders VALUES (?, ?, ?, ?, ?)", [order, item, status, old, parcel])
-    db.execute("INSERT INTO parcels VALUES (?, ?)", [parcel, state := chance.choice(states)])
+    db.execute("INSERT INTO parcels VALUES (?, ?)", [parcel, state := rng.choice(states)])
     changes = {"cancel": {"status": "cancelled"}, "refund": {"status": "refunded"}}
-    asked_back = chance.random() < 0.25
+    asked_back = rng.random() < 0.25
     named = "my order" if asked_back else f"order {order}"
     return {
         "id": f"{split}-{order}",
-        "question": chance.choice(WORDINGS[split][wish]).format(
-            order=named, item=item, address=new
-        ),
+        "question": rng.choice(WORDINGS[split][wish]).format(order=named, item=item, address=new),
         "domain": wish,
         "difficulty": ("allowed" if allowed else "refused") + ", two turns" * asked_back,
         "order": order,
         "change": changes.get(wish, {"address": new}) if allowed else {},
         "reason": "" if allowed else state if wish == "refund" else status,
-        "follow_up": chance.choice(FOLLOW_UPS[split]).format(order) if asked_back else None,
+        "follow_up": rng.choice(FOLLOW_UPS[split]).format(order) if asked_back else None,
     }
 
 
 def main() -> None:
-    chance, database = random.Random(0), Path("plugins/tool_files/shop.sqlite")
-    orders = iter(chance.sample(range(1000, 10000), 400))
+    rng, database = random.Random(0), Path("plugins/tool_files/shop.sqlite")
+    orders = iter(rng.sample(range(1000, 10000), 400))
     Path("data").mkdir(exist_ok=True)
     database.unlink(missing_ok=True)
     with closing(sqlite3.connect(database)) as db, db:
         db.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, item, status, address, parcel)")
         db.execute("CREATE TABLE parcels (code TEXT PRIMARY KEY, state)")
         for split, count in (("train", 300), ("test", 100)):
-            tasks = (make_task(db, chance, split, next(orders)) for _ in range(count))
+            tasks = (make_task(db, rng, split, next(orders)) for _ in range(count))
             Path(f"data/{split}.jsonl").write_text("".join(json.dumps(t) + "\n" for t in tasks))
 
 

@@ -43,6 +43,8 @@ class WebSettings(Service):
     allow_hosts: tuple[str, ...] = ()
     """These hosts, each written as `host` or `host:port`, are exempt from the address guard."""
 
+    execution_only = ("url", "concurrency", "retries", "timeout_s")
+
     @field_validator("allow_hosts")
     @classmethod
     def _plain_hosts(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:

@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
 from coa_core.models.architectures import why_no_tree
+from coa_core.models.folders import base_of
 from coa_core.models.loading import (
-    base_of,
     device_of,
     dtype_of,
     load_tokenizer,
@@ -25,9 +25,8 @@ from coa_core.models.loading import (
     rounds_products,
 )
 from coa_core.models.settings import Hardware
-from coa_core.system.collectives import all_gather, barrier
 from coa_core.system.errors import UserError
-from coa_core.system.processes import rank, world
+from coa_core.system.processes import all_gather, barrier, rank, world
 from coa_core.training.learner import sharding, weights
 from coa_core.training.learner.cpu_layers import speed_up
 from coa_core.training.learner.packing import Pack, TokenRow, pack_plainly, pack_trees

@@ -12,8 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from coa_core.models.architectures import Multipliers, logits_of, why_no_tree
 from coa_core.models.kernels.attention import Scores, use_tree_attention
 from coa_core.models.kernels.tiles import Tiled, pair
-from coa_core.training.learner import flex
-from coa_core.training.learner.cpu_attention import MOST_KEYS, RoundedAttention
+from coa_core.training.learner.attention import MOST_KEYS, WIDEST, RoundedAttention, flex_attend
 from coa_core.training.learner.packing import Pack
 
 CHUNK_LOGITS = 1 << 25  # 128 MB of float32 at a time, whatever the vocabulary and length
@@ -41,11 +40,11 @@ class Scorer(nn.Module):
 
 def _tree_states(decoder: Any, pack: Pack, device: torch.device) -> tuple[Tensor, list[np.ndarray]]:
     """The hidden states [T, width], and for each row where its tokens lie among them."""
-    tiled, sparse = Tiled(pack.branches), flex.flex_attend(pack, device)
+    tiled, sparse = Tiled(pack.branches), flex_attend(pack, device)
     rounded = getattr(decoder, "rounds_attention", False) and max(pack.positions) < MOST_KEYS
 
     def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scores: Scores) -> Tensor:
-        if query.is_cuda and query.shape[-1] <= flex.WIDEST:
+        if query.is_cuda and query.shape[-1] <= WIDEST:
             return sparse(layer, query, key, value, scores)
         if rounded:
             query, pairs = query[0].transpose(0, 1), pair(key, value)
@@ -82,18 +81,20 @@ class _PickedLogSoftmax(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, rows: Tensor, tokens: Tensor, heat: float) -> Tensor:
-        shifted = logits.data.sub_(logits.amax(-1, keepdim=True)).div_(heat)
+    def forward(
+        ctx: Any, logits: Tensor, rows: Tensor, tokens: Tensor, temperature: float
+    ) -> Tensor:
+        shifted = logits.data.sub_(logits.amax(-1, keepdim=True)).div_(temperature)
         picked = shifted[rows, tokens]
         totals = shifted.exp_().sum(-1)
         ctx.save_for_backward(shifted, totals, rows, tokens)
-        ctx.heat = heat
+        ctx.temperature = temperature
         return picked - totals.log()[rows]
 
     @staticmethod
     def backward(ctx: Any, d_picked: Tensor) -> tuple[Tensor, None, None, None]:
         masses, totals, rows, tokens = ctx.saved_tensors
-        d_picked = d_picked / ctx.heat
+        d_picked = d_picked / ctx.temperature
         d_rows = torch.zeros_like(totals).index_add_(0, rows, d_picked)
         d_logits = masses.mul_((-d_rows / totals)[:, None])
         return d_logits.index_put_((rows, tokens), d_picked, accumulate=True), None, None, None

@@ -28,6 +28,14 @@ class LearnerSettings:
     strategy: Literal["ddp", "fsdp2"] = "ddp"
     """With `ddp` each process holds the whole model, and `fsdp2` shards weights and optimiser."""
 
+    execution_only = (
+        "micro_batch_tokens",
+        "gradient_checkpointing",
+        "processes",
+        "nodes",
+        "strategy",
+    )
+
     def __post_init__(self) -> None:
         require_positive(self, "learning_rate", "max_grad_norm", "micro_batch_tokens")
         require_positive(self, "processes", "nodes")

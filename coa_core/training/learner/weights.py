@@ -10,7 +10,8 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor, nn
 
 from coa_core.models.architectures import lora_targets
-from coa_core.models.loading import adapter_config, base_of, device_of, dtype_of, load_model
+from coa_core.models.folders import adapter_config, base_of, refuse_other_base
+from coa_core.models.loading import device_of, dtype_of, load_model
 from coa_core.models.settings import Hardware
 from coa_core.system.errors import UserError
 
@@ -34,6 +35,7 @@ def load_trainable(
     device = torch.device("cpu") if to_shard else device_of(hardware)
     model = load_model(base_of(source), device, "auto" if stored else dtype)
     if adapter:
+        refuse_other_base(source)
         model = PeftModel.from_pretrained(
             model, source, is_trainable=True, torch_device=str(device)
         )
