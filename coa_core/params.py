@@ -2,6 +2,8 @@
 
 import difflib
 import importlib
+import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from pathlib import Path
@@ -33,6 +35,7 @@ def read_params(path: Path = Path("params.yaml")) -> dict[str, Settings]:
     """Each stage's params, and under `run` those that belong to none."""
     too_deep = UserError(f"{path} is nested more than {MAX_DEPTH} levels deep. Flatten that value.")
     try:
+        _refuse_odd_spaces(path)
         given = YAML(typ="safe", pure=True).load(path.read_bytes())
     except FileNotFoundError:
         raise UserError(
@@ -68,6 +71,15 @@ def parse_params(given: Mapping[str, Any], where: str = "params") -> dict[str, S
     if faults:
         raise UserError(f"{where}:" + "".join(f"\n  {fault}" for fault in dict.fromkeys(faults)))
     return _taking_every_adapter(params) | {"run": params["run"].run}
+
+
+def _refuse_odd_spaces(path: Path) -> None:
+    """They come with text that is pasted from a page. YAML takes them for letters, and then blames
+    another line, and DVC could not read the file either."""
+    for number, line in enumerate(path.read_text("utf-8", errors="replace").splitlines(), 1):
+        if odd := re.match(r"[ -]*(?:[\w.]+: ?)?([^\S \t]|\u200b)", line):
+            name = unicodedata.name(odd[1], "control character").lower()
+            raise UserError(f"{path}, line {number} has a {name}. Type an ordinary space there.")
 
 
 def _taking_every_adapter(params: dict[str, Any]) -> dict[str, Any]:

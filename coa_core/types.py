@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
-Kind = Literal["text", "math", "choice", "code", "judged", "state", "sql"]
+Kind = Literal["text", "math", "choice", "code", "judged", "state", "sql", "decision"]
 
 
 def derive_seed(*parts: object) -> int:
@@ -34,6 +34,8 @@ class Problem:
     @property
     def shared_context(self) -> str:
         """Problems with the same one have prompts that begin alike, and are cheapest together."""
+        if self.setup and self.kind == "decision":
+            return self.setup.columns.partition(",")[0]  # This names its conversation.
         return self.setup.columns if self.setup and self.kind == "sql" else ""
 
     @property

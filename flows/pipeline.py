@@ -25,7 +25,7 @@ from coa_core.system.errors import Outage, UserError
 from flows.summary import publish
 from flows.workspace import dvc, held, read_graph
 
-GPU_LIMIT = "coa-gpu"
+_GPU_LIMIT = "coa-gpu"
 _WITHOUT_MODELS = ("settings", "prepare", "report")
 _TRANSIENT = (os.EX_TEMPFAIL, -9, 137)  # an outage, or a stage that was killed and can resume
 
@@ -44,7 +44,7 @@ def _transient(_: Any, __: Any, state: State) -> bool:
 def run_stage(workspace: Path, stage: str) -> Any:
     if dvc(workspace, "status", "--quiet", stage)[0] == 0:
         return Completed(name="Skipped", message="Its outputs are up to date.", data=stage)
-    limits = [] if stage.startswith(_WITHOUT_MODELS) else [GPU_LIMIT]
+    limits = [] if stage.startswith(_WITHOUT_MODELS) else [_GPU_LIMIT]
     with concurrency(limits, strict=True, lease_duration=120, raise_on_lease_renewal_failure=False):
         status, output = dvc(workspace, "repro", "--single-item", stage, say=_log)
     if status:
@@ -69,7 +69,7 @@ def pipeline(
     """
     with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
         client.create_global_concurrency_limit(
-            GlobalConcurrencyLimitCreate(name=GPU_LIMIT, limit=1)
+            GlobalConcurrencyLimitCreate(name=_GPU_LIMIT, limit=1)
         )
     with held(workspace, overrides, _log):
         graph, done = read_graph(workspace, target), dict[str, Any]()

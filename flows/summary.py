@@ -22,11 +22,11 @@ def publish(workspace: Path, target: str) -> None:
     ]
     table = "\n".join([f"| Metric of {target} | Value |", "|---|--:|", *rows])
     create_markdown_artifact(table, "metrics")
-    if link := mlflow_link(workspace, target):
+    if link := _mlflow_link(workspace, target):
         create_link_artifact(link, "Open the MLflow run", "mlflow")
 
 
-def mlflow_link(workspace: Path, stage: str) -> str | None:
+def _mlflow_link(workspace: Path, stage: str) -> str | None:
     url = urlsplit(os.environ.get("COA_MLFLOW_URL") or os.environ.get("MLFLOW_TRACKING_URI", ""))
     result = result_id(stage, read_params(workspace / "params.yaml")[stage], workspace)
     latest = workspace / STATE / "runs" / f"{result}.json"

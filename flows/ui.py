@@ -20,41 +20,8 @@ from flows.workspace import environment
 _STARTUP_S = 240
 
 
-def _arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m flows.ui", description=__doc__)
-    parser.add_argument("workspace", type=Path, nargs="?", default=Path())
-    parser.add_argument("--cron", help='a schedule in UTC, such as "0 2 * * *"')
-    parser.add_argument("--prefect-port", type=int, default=4200)
-    parser.add_argument("--mlflow-port", type=int, default=5000)
-    return parser.parse_args()
-
-
-def _start(
-    servers: ExitStack, name: str, port: int, workspace: Path, *options: str
-) -> "subprocess.Popen[str]":
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except (OSError, OverflowError) as error:
-        raise UserError(
-            f"Cannot use port {port} ({error}). Choose another: --{name}-port"
-        ) from None
-    log = servers.enter_context((workspace / STATE / f"{name}.log").open("w"))
-    command = [sys.executable, "-m", name, *options, "--host=127.0.0.1", f"--port={port}"]
-    return servers.enter_context(Child(command, environment(), log, workspace))
-
-
-def _wait(process: "subprocess.Popen[str]", url: str, log: Path) -> None:
-    deadline = time.monotonic() + _STARTUP_S
-    while process.poll() is None and time.monotonic() < deadline:
-        with suppress(httpx.HTTPError):
-            httpx.get(url, trust_env=False).raise_for_status()
-            return
-        time.sleep(0.5)
-    raise UserError(f"The server at {url} did not start. See {log}.")
-
-
 def schedules_with(schedule: Any) -> list[Any] | None:
-    """A list replaces all of a deployment's schedules, those that were made in the UI too."""
+    """Adds the schedule to the existing ones, since a list replaces all, the UI's too."""
     if schedule is None:
         return None
     from prefect import get_client
@@ -113,6 +80,39 @@ def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int
             print_starting_message=False,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m flows.ui", description=__doc__)
+    parser.add_argument("workspace", type=Path, nargs="?", default=Path())
+    parser.add_argument("--cron", help='a schedule in UTC, such as "0 2 * * *"')
+    parser.add_argument("--prefect-port", type=int, default=4200)
+    parser.add_argument("--mlflow-port", type=int, default=5000)
+    return parser.parse_args()
+
+
+def _start(
+    servers: ExitStack, name: str, port: int, workspace: Path, *options: str
+) -> "subprocess.Popen[str]":
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except (OSError, OverflowError) as error:
+        raise UserError(
+            f"Cannot use port {port} ({error}). Choose another: --{name}-port"
+        ) from None
+    log = servers.enter_context((workspace / STATE / f"{name}.log").open("w"))
+    command = [sys.executable, "-m", name, *options, "--host=127.0.0.1", f"--port={port}"]
+    return servers.enter_context(Child(command, environment(), log, workspace))
+
+
+def _wait(process: "subprocess.Popen[str]", url: str, log: Path) -> None:
+    deadline = time.monotonic() + _STARTUP_S
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(httpx.HTTPError):
+            httpx.get(url, trust_env=False).raise_for_status()
+            return
+        time.sleep(0.5)
+    raise UserError(f"The server at {url} did not start. See {log}.")
 
 
 if __name__ == "__main__":

@@ -24,13 +24,13 @@ Say = Callable[[str], None]
 
 
 def environment() -> dict[str, str]:
-    """Stages run the `python` on the path."""
+    """Returns the environment with this interpreter first on PATH, as stages run `python`."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     return os.environ | {"PATH": path, "PYTHONUNBUFFERED": "1"}
 
 
 def dvc(workspace: Path, *arguments: str, say: Say = lambda _: None) -> tuple[int, str]:
-    """Its status and its last lines. Interrupted, this returns only once the stage has ended."""
+    """Returns DVC's status and last lines. If interrupted, it waits for the stage to end."""
     command = [sys.executable, "-m", "dvc", "--wait-for-lock", *arguments]
     tail = deque[str](maxlen=200)
     with Child(command, environment(), subprocess.PIPE, workspace) as process:
@@ -41,7 +41,7 @@ def dvc(workspace: Path, *arguments: str, say: Say = lambda _: None) -> tuple[in
 
 
 def read_graph(workspace: Path, target: str) -> dict[str, list[str]]:
-    """The target and all before it, each with the stages that it waits for."""
+    """Maps the target and every stage before it to the stages that it waits for."""
     status, output = dvc(workspace, "dag", "--dot", target)
     if status:
         raise UserError(f"DVC cannot read the graph in {workspace}: {output}")
@@ -65,7 +65,7 @@ def held(workspace: Path, overrides: Mapping[str, Any], say: Say) -> Iterator[No
         except BlockingIOError:
             say(f"Another run is using {workspace}. Waiting for it to end.")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        _undo(params, undo, say)  # of a run that was killed
+        _undo(params, undo, say)  # A run that was killed may have left its overrides.
         try:
             if overrides:
                 _override(params, undo, overrides)

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import sys
@@ -24,6 +25,20 @@ def own_plugins():
     before = list(sys.path)
     yield
     sys.path[:] = before
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """Nothing pauses before it tries again. Gives the seconds that HTTP retries asked for."""
+    asked = []
+
+    async def sleep(seconds):
+        asked.append(seconds)
+        await asyncio.sleep(0)
+
+    monkeypatch.setattr("coa_core.net.http._sleep", sleep)
+    monkeypatch.setattr("coa_core.evaluation.runner._PAUSE_S", 0)
+    return asked
 
 
 @pytest.fixture(scope="session")

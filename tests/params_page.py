@@ -14,11 +14,13 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
+from coa_core.data.files.sources import _Source
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.params import stage_module
 from coa_core.runtime.run import RunSettings
 from coa_core.stages import STAGES
 from coa_core.training.learner.settings import LearnerSettings
+from coa_core.training.settings import PolicySettings
 from tests.graph import ROOT
 
 _HEAD = """# Params
@@ -28,6 +30,8 @@ presets set their own values. `NAME` is a name of your choice. This page is made
 by `python -m tests.params_page`.
 """
 _SHARED = {LearnerSettings: "learner", Endpoint: "endpoint"}
+# Classes whose keys several sections inherit, and the heading under which they are listed.
+_INHERITED = {_Source: "source", PolicySettings: "policy"}
 _WORDS = {
     int: "integer",
     float: "number",
@@ -88,7 +92,13 @@ def _described(kind, key):
 
 
 def _rows(model, prefix):
+    shared = [base for base in _INHERITED if prefix and issubclass(model, base)]
+    for base in shared:
+        group = _INHERITED[base]
+        yield f"{prefix}…", f"| `{prefix}…` | | | It also has the keys of [{group}](#{group}). |"
     for name, kind, default in _fields(model):
+        if any(name in base.model_fields for base in shared):
+            continue
         words, inner = _described(kind, key := prefix + name)
         if words != "section":
             required = default is PydanticUndefined or default is dataclasses.MISSING
@@ -105,7 +115,9 @@ def params_page():
     sections = {}
     for key, row in rows.items():
         sections.setdefault(key.split(".")[0] if "." in key else "Top level", []).append(row)
-    sections |= {name: [row for _, row in _rows(model, "")] for model, name in _SHARED.items()}
+    sections |= {
+        name: [row for _, row in _rows(model, "")] for model, name in (_SHARED | _INHERITED).items()
+    }
     header = "| Key | Values | Default | Meaning |\n|---|---|---|---|\n"
     return _HEAD + "".join(
         f"\n## {name}\n\n{header}" + "\n".join(rows) + "\n" for name, rows in sections.items()

@@ -39,4 +39,5 @@ def test_every_source_path_exists(page):
 
 def test_the_readme_lists_every_page():
     listed = PAGES[0].read_text()
+    assert ROOT / "docs" / "params.md" in PAGES
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in listed] == []

@@ -154,3 +154,9 @@ def test_a_preset_starts_from_the_defaults_and_not_from_the_quickstart(made):
 def test_the_page_of_params_is_current_and_describes_every_key():
     assert (ROOT / "docs" / "params.md").read_text() == params_page()
     assert "|  |\n" not in params_page()
+
+
+def test_a_no_break_space_is_named_on_its_own_line(params):
+    params.write_text("# Pasted\nseed:\xa00\nstudent: m\n", encoding="utf-8")
+    with pytest.raises(UserError, match="line 2 has a no-break space"):
+        read_params(params)

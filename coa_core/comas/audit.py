@@ -1,4 +1,4 @@
-"""How well a reward tells right solutions from wrong ones, on tasks whose answers it never sees."""
+"""Measures how well a reward tells right solutions from wrong, without seeing gold answers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,14 +29,12 @@ async def audited_solutions(
     outages: OutageWatch,
     seed: int,
 ) -> pl.DataFrame:
-    """`count` discussions of each task, held as in training. A masked solution has no reward."""
+    """Returns a row per solution of `count` discussions a task. A masked one has no reward."""
     visits = [(task.problem, derive_seed(seed, "audit", task.id)) for task in tasks]
     with progress("audit", len(tasks)) as bar:
-        topics, rows = (
-            await run_discussions(discussion, visits, count, outages),
-            list[dict[str, Any]](),
-        )
+        topics = await run_discussions(discussion, visits, count, outages)
         bar.update(len(tasks))
+    rows: list[dict[str, Any]] = []
     for task, (_, rounds), turns in zip(tasks, topics, await reward(topics, seed), strict=True):
         paid = {id(turn.episode): turn.reward for turn in turns if turn.role == "solver"}
         for round_ in rounds:
@@ -46,8 +44,6 @@ async def audited_solutions(
                 "agent": round_.solver,
                 "outcome": outcome,
                 "response": attempt.response or "",
-            }
-            found |= {
                 "difficulty": task.difficulty,
                 "pieces": pieces,
                 "reward": paid.get(id(round_.solution.episode)),
@@ -60,7 +56,7 @@ async def audited_solutions(
 
 
 def audit(solutions: pl.DataFrame) -> dict[str, Any]:
-    """Of rows with `id`, `reward` and `outcome`."""
+    """Returns the reward's quality metrics, from rows with `id`, `reward` and `outcome`."""
     paid = solutions.drop_nulls("reward")
     right, approved = paid["outcome"] == "right", paid["reward"] > APPROVAL
     both, area, within = int((right & approved).sum()), auroc(paid["reward"], right), _within(paid)
@@ -88,7 +84,7 @@ def _verdict(area: dict[str, Any], within: float | None) -> str:
 
 
 def _within(solutions: pl.DataFrame) -> float | None:
-    """The AUROC over pairs of one question, which knowing the hard questions cannot raise."""
+    """Returns the AUROC within questions, which knowing the hard questions cannot raise."""
     right = pl.col("outcome") == "right"
     pairs = (
         solutions.filter(right)

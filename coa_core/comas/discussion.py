@@ -58,7 +58,7 @@ class Round:
 class RoundPosition(NamedTuple):
     """Where a round stands in its discussion."""
 
-    seed: int  # the discussion's
+    seed: int  # the seed of the whole discussion
     number: int
 
 
@@ -68,7 +68,7 @@ class Discussion:
     settings: "DiscussionSettings"
     temperature: float
     reviewers: Sequence[str] = ("evaluator", "scorer")  # ablations and baselines have fewer
-    setup: Setup | None = None  # of the question, for its environment
+    setup: Setup | None = None  # the question's environment setup
     gold: bool = False  # whether the environment may grade a final state
 
     async def run(self, question: str, seed: int) -> list[Round]:
@@ -76,7 +76,7 @@ class Discussion:
         return await protocol(question, seed)
 
     async def _in_rounds(self, question: str, seed: int) -> list[Round]:
-        """The paper's: one drawn agent after another, each seeing the last κ rounds."""
+        """Runs the paper's protocol: drawn agents solve in turn, seeing the last κ rounds."""
         rounds: list[Round] = []
         for number in range(self.settings.rounds):
             past = rounds[max(0, len(rounds) - self.settings.history) :]
@@ -143,7 +143,7 @@ class Discussion:
         return Review(evaluation, scoring)
 
     def _chosen(self, seed: int, place: RoundPosition | None, index: int) -> dict[str, int]:
-        """The agent in each role of a round's review number `index`."""
+        """Returns the agent for each role in a round's review number `index`."""
         if place is None or not self.settings.balanced_reviewers:
             return {role: self._draw(seed, role) for role in self.reviewers}
         count = len(self.agents)

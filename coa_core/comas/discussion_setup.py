@@ -1,4 +1,4 @@
-"""The discussion and the reward that the settings ask for, for training and for the audit."""
+"""Builds the discussion and the reward from the settings, for training and for the audit."""
 
 import logging
 from collections.abc import Sequence
@@ -41,31 +41,6 @@ log = logging.getLogger(__name__)
 _UNSHUFFLED = {"gold": "checked", "shuffled": "peer", "shuffled_checked": "checked"}
 
 
-def by_gold(grader: Grader, outages: OutageWatch) -> Rewarder:
-    tasks = {task.id: task for task in load_tasks(paths.split("comas_gold"))}
-    if not all(task.labelled for task in tasks.values()):
-        raise UserError("comas.reward is gold, and some of its questions are unlabelled.")
-
-    async def grade(task: Task, round_: Round) -> Grade:
-        return (await score(grader, task, attempt_of(round_.solution))).grade
-
-    async def grades_of(topic: Topic) -> list[Grade]:
-        return await gather(grade(tasks[topic[0].id], round_) for round_ in topic[1])
-
-    async def reward(topics: Sequence[Topic], seed: int) -> list[list[RewardedTurn]]:
-        turns: list[list[RewardedTurn]] = []
-        for (_, rounds), grades in zip(
-            topics, await distributed_map(grades_of, topics), strict=True
-        ):
-            turns.append([])
-            for round_, each in zip(rounds, grades, strict=True):
-                outages.record(each.reason if each.correct is None else None)
-                turns[-1] += [] if each.correct is None else [solved(round_, float(each.correct))]
-        return turns
-
-    return reward
-
-
 @dataclass(frozen=True)
 class DiscussionSetup:
     agents: Sequence[Agent]
@@ -86,7 +61,7 @@ class DiscussionSetup:
 
     def rewarder(self, outages: OutageWatch) -> Rewarder:
         if self.settings.reward == "gold":
-            return by_gold(self.runner.grader, outages)
+            return _by_gold(self.runner.grader, outages)
         evidence = EvidenceRewards(self.keys, self.settings.min_majority)
         rewarders: dict[str, Rewarder] = {
             "checked": evidence.checked,
@@ -98,7 +73,7 @@ class DiscussionSetup:
         return rewarders.get(self.settings.reward, by_peers)
 
     async def audit(self, tasks: Sequence[Task], seed: int) -> pl.DataFrame:
-        """A baseline's own reward needs no audit, so the reward beside it is audited."""
+        """Audits the reward. For a baseline, it audits the reward that it is compared with."""
         name = _UNSHUFFLED.get(self.settings.reward, self.settings.reward)
         own = replace(self, settings=self.settings.model_copy(update={"reward": name}))
         outages, count = OutageWatch(self.runner.max_outage_share), self.settings.discussions
@@ -124,3 +99,28 @@ def say_audit(solutions: pl.DataFrame) -> None:
             within,
             " Expect no gain from it." * (found["verdict"] == USELESS),
         )
+
+
+def _by_gold(grader: Grader, outages: OutageWatch) -> Rewarder:
+    tasks = {task.id: task for task in load_tasks(paths.split("comas_gold"))}
+    if not all(task.labelled for task in tasks.values()):
+        raise UserError("comas.reward is gold, and some of its questions are unlabelled.")
+
+    async def grade(task: Task, round_: Round) -> Grade:
+        return (await score(grader, task, attempt_of(round_.solution))).grade
+
+    async def grades_of(topic: Topic) -> list[Grade]:
+        return await gather(grade(tasks[topic[0].id], round_) for round_ in topic[1])
+
+    async def reward(topics: Sequence[Topic], seed: int) -> list[list[RewardedTurn]]:
+        turns: list[list[RewardedTurn]] = []
+        for (_, rounds), grades in zip(
+            topics, await distributed_map(grades_of, topics), strict=True
+        ):
+            turns.append([])
+            for round_, each in zip(rounds, grades, strict=True):
+                outages.record(each.reason if each.correct is None else None)
+                turns[-1] += [] if each.correct is None else [solved(round_, float(each.correct))]
+        return turns
+
+    return reward

@@ -15,7 +15,7 @@ from coa_core.types import Problem
 Keys = Callable[
     [Problem, Sequence[str | None], Sequence[Sequence[Block]]], Awaitable[list[str | None]]
 ]
-UNSUPPORTED = 0.25  # the weight of an answer that its own tool results do not bear out
+_UNSUPPORTED = 0.25  # the weight of an answer that its own tool results do not bear out
 
 
 class _Vote(NamedTuple):
@@ -31,31 +31,6 @@ class _Vote(NamedTuple):
         return RewardedTurn(self.agent, self.role, own.episode, reward, own.truncated, blind)
 
 
-def is_supported(problem: Problem, rollout: Rollout) -> bool:
-    """The last tool call worked, and shows the answer if that had to be found or computed."""
-    results = [text for tag, text in rollout.blocks if tag == "observation"]
-    if not results or re.search(ERROR, results[-1]):
-        return False
-    answer, question = _words(rollout.answer or ""), _words(problem.question)
-    if problem.kind == "text" and answer in f"{question}yes no ":
-        return answer in " yes no " or " or " in question  # Otherwise it only echoes the question.
-    return problem.kind not in ("text", "math") or answer in _words(results[-1])
-
-
-def _words(text: str) -> str:
-    words = re.findall(r"\w+", re.sub(r"(?<=\d)\.0+\b", "", text).casefold())
-    return f" {' '.join(words)} "
-
-
-def _tally(voters: Sequence[_Vote]) -> dict[str | None, float]:
-    """Each answer's share of the voters' weight. An episode without an answer has no vote."""
-    shares, total = defaultdict[str | None, float](float), sum(v.weight for v in voters if v.key)
-    for voter in voters:
-        if voter.key:
-            shares[voter.key] += voter.weight / total
-    return shares
-
-
 @dataclass(frozen=True)
 class EvidenceRewards:
     keys: Keys
@@ -67,7 +42,7 @@ class EvidenceRewards:
         turns: list[list[RewardedTurn]] = []
         for (problem, _), votes in zip(topics, await self._keyed(topics), strict=True):
             votes = [
-                each._replace(weight=1 if is_supported(problem, each.rollout) else UNSUPPORTED)
+                each._replace(weight=1 if is_supported(problem, each.rollout) else _UNSUPPORTED)
                 for each in votes
             ]
             best = max((each.weight for each in votes), default=1)  # Some tasks need no tool.
@@ -81,7 +56,7 @@ class EvidenceRewards:
         return turns
 
     async def voted(self, topics: Sequence[Topic], seed: int) -> list[list[RewardedTurn]]:
-        """1 for agreeing with the majority of the other agents' solutions."""
+        """Gives a solution 1 for agreeing with the majority of the other agents' solutions."""
         return [
             [
                 turn
@@ -96,7 +71,7 @@ class EvidenceRewards:
     def _against_majority(
         self, vote: _Vote, voters: Sequence[_Vote], pay: float = 1.0
     ) -> list[RewardedTurn]:
-        """A weak or tied majority says nothing, so the turn is left out."""
+        """Pays for agreeing with the majority. If that is weak or tied, the turn is left out."""
         first, second, *_ = [*sorted((shares := _tally(voters)).values(), reverse=True), 0, 0]
         if vote.key is None:
             return [vote.paid(0.0)]
@@ -115,8 +90,33 @@ class EvidenceRewards:
         ]
 
 
+def is_supported(problem: Problem, rollout: Rollout) -> bool:
+    """Returns whether the last call worked and, for a text or math answer, shows that answer."""
+    results = [text for tag, text in rollout.blocks if tag == "observation"]
+    if not results or re.search(ERROR, results[-1]):
+        return False
+    answer, question = _words(rollout.answer or ""), _words(problem.question)
+    if problem.kind == "text" and answer in f"{question}yes no ":
+        return answer in " yes no " or " or " in question  # Otherwise it only echoes the question.
+    return problem.kind not in ("text", "math") or answer in _words(results[-1])
+
+
+def _words(text: str) -> str:
+    words = re.findall(r"\w+", re.sub(r"(?<=\d)\.0+\b", "", text).casefold())
+    return f" {' '.join(words)} "
+
+
+def _tally(voters: Sequence[_Vote]) -> dict[str | None, float]:
+    """Returns each answer's share of the vote weight. An episode with no answer has no vote."""
+    shares, total = defaultdict[str | None, float](float), sum(v.weight for v in voters if v.key)
+    for voter in voters:
+        if voter.key:
+            shares[voter.key] += voter.weight / total
+    return shares
+
+
 def _votes(topic: Topic) -> list[_Vote]:
-    """A check sees no answer, so it serves every solution of its question."""
+    """Returns all solutions and checks. A check sees no answer, so it serves every solution."""
     votes = [_Vote(r.solver, "solver", r.solution, r.blind) for r in topic[1]]
     checks = (review.check for r in topic[1] for review in r.reviews if review.check)
     return votes + [_Vote(check.agent, "evaluator", check.rollout, True) for check in checks]

@@ -32,36 +32,6 @@ if TYPE_CHECKING:
 Lesson = tuple[str, RewardedTurn]  # a question, and the turn whose solution is imitated
 
 
-def lesson_for(agent: int, turns: Sequence[RewardedTurn]) -> RewardedTurn | None:
-    """Of one question's turns. Among equals the agent's own solution is taken, then the shorter."""
-    solving = [turn for turn in turns if turn.solution]
-    if all(turn.reward > APPROVAL for turn in solving if turn.agent == agent):
-        return None
-    return max(
-        (turn for turn in solving if turn.reward > APPROVAL and _is_whole(turn)),
-        key=lambda turn: (turn.reward, turn.agent == agent, -len(turn.episode.written)),
-        default=None,
-    )
-
-
-def _is_whole(turn: RewardedTurn) -> bool:
-    return turn.solution is not None and turn.solution.tidy and turn.solution.answer is not None
-
-
-def imitate(
-    learner: Learner, agent: Agent, lessons: Sequence[Lesson], batch_size: int, seed: int
-) -> dict[str, float]:
-    """Each solution is spelt anew in the agent's own tokens, as a teacher's run is in SFT."""
-    fmt = format_of(agent.policy.tokens, agent.tools.specs, agent.settings, agent.distilled)
-    examples = [
-        [partial(replay, fmt, question, turn.solution.blocks)]
-        for question, turn in lessons
-        if turn.solution
-    ]
-    losses = [log["loss"] for log in train_sft(learner, sft_batches(examples, 1, batch_size, seed))]
-    return {"updates": len(losses)} | ({"loss": fmean(losses)} if losses else {})
-
-
 @dataclass(frozen=True)
 class ComasLoop:
     trainees: Sequence[Trainee]
@@ -73,7 +43,7 @@ class ComasLoop:
     async def train(
         self, problems: Sequence[Problem], seed: int, done: int = 0
     ) -> AsyncIterator[dict[str, float]]:
-        """`done` counts the steps of an earlier run."""
+        """Yields each step's metrics, starting after the `done` steps of an earlier run."""
         each_step = self.settings.questions_per_step
         queue = islice(endless(problems, derive_seed(seed, "comas")), done * each_step, None)
         for step in range(done, self.settings.steps):
@@ -132,7 +102,7 @@ class ComasLoop:
 async def run_discussions(
     discussion: Discussion, visits: Sequence[tuple[Problem, int]], count: int, outages: OutageWatch
 ) -> list[Topic]:
-    """`count` discussions of each question, from the seed of this visit to it."""
+    """Runs `count` discussions of each (problem, seed), and returns the rounds by problem."""
 
     async def discuss(asked: tuple[Problem, int]) -> list[Round] | Outage:
         problem, seed = asked
@@ -150,6 +120,57 @@ async def run_discussions(
         held: list[list[Round]] = outages.survivors(list(islice(results, count)))
         topics.append((problem, [round_ for rounds in held for round_ in rounds]))
     return topics
+
+
+def collapse(curve: Sequence[Mapping[str, float]]) -> str | None:
+    """Returns how the last three steps' reviews have collapsed, if there are enough to tell."""
+    recent = [point for point in curve[-3:] if point.get("reviews")]
+    if sum(point["reviews"] for point in recent) < 20:
+        return None
+    unreadable = fmean(point.get("score/unreadable", 0) for point in recent)
+    if unreadable >= 0.5:
+        return "most scores are unreadable"
+    approval = fmean(point.get("reward/solver", 0) for point in recent) / (1 - unreadable)
+    if approval >= 0.97:
+        return "nearly every solution is approved"
+    if approval <= 0.03:
+        return "nearly every solution is rejected"
+    for key in sorted({key for point in recent for key in point if key.endswith("/unanswered")}):
+        first, last = ([p[key] for p in part if key in p] for part in (curve[:-3][:3], recent))
+        if first and fmean(last) - fmean(first) >= 0.3:
+            return f"{key.partition('/')[0]} is learning to give no answer"
+    return None
+
+
+def lesson_for(agent: int, turns: Sequence[RewardedTurn]) -> RewardedTurn | None:
+    """Returns the best approved turn on a question that the agent failed, or None. Ties go to the
+    agent's own solution, and then to the shorter one."""
+    solving = [turn for turn in turns if turn.solution]
+    if all(turn.reward > APPROVAL for turn in solving if turn.agent == agent):
+        return None
+    return max(
+        (turn for turn in solving if turn.reward > APPROVAL and _is_whole(turn)),
+        key=lambda turn: (turn.reward, turn.agent == agent, -len(turn.episode.written)),
+        default=None,
+    )
+
+
+def imitate(
+    learner: Learner, agent: Agent, lessons: Sequence[Lesson], batch_size: int, seed: int
+) -> dict[str, float]:
+    """Trains on the solutions, re-tokenised for the agent as a teacher's run is in SFT."""
+    fmt = format_of(agent.policy.tokens, agent.tools.specs, agent.settings, agent.distilled)
+    examples = [
+        [partial(replay, fmt, question, turn.solution.blocks)]
+        for question, turn in lessons
+        if turn.solution
+    ]
+    losses = [log["loss"] for log in train_sft(learner, sft_batches(examples, 1, batch_size, seed))]
+    return {"updates": len(losses)} | ({"loss": fmean(losses)} if losses else {})
+
+
+def _is_whole(turn: RewardedTurn) -> bool:
+    return turn.solution is not None and turn.solution.tidy and turn.solution.answer is not None
 
 
 def _rewards(turns: Sequence[RewardedTurn]) -> dict[str, float]:
@@ -177,23 +198,3 @@ def _unanswered(topics: Sequence[Topic]) -> dict[str, float]:
         )
         for agent in sorted({round_.solver for round_ in rounds})
     }
-
-
-def collapse(curve: Sequence[Mapping[str, float]]) -> str | None:
-    """What has gone wrong with the last three steps' reviews, once there are enough to tell."""
-    recent = [point for point in curve[-3:] if point.get("reviews")]
-    if sum(point["reviews"] for point in recent) < 20:
-        return None
-    unreadable = fmean(point.get("score/unreadable", 0) for point in recent)
-    if unreadable >= 0.5:
-        return "most scores are unreadable"
-    approval = fmean(point.get("reward/solver", 0) for point in recent) / (1 - unreadable)
-    if approval >= 0.97:
-        return "nearly every solution is approved"
-    if approval <= 0.03:
-        return "nearly every solution is rejected"
-    for key in sorted({key for point in recent for key in point if key.endswith("/unanswered")}):
-        first, last = ([p[key] for p in part if key in p] for part in (curve[:-3][:3], recent))
-        if first and fmean(last) - fmean(first) >= 0.3:
-            return f"{key.partition('/')[0]} is learning to give no answer"
-    return None

@@ -112,7 +112,7 @@ class DevScores:
 
     @classmethod
     def read(cls) -> Self | None:
-        """None if the stage was off, made no checks on dev, or was run by version 0.2.0."""
+        """Returns None if the stage was off, made no dev checks, or was run by version 0.2.0."""
         if not _FILE.is_file():
             return None
         found = json.loads(_FILE.read_text())

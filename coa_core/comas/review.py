@@ -17,19 +17,10 @@ _REVIEWER = Prompt(
 )
 
 
-def _evaluator(question: str, solution: str, history: str = "") -> list[Message]:
-    return _REVIEWER.messages(f"{question}\n{solution}\n\n{history}You are the evaluator.")
-
-
-def _scorer(question: str, solution: str, critique: str | None) -> list[Message]:
-    said = "" if critique is None else f"Critique: {critique}\n"
-    return _REVIEWER.messages(f"{question}\n{solution}\n\n{said}You are the scorer.")
-
-
 async def evaluate(
     policy: Policy, question: str, solution: str, history: str, sampling: Sampling
 ) -> tuple[Episode, str, bool]:
-    """The episode, the critique, and whether it was cut off."""
+    """Returns the evaluator's episode, its critique, and whether that was cut off."""
     episode = Episode.start(policy.tokens, _evaluator(question, solution, history))
     sample = await episode.generate(policy, sampling)
     return episode, policy.tokens.decode(sample.tokens), sample.finish == "length"
@@ -38,7 +29,7 @@ async def evaluate(
 async def score(
     policy: Policy, question: str, solution: str, critique: str | None, sampling: Sampling
 ) -> tuple[Episode, int | None, bool]:
-    """The episode, the score, and whether the reason was cut off.
+    """Returns the scorer's episode, its score, and whether its reason was cut off.
 
     A scorer that has not opened `<score>` when its reason ends has it opened for it.
     """
@@ -53,7 +44,7 @@ async def score(
 
 
 def read_score(text: str) -> int | None:
-    """1, 2 or 3, alone in the tag. Anything else is unreadable: a value is never guessed."""
+    """Returns 1, 2 or 3 if it is alone in the tag, and else None. It never guesses."""
     found = re.search(r"<score>\s*([123])\s*(<|\Z)", text)
     return int(found[1]) if found else None
 
@@ -65,8 +56,8 @@ def approves(critique: str) -> bool:
 def review_examples(
     codec: Tokens, question: str, blocks: Sequence[Block], right: bool, misled: bool
 ) -> list[Episode]:
-    """Both roles on one graded run. A `misled` scorer is given the wrong critique: evaluators
-    are paid for low scores, so a scorer that believed them would soon reject everything."""
+    """Returns SFT episodes of both roles for one graded run. A `misled` scorer gets the wrong
+    critique: evaluators gain from low scores, so a trusting scorer would soon reject everything."""
     solution = shown(as_pieces(blocks))
     critiques = {True: "No fault.", False: _fault(blocks)}
     evaluation = Episode.start(codec, _evaluator(question, solution))
@@ -75,6 +66,15 @@ def review_examples(
     scoring.teach(codec, "Right.<score>" if right else "Wrong.<score>", ends_turn=False)
     scoring.teach(codec, "3</" if right else "1</", ends_turn=False)
     return [evaluation, scoring]
+
+
+def _evaluator(question: str, solution: str, history: str = "") -> list[Message]:
+    return _REVIEWER.messages(f"{question}\n{solution}\n\n{history}You are the evaluator.")
+
+
+def _scorer(question: str, solution: str, critique: str | None) -> list[Message]:
+    said = "" if critique is None else f"Critique: {critique}\n"
+    return _REVIEWER.messages(f"{question}\n{solution}\n\n{said}You are the scorer.")
 
 
 def _fault(blocks: Sequence[Block]) -> str:

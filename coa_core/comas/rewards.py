@@ -36,6 +36,9 @@ REVIEWERS: dict[RewardName, tuple[str, ...]] = {
     "gold": (),
 }
 
+APPROVAL = 0.5  # a reward above this approves of a solution
+Topic = tuple[Problem, list[Round]]  # every round of one question's discussions
+
 
 class PeerRewards(NamedTuple):
     solver: float
@@ -60,15 +63,12 @@ class RewardedTurn:
     solution: Rollout | None = None  # if the turn solved the question without seeing an answer
 
 
-APPROVAL = 0.5  # a reward above this approves of a solution
-Topic = tuple[Problem, list[Round]]  # every round of one question's discussions
-Rewarder = Callable[
-    [Sequence[Topic], int], Awaitable[list[list[RewardedTurn]]]
-]  # with a seed; by topic
+# Takes the topics and a seed, and returns each topic's rewarded turns.
+Rewarder = Callable[[Sequence[Topic], int], Awaitable[list[list[RewardedTurn]]]]
 
 
 def reviewed(round_: Round) -> Iterator[RewardedTurn]:
-    """The solution first. It counts once, with the mean of what its reviews give it."""
+    """Yields a round's turns. The solution comes first, once, with its reviews' mean reward."""
     if any(review.scoring is None for review in round_.reviews):
         yield from _voted(round_)
         return
@@ -79,19 +79,6 @@ def reviewed(round_: Round) -> Iterator[RewardedTurn]:
         if evaluation := review.evaluation:
             yield _turn(evaluation, "evaluator", reward.evaluator)
         yield _turn(scoring, "scorer", reward.scorer)
-
-
-def _voted(round_: Round) -> Iterator[RewardedTurn]:
-    """With no scorer, the solver gets its share of approvals and a voter its share of agreement."""
-    evaluations = [review.evaluation for review in round_.reviews if review.evaluation]
-    votes = [approves(evaluation.critique) for evaluation in evaluations]
-    yield solved(round_, fmean(votes))
-    for evaluation, vote in zip(evaluations, votes, strict=True):
-        yield _turn(evaluation, "evaluator", votes.count(vote) / len(votes))
-
-
-def _turn(work: Evaluation | Scoring, role: str, reward: float) -> RewardedTurn:
-    return RewardedTurn(work.agent, role, work.episode, reward, work.truncated)
 
 
 def solved(round_: Round, reward: float) -> RewardedTurn:
@@ -111,7 +98,7 @@ async def by_peers(topics: Sequence[Topic], seed: int) -> list[list[RewardedTurn
 async def by_chance(
     topics: Sequence[Topic], seed: int, rewarder: Rewarder = by_peers
 ) -> list[list[RewardedTurn]]:
-    """The control: the same rewards, dealt anew among the turns of each role."""
+    """Shuffles the rewards among the turns of each role, as a control."""
     turns = await rewarder(topics, seed)
     rewards: dict[str, list[float]] = {}
     for turn in (turn for topic in turns for turn in topic):
@@ -130,3 +117,16 @@ async def by_majority(topics: Sequence[Topic], seed: int) -> list[list[RewardedT
         agrees = [key is not None and key == keys[majority(keys)] for key in keys]
         turns.append([solved(r, float(yes)) for r, yes in zip(rounds, agrees, strict=True)])
     return turns
+
+
+def _voted(round_: Round) -> Iterator[RewardedTurn]:
+    """With no scorer, the solver gets its share of approvals and a voter its share of agreement."""
+    evaluations = [review.evaluation for review in round_.reviews if review.evaluation]
+    votes = [approves(evaluation.critique) for evaluation in evaluations]
+    yield solved(round_, fmean(votes))
+    for evaluation, vote in zip(evaluations, votes, strict=True):
+        yield _turn(evaluation, "evaluator", votes.count(vote) / len(votes))
+
+
+def _turn(work: Evaluation | Scoring, role: str, reward: float) -> RewardedTurn:
+    return RewardedTurn(work.agent, role, work.episode, reward, work.truncated)

@@ -1,10 +1,15 @@
 """`coa compare`: the paired difference of two results, their params, and the tasks that changed."""
 
+import json
+import sys
 from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 
 import polars as pl
+from cyclopts import Parameter
 
 from coa_core.commands.options import (
+    Amount,
     Shown,
 )
 from coa_core.commands.results import ScoredRun, load_result
@@ -18,7 +23,16 @@ from coa_core.system.errors import UserError
 _HEADER = ["model", "n", "A", "B", "B over A (95% interval)", "won", "lost", "tokens/task"]
 
 
-def compare(first: str, second: str, /, *, model: tuple[str, ...] = (), count: Shown = 5) -> None:
+def compare(
+    first: str,
+    second: str,
+    /,
+    *,
+    model: tuple[str, ...] = (),
+    count: Shown = 5,
+    max_loss: Amount | None = None,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+) -> None:
     """Prints how much better the second is than the first.
 
     Args:
@@ -27,9 +41,12 @@ def compare(first: str, second: str, /, *, model: tuple[str, ...] = (), count: S
         second: Another of those.
         model: Give it once for both results, or twice for one of each.
         count: The number of won tasks to list, and of lost ones.
+        max_loss: Exit with status 1 unless the paired interval rules out a loss of more points.
+        as_json: Print only the result, as a line of JSON for each pair of models.
     """
     a, b = load_result(first), load_result(second)
     table, notes, changes = [_HEADER], list[str](), list[str]()
+    results = []
     for ours, theirs in _matched(a, b, model):
         name = one_line(ours if ours == theirs else f"{ours} -> {theirs}", 60)
         sides = a.rows.filter(model=ours), b.rows.filter(model=theirs)
@@ -40,6 +57,7 @@ def compare(first: str, second: str, /, *, model: tuple[str, ...] = (), count: S
                 f"{name}: {left[0]:,} tasks of A and {left[1]:,} of B are left out, since they "
                 "were not graded in both."
             )
+        results.append({"model_a": ours, "model_b": theirs} | _result(pairs, left, max_loss))
         if len(pairs):
             table.append([name, *_figures(pairs)])
             changes += _changes(name, pairs, count)
@@ -47,8 +65,27 @@ def compare(first: str, second: str, /, *, model: tuple[str, ...] = (), count: S
         raise UserError(
             "A and B have no graded question in common. Score both on one file with `coa eval`."
         )
-    print(f"A is {one_line(first, 200)}", f"B is {one_line(second, 200)}", "", sep="\n")
-    print(aligned(table), *notes, "", *_params(a, b), *changes, sep="\n")
+    passed = all(result["passed"] for result in results)
+    if as_json:
+        print(*map(json.dumps, results), sep="\n", flush=True)
+    else:
+        print(f"A is {one_line(first, 200)}", f"B is {one_line(second, 200)}", "", sep="\n")
+        print(aligned(table), *notes, "", *_params(a, b), *changes, sep="\n")
+        if max_loss is not None:
+            verdict = (
+                "passes: the interval rules" if passed else "is refused: the interval does not rule"
+            )
+            print(f"\nB {verdict} out a loss of more than {max_loss:g} points.", flush=True)
+    if max_loss is not None and not passed:
+        sys.exit(1)
+
+
+def _result(pairs: pl.DataFrame, left_out: list[int], max_loss: float | None) -> dict[str, Any]:
+    """Shares are from 0 to 1. `passed` is null without a gate."""
+    gap = paired_difference(pairs["right_b", "right"].rows(), groups=groups_of(pairs))
+    passed = None if max_loss is None else len(pairs) > 0 and 100 * gap["ci_low"] >= -max_loss
+    found = {"n": len(pairs), "a": pairs["right"].mean(), "b": pairs["right_b"].mean()}
+    return found | gap | {"left_out": left_out, "max_loss": max_loss, "passed": passed}
 
 
 def _matched(a: ScoredRun, b: ScoredRun, named: Sequence[str]) -> list[tuple[str, str]]:

@@ -5,6 +5,7 @@ import json
 import logging
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,14 @@ from coa_core.commands.results import as_texts
 from coa_core.commands.terminal import one_line
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
+from coa_core.data.logs.decisions import read_decisions
 from coa_core.data.splits import without_duplicates
-from coa_core.data.tables import load_tasks
-from coa_core.data.world import REWORDED
+from coa_core.data.tables import load_tasks, read_parts
 from coa_core.evaluation.scoring import LOST
 from coa_core.evaluation.summary import COST, own_scores, summarise
 from coa_core.net.cache import refresh_all
 from coa_core.params import read_params, with_current_index
-from coa_core.report.tables import score_table
-from coa_core.runtime import paths
+from coa_core.report.tables import agreement_note, score_table
 from coa_core.runtime.checkpoints import (
     OWN,
     Checkpoint,
@@ -73,6 +73,10 @@ def eval_(
     params = everything["xmas_design" if is_team else "evaluate"]
     params = _on_databases(params, reading.databases) if reading.databases else params
     tasks = _tasks(reading.source(file, limit), params)
+    if any(task.kind == "decision" for task in tasks) and (is_team or name in ("plain", *TEACHERS)):
+        raise UserError(
+            f"Only an agent can make a log's decisions. Name another model than {name}."
+        )
     if out:
         _refuse_unwritable(out, file)
     if force:
@@ -88,7 +92,7 @@ def eval_(
     rows = {one_line(name, 60): scores}
     for domain in domains if len(domains) > 1 else ():
         rows[f"  {one_line(domain, 40)}"] = summarise(table.filter(domain=domain))
-    print(score_table(rows))
+    print(score_table(rows), *agreement_note({name: scores}), sep="\n")
     if lost := len(table) - scores["n"]:
         log.warning("%d tasks could not be run or graded, and are not counted in n.", lost)
     print(json.dumps({"model": name} | scores))
@@ -107,6 +111,8 @@ def _tasks(file: FileSource, params: Params) -> list[Task]:
     databases = Catalogue(params.tools.sql) if params.tools.sql else None
     if file.model_fields_set <= {"use", "path", "limit"} and _is_split(file.path):
         tasks = load_tasks(file.path)[: file.limit]
+    elif file.kind == "decision":
+        tasks = read_decisions(file)
     else:
         rows = read_tasks(file, for_environment=bool(params.tools.environment), databases=databases)
         tasks, repeats = without_duplicates(rows)
@@ -130,8 +136,9 @@ def _tasks(file: FileSource, params: Params) -> list[Task]:
 
 def _is_split(path: Path) -> bool:
     """Its tasks are already understood, so reading them as a user's file would change them."""
-    splits = (paths.split(name).resolve() for name in ("test", "dev", "sft", "rl", REWORDED))
-    return path.resolve() in splits
+    with suppress(UserError):
+        return {"answers", "tolerance"} <= set(next(read_parts(path)).columns)
+    return False
 
 
 def _refuse_unwritable(out: Path, source: Path) -> None:

@@ -1,24 +1,27 @@
 """`coa export`: a checkpoint as one merged Hugging Face folder, with a model card."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from peft import PeftModel
 from transformers import GenerationConfig
 
 from coa_core import __version__
+from coa_core.commands.gguf import Quantisation, converter, write_gguf
 from coa_core.commands.options import (
     Model,
 )
 from coa_core.data.tables import read_parts
 from coa_core.models.folders import adapter_config, base_of, refuse_other_base
-from coa_core.models.loading import dtype_of, load_model, load_tokenizer
+from coa_core.models.loading import load_model, load_tokenizer
 from coa_core.models.rendering import Renderer
 from coa_core.params import read_params
+from coa_core.report.tables import agreement_note
 from coa_core.rollouts.native_template import defaults, native_template
 from coa_core.rollouts.tag_format import agent_messages
 from coa_core.rollouts.toolbox import ToolSpec, specs_of
@@ -33,13 +36,33 @@ from coa_core.runtime.checkpoints import (
 from coa_core.system.errors import UserError
 
 TOOLS_FILE = "tools.json"
+_ON_SQL = """
+
+The user's message is the database's schema and then the question, as in the workspace's
+`artifacts/filter/kept.jsonl`. Run each `sql` call read-only, and take the last query that ran as
+the answer. `coa serve --model FOLDER` does all of this."""
 
 
-def export(folder: Path, /, model: Model = None) -> None:
+def export(
+    folder: Path,
+    /,
+    model: Model = None,
+    *,
+    gguf: Quantisation | None = None,
+    dtype: Literal["bfloat16", "float16", "float32"] = "bfloat16",
+) -> None:
+    """Merges any adapter into its base.
+
+    Args:
+        gguf: Also write a GGUF file of this type for llama.cpp, and a Modelfile for Ollama.
+        dtype: The type in which the weights are stored.
+    """
     params: Any = read_params()["evaluate"]
     checkpoint = find_checkpoint(model, params.student)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists, and is left as it is. Name a new folder.")
+    if gguf:
+        converter()
     base = base_of(checkpoint.source)
     merged = load_model(base, torch.device("cpu"), torch.float32)
     refuse_other_base(checkpoint.source)
@@ -49,10 +72,13 @@ def export(folder: Path, /, model: Model = None) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as scratch:
             draft = Path(scratch, "model")
-            merged.to(dtype_of(params.hardware)).save_pretrained(draft)
+            merged.to(getattr(torch, dtype)).save_pretrained(draft)
+            _spell_layers_as_published(draft / "config.json")
             tokenizer, agent, use = load_tokenizer(base), checkpoint.settings(params.agent), ""
             if agent.format == "native":
-                use = _save_natively(tokenizer, draft, agent.system)
+                use = _save_natively(tokenizer, draft, agent.system) + _ON_SQL * bool(
+                    params.tools.sql
+                )
             elif checkpoint.distilled and (specs := _trained_tools()):
                 use = use_in_tags(specs, agent.system)
             tokenizer.save_pretrained(draft)
@@ -61,12 +87,27 @@ def export(folder: Path, /, model: Model = None) -> None:
                 model_card(checkpoint, params.student, use), encoding="utf-8"
             )
             record_training(draft, checkpoint.source)
+            if gguf:
+                write_gguf(draft, folder.resolve().name, gguf, params.sampler.context_tokens)
+            for file in draft.glob(
+                "*.safetensors"
+            ):  # That library leaves them to their owner alone.
+                shutil.copymode(draft / "config.json", file)
             draft.rename(folder)
     except OSError as error:
         raise UserError(
             f"Cannot write to {folder}: {error.strerror}. Name another folder."
         ) from error
     print(f"Exported {checkpoint.source} to {folder}.")
+
+
+def _spell_layers_as_published(path: Path) -> None:
+    """transformers renames Granite's layers, and other programs then take them for Mamba."""
+    config = json.loads(path.read_text())
+    if config["model_type"] == "granitemoehybrid":
+        names = {"full_attention": "attention", "linear_attention": "mamba"}
+        config["layer_types"] = [names.get(each, each) for each in config["layer_types"]]
+        path.write_text(json.dumps(config, indent=2) + "\n")
 
 
 def _trained_tools() -> list[ToolSpec]:
@@ -135,6 +176,7 @@ def _results(checkpoint: Checkpoint) -> list[str]:
                 f"{row['accuracy']:.1%} right (95% interval {row['ci_low']:.1%} to "
                 f"{row['ci_high']:.1%}) on {row['n']} tasks of the workspace's "
                 f"{row.get('split', 'test')} split, with its tools, before merging.",
+                *agreement_note({stage: row}),
                 "",
             ]
     return []

@@ -1,4 +1,4 @@
-"""What the stages that are switched on will use."""
+"""Lists the models, endpoints and plug-ins that the enabled stages will use."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Needs:
 
     @cached_property
     def learners(self) -> dict[str, list[tuple[str, LearnerSettings]]]:
-        """By training stage: each set of weights that is trained, with its base."""
+        """Returns, by training stage, the base and settings of each set of trained weights."""
         student, rl, comas = self.params["sft"].student, self.own("rl"), self.own("comas")
         sft = self.own("sft")
         bases = {"rl": student} | {SFT_PEER + n: p.student or student for n, p in sft.peers.items()}
@@ -40,7 +40,7 @@ class Needs:
 
     @cached_property
     def trained(self) -> dict[str, LearnerSettings]:
-        """Each model that is trained, with the settings of its first stage."""
+        """Returns each model that is trained, with the settings of its first stage."""
         found: dict[str, LearnerSettings] = {}
         for source, learner in chain.from_iterable(self.learners.values()):
             found.setdefault(source, learner)
@@ -59,7 +59,7 @@ class Needs:
 
     @cached_property
     def endpoints(self) -> dict[str, tuple[Endpoint, str]]:
-        """With the key, where a model list gives it."""
+        """Returns each endpoint by name, with its API key if a model list gives one."""
         found: dict[Endpoint, tuple[str, str]] = {}
         for name, model in self._models():
             if isinstance(model, Endpoint):
@@ -70,7 +70,7 @@ class Needs:
 
     @property
     def plugins(self) -> dict[str, tuple[str, Mapping[str, Any]]]:
-        """Each import path, with its options."""
+        """Returns each plug-in's import path and options, by its key in params."""
         teams = self.own("xmas_design").custom
         found = {f"xmas_design.custom.{name}": (e.path, e.options) for name, e in teams.items()}
         reward = self.own("rl").reward

@@ -14,6 +14,7 @@ from coa_core.commands.options import (
 )
 from coa_core.data.files.responses import Response, read_responses
 from coa_core.data.files.tasks import read_tasks
+from coa_core.data.logs.decisions import read_decisions
 from coa_core.graders.grading import Graders
 from coa_core.models.remote.chat import RemoteChat
 from coa_core.models.remote.endpoint import Endpoint
@@ -30,7 +31,7 @@ _AT_ONCE = 32
 
 
 def tasks(file: Path, /, *, reading: Reading = AS_IT_COMES) -> None:
-    _print(map(asdict, read_tasks(reading.source(file), databases=_catalogue(reading.databases))))
+    _print(map(asdict, _read(file, reading, _catalogue(reading.databases))))
 
 
 def grade(
@@ -55,7 +56,7 @@ def grade(
     if endpoint and not (judge and judge_url):
         raise UserError("A judge needs both --judge MODEL and --judge-url URL.")
     catalogue = _catalogue(reading.databases)
-    tasks = read_tasks(reading.source(file), databases=catalogue)
+    tasks = _read(file, reading, catalogue)
     if not catalogue and any(task.kind == "sql" for task in tasks):
         raise UserError(f"{file}: {NO_DATABASES} with --databases.")
     chat = RemoteChat(Endpoint(**endpoint), paths.cache()) if endpoint else None
@@ -91,3 +92,12 @@ def _catalogue(databases: Path | None) -> Catalogue | None:
 def _print(rows: Iterable[Mapping[str, Any]]) -> None:
     for row in rows:
         print(json.dumps(row))
+
+
+def _read(file: Path, reading: Reading, databases: Catalogue | None) -> list[Task]:
+    source = reading.source(file)
+    return (
+        read_decisions(source)
+        if source.kind == "decision"
+        else read_tasks(source, databases=databases)
+    )

@@ -15,9 +15,7 @@ from typing import Annotated, Any
 import polars as pl
 from cyclopts import Parameter
 
-from coa_core.commands.options import (
-    Count,
-)
+from coa_core.commands.options import Count
 from coa_core.commands.show import KEPT, with_verdicts
 from coa_core.commands.terminal import one_line, print_block
 from coa_core.data.tables import StoredTasks, read_table
@@ -43,8 +41,55 @@ _COUNTS = {
 }
 
 
+def try_(*, count: Annotated[Count, Parameter(name="-n", help="The number of runs.")] = 3) -> None:
+    params: dict[str, Any] = read_params()
+    named(params["generate"].teacher)
+    if not paths.split("sft").exists() or "prepare" in stale_stages({"prepare": params["prepare"]}):
+        print("The tasks are not prepared yet: running `dvc repro prepare`.", file=sys.stderr)
+        command = [sys.executable, "-m", "dvc", "repro", "prepare"]
+        if subprocess.run(command, stdout=sys.stderr).returncode:
+            raise UserError("`dvc repro prepare` failed. See above.")
+    runs = asyncio.run(_run(params, _sample(count)))
+    if (runs["outcome"] == "outage").all():
+        raise Outage("Every run was lost to an outage. `coa doctor` checks each server.")
+    print(f"\n{estimate(runs, params)}")
+
+
+def estimate(runs: pl.DataFrame, params: Mapping[str, Any]) -> str:
+    """Returns the cost report, from trajectories with `reason`, `started` and `ended`."""
+    runs = runs.filter(pl.col("outcome") != "outage").with_columns(
+        runs=1,
+        right=pl.col("outcome") == "right",
+        kept=pl.col("reason") == KEPT,
+        seconds=pl.col("ended") - pl.col("started"),
+    )
+    figures = runs.select("domain", pl.col("runs", "right", "kept", "seconds", *_COUNTS))
+    totals = {name: _total(figures, tasks) for name, tasks in _planned(runs, params).items()}
+    teacher = params["generate"].teacher
+    models = list(dict.fromkeys([teacher.model, *teacher.roles.values()]))
+    prices = [_price(model, params["xmas_bench"].xmas) for model in models]
+    tried, took = figures.drop("domain").sum().row(0, named=True), _elapsed(runs)
+
+    rows = [["", "runs", *_COUNTS.values(), "money", "time"]]
+    for name, total in ({"this try": tried} | totals).items():
+        seconds = took if total is tried else _seconds(total, models, took / len(runs))
+        counts = (f"{total[key]:,.0f}" for key in ("runs", *_COUNTS))
+        rows.append([name, *counts, _money(total, prices), str(timedelta(seconds=round(seconds)))])
+    lines = [f"Of {len(runs)} runs, {tried['right']} were right and {tried['kept']} would be kept."]
+    if "generate" in totals:
+        lines[0] += f" At that rate generate gives {totals['generate']['kept']:,.0f} trajectories."
+    lines += ["", aligned(rows), "", "These figures are rough. A larger -n makes them firmer."]
+    if None in prices:
+        lines.append("For money, give each endpoint `price: {input, output}` for a million tokens.")
+    if any(isinstance(model, str) for model in models):
+        lines.append("A local model is faster than this in the stage, where its batches are full.")
+    else:
+        lines.append("A reply that came from the cache took no time here.")
+    return "\n".join(lines)
+
+
 class OrderedPrinter:
-    """Runs go on side by side. One prints as it happens, and the later ones wait their turn."""
+    """Orders the output of concurrent runs: one prints live, and later ones are buffered."""
 
     def __init__(self, runs: int) -> None:
         self._waiting: list[list[Callable[[], None]]] = [[] for _ in range(runs)]
@@ -63,22 +108,8 @@ class OrderedPrinter:
             self._turn += 1
 
 
-def try_(*, count: Annotated[Count, Parameter(name="-n", help="The number of runs.")] = 3) -> None:
-    params: dict[str, Any] = read_params()
-    named(params["generate"].teacher)
-    if not paths.split("sft").exists() or "prepare" in stale_stages({"prepare": params["prepare"]}):
-        print("The tasks are not prepared yet: running `dvc repro prepare`.", file=sys.stderr)
-        command = [sys.executable, "-m", "dvc", "repro", "prepare"]
-        if subprocess.run(command, stdout=sys.stderr).returncode:
-            raise UserError("`dvc repro prepare` failed. See above.")
-    runs = asyncio.run(_run(params, _sample(count)))
-    if (runs["outcome"] == "outage").all():
-        raise Outage("Every run was lost to an outage. `coa doctor` checks each server.")
-    print(f"\n{estimate(runs, params)}")
-
-
 def _sample(count: int) -> list[Task]:
-    """The domains take turns, so that a few runs show each of them."""
+    """Returns `count` tasks from the domains in turn, so that a few runs show each domain."""
     split = read_table(paths.split("sft"), "id", "domain")
     if split.is_empty():
         raise UserError("The teacher has no tasks. Add a `use: train` source, or raise splits.sft.")
@@ -140,41 +171,8 @@ def _verdict(reason: str, weight: int) -> str:
     return KEPT + f", and trained on {weight} times" * (weight > 1)
 
 
-def estimate(runs: pl.DataFrame, params: Mapping[str, Any]) -> str:
-    """`runs` are rows of trajectories with their `reason`, and when they `started` and `ended`."""
-    runs = runs.filter(pl.col("outcome") != "outage").with_columns(
-        runs=1,
-        right=pl.col("outcome") == "right",
-        kept=pl.col("reason") == KEPT,
-        seconds=pl.col("ended") - pl.col("started"),
-    )
-    figures = runs.select("domain", pl.col("runs", "right", "kept", "seconds", *_COUNTS))
-    totals = {name: _total(figures, tasks) for name, tasks in _planned(runs, params).items()}
-    teacher = params["generate"].teacher
-    models = list(dict.fromkeys([teacher.model, *teacher.roles.values()]))
-    prices = [_price(model, params["xmas_bench"].xmas) for model in models]
-    tried, took = figures.drop("domain").sum().row(0, named=True), _elapsed(runs)
-
-    rows = [["", "runs", *_COUNTS.values(), "money", "time"]]
-    for name, total in ({"this try": tried} | totals).items():
-        seconds = took if total is tried else _seconds(total, models, took / len(runs))
-        counts = (f"{total[key]:,.0f}" for key in ("runs", *_COUNTS))
-        rows.append([name, *counts, _money(total, prices), str(timedelta(seconds=round(seconds)))])
-    lines = [f"Of {len(runs)} runs, {tried['right']} were right and {tried['kept']} would be kept."]
-    if "generate" in totals:
-        lines[0] += f" At that rate generate gives {totals['generate']['kept']:,.0f} trajectories."
-    lines += ["", aligned(rows), "", "These figures are rough. A larger -n makes them firmer."]
-    if None in prices:
-        lines.append("For money, give each endpoint `price: {input, output}` for a million tokens.")
-    if any(isinstance(model, str) for model in models):
-        lines.append("A local model is faster than this in the stage, where its batches are full.")
-    else:
-        lines.append("A reply that came from the cache took no time here.")
-    return "\n".join(lines)
-
-
 def _planned(runs: pl.DataFrame, params: Mapping[str, Any]) -> dict[str, dict[str, float]]:
-    """For each stage that runs the teacher, its runs in each domain."""
+    """Returns the number of runs in each domain, for each stage that runs the teacher."""
     generate, evaluate, planned = params["generate"].generate, params["evaluate"].evaluate, {}
     if generate.enabled:
         again = 1 - int(runs["right"].sum()) / len(runs) if generate.until_right else 1
@@ -191,7 +189,7 @@ def _sizes(split: str) -> dict[str, float]:
 
 
 def _total(figures: pl.DataFrame, planned: Mapping[str, float]) -> dict[str, float]:
-    """A domain's runs are taken to be like its tried ones, or like all if none was tried."""
+    """Extrapolates each domain from its tried runs, or from all runs if none was tried."""
     total = dict.fromkeys(figures.drop("domain").columns, 0.0)
     for domain, number in planned.items():
         like = figures.filter(domain=domain) if domain in figures["domain"] else figures
@@ -205,7 +203,7 @@ def _elapsed(runs: pl.DataFrame) -> float:
 
 
 def _seconds(total: Mapping[str, float], models: list[str | Endpoint], each: float) -> float:
-    """Endpoints work on as many runs at once as they allow. A local model keeps its pace."""
+    """Estimates the time. Endpoints run at full concurrency; a local model keeps its pace."""
     limits = [model.concurrency for model in models if isinstance(model, Endpoint)]
     if len(limits) < len(models) or not total["runs"]:
         return total["runs"] * each
@@ -213,7 +211,7 @@ def _seconds(total: Mapping[str, float], models: list[str | Endpoint], each: flo
 
 
 def _price(model: str | Endpoint, pool: Any) -> Price | None:
-    """Its own, or that of the same model in the X-MAS pool. A local model is otherwise free."""
+    """Returns the model's own price, or its price in the X-MAS pool. Else local is free."""
     if isinstance(model, Endpoint) and model.price:
         return model.price
     for name, price in pool.prices.items():
@@ -227,7 +225,7 @@ def _identity(model: object) -> object:
 
 
 def _money(total: Mapping[str, float], prices: list[Price | None]) -> str:
-    """Tokens are not counted by role, so models with different prices give a range."""
+    """Formats the cost. Tokens are not counted by role, so different prices give a range."""
     sums = [each.of(total["prompt_tokens"], total["generated_tokens"]) for each in prices if each]
     if len(sums) < len(prices):
         return "unknown"

@@ -1,4 +1,4 @@
-"""Shuffling a choice task's options, since in some sets every answer is A."""
+"""Shuffles a choice task's options, since in some data sets every answer is A."""
 
 import random
 import re
@@ -21,7 +21,7 @@ _CONNECTIVES = re.compile(
 
 
 def shuffle_options(task: Task, seed: int) -> Task:
-    """Options that point at others ("all of the above", "both A and B") keep their meaning."""
+    """Shuffles so that options like "all of the above" or "both A and B" keep their meaning."""
     if task.kind != "choice" or not task.options:
         return task
     order = list(range(len(task.options)))
@@ -38,7 +38,7 @@ def shuffle_options(task: Task, seed: int) -> Task:
 
 
 def _exchangeable(options: tuple[str, ...]) -> list[list[int]]:
-    """Groups of places whose options may trade among themselves."""
+    """Returns the groups of positions within which options may be swapped."""
     named = [_named_places(text, len(options)) for text in options]
     # An option that names itself shows that the letters are things in the question.
     if any(place in places for place, places in enumerate(named)):
@@ -66,7 +66,7 @@ def _named_places(text: str, count: int) -> set[int]:
 
 
 def _spans(task: Task) -> list[tuple[int, int]]:
-    """Where the question shows each option: after the last label that precedes that text."""
+    """Returns each option's span in the question, after the last label that it follows."""
     spans, end = [], len(task.question)
     for letter, text in reversed(list(zip(LETTERS, task.options, strict=False))):
         labelled = re.compile(rf"^[ \t]*\(?{letter}[.):]\s*?({re.escape(text)})(?=\s|\Z)", re.M)

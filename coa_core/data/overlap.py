@@ -1,4 +1,4 @@
-"""Whether a question that is trained on is also one that is tested.
+"""Finds questions that are both trained on and tested.
 
 Two questions overlap if one is the other, or stands in it as whole sentences. Case, spacing,
 quotation marks, closing punctuation and the order of options do not count. Every word, number and
@@ -21,12 +21,13 @@ import polars as pl
 
 from coa_core.data.files.choices import LABEL, options_in
 from coa_core.data.files.record import plain_name
+from coa_core.rollouts.conversation import Conversation
 from coa_core.rollouts.tags import USER, Block
 from coa_core.sql.catalogue import database_name
 from coa_core.types import Problem
 
-MARKS = pl.Schema({"id": pl.String, "key": pl.UInt64, "context": pl.UInt64, "whole": pl.Boolean})
-_SHORTEST_PART = 4  # tokens, or "Thank you" would tie any two texts together
+_SCHEMA = pl.Schema({"id": pl.String, "key": pl.UInt64, "context": pl.UInt64, "whole": pl.Boolean})
+_SHORTEST_PART = 4  # in tokens; with fewer, "Thank you" would tie any two texts together
 _PRIME, _BASE = 2**61 - 1, 0x1F3D5B79A2C4E687
 
 _PLAIN = str.maketrans(dict.fromkeys('"`‘’‚“”„«»ʼ´', "'") | dict.fromkeys("‐‑‒–—−", "-"))
@@ -45,10 +46,12 @@ class Question(NamedTuple):
     id: str
     text: str
     context: str = ""  # its database or starting state, where that is known
-    stands_alone: bool = True  # A later turn, such as "Go on", may hold a question but is none.
+    stands_alone: bool = True  # A later turn, such as "Go on", may quote a question but is not one.
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
+        if problem.kind == "decision" and problem.setup:
+            return cls(problem.id, json.loads(problem.setup.columns)["of"])
         context = database_name(problem.setup) if problem.kind == "sql" else ""
         if problem.kind == "state" and problem.setup:
             row = json.loads(problem.setup.columns).items()
@@ -60,27 +63,33 @@ class Question(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, int]:
-        """Equal for two copies of one question."""
+        """Returns a key that is equal for two copies of one question."""
         stem, context = _stem_and_context(self)
         return " ".join(chain(*chain(*_lines(stem)))).replace(" ,", ""), context
 
 
+def conversation_mark(conversation: Conversation) -> str:
+    """Stands for all decisions in conversations whose user says the same."""
+    words = Question("", conversation.user_words).identity[0]
+    return hashlib.sha256(words.encode()).hexdigest()[:32]
+
+
 def turns_of(id_: str, question: str, blocks: Iterable[Block]) -> list[Question]:
-    """All that the user says in a logged run."""
+    """Returns everything that the user says in a logged run."""
     later = (Question(id_, b.text, stands_alone=False) for b in blocks if b.tag == USER)
     return [Question(id_, question), *later]
 
 
 def marks(questions: Iterable[Question]) -> pl.DataFrame:
-    stream, parts = iter(questions), [MARKS.to_frame()]
+    stream, parts = iter(questions), [_SCHEMA.to_frame()]
     while some := list(islice(stream, 1024)):
         rows = [row for question in some for row in _marks(question)]
-        parts.append(pl.DataFrame(rows, schema=MARKS, orient="row"))
+        parts.append(pl.DataFrame(rows, schema=_SCHEMA, orient="row"))
     return pl.concat(parts)
 
 
 def overlaps(ours: pl.DataFrame, theirs: pl.DataFrame) -> dict[str, str]:
-    """By the id of each of our questions that overlaps one of theirs, the id of that one."""
+    """Maps the id of each of our questions that overlaps one of theirs to that one's id."""
     found: list[tuple[str, str]] = []
     for own, other in ((ours.filter("whole"), theirs), (ours, theirs.filter("whole"))):
         other = other.join(own, on="key", how="semi", maintain_order="left")
@@ -108,7 +117,7 @@ def _marks(question: Question) -> Iterator[tuple[str, int, int, bool]]:
 
 
 def _stem_and_context(question: Question) -> tuple[str, int]:
-    """Options count as context. A context of 0 is none, and goes with any other."""
+    """Returns the text without options, and a hash of options and context (0 matches any)."""
     text, context = question.text, [question.context] * bool(question.context)
     if options := options_in(text):
         labels = (at for at in LABEL.finditer(text) if at[2] == "A")
@@ -120,7 +129,7 @@ def _stem_and_context(question: Question) -> tuple[str, int]:
 
 
 def _lines(text: str) -> list[list[list[str]]]:
-    """Each line as its sentences, and each sentence as its tokens."""
+    """Splits the text into lines, each line into sentences, and each sentence into tokens."""
     text = unicodedata.normalize("NFKC", text.translate(_PLAIN)).casefold()
     text = _HEADING.sub("\n", _INNER_APOSTROPHE.sub("", text))
     return [
@@ -130,8 +139,8 @@ def _lines(text: str) -> list[list[list[str]]]:
 
 
 def _parts(lines: Sequence[Sequence[Sequence[str]]]) -> tuple[list[str], list[tuple[int, int]]]:
-    """The tokens, and the stretches of them that could be a question with other words around it:
-    a sentence, a line, or several that begin near the start or end near the end."""
+    """Returns the tokens, and the spans that could be a question with other words around it: a
+    sentence, a line, or several that begin near the start or end near the end."""
     tokens: list[str] = []
     sentence_ends, line_ends, after_a_greeting = {0}, {0}, set()
     for line in lines:

@@ -1,4 +1,4 @@
-"""Dealing the user's tasks into disjoint splits, by what they say and never by where they stand."""
+"""Deals the user's tasks into disjoint splits, by their content and never by their row order."""
 
 import hashlib
 import logging
@@ -14,9 +14,9 @@ from coa_core.data.overlap import Question, marks, overlaps
 from coa_core.system.errors import UserError
 from coa_core.types import Task, derive_seed
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 _HELD_OUT = ("test", "dev")
-_HELD_OUT_SHARE = 0.4  # of too few tasks, what test and dev may take before training gets any
+_HELD_OUT_SHARE = 0.4  # When tasks are too few, test and dev may take this share first.
 _ROW_NUMBER = re.compile(r"\d+|.*#\d+")  # the reader tells equal ids apart by "#" and the row
 _FILE_NAME = re.compile(r"(.+?\.(?:jsonl?|ndjson|parquet|[ct]sv|xlsx|txt)(?:\.gz)?)/", re.I)
 
@@ -28,7 +28,7 @@ class Duplicate(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """A task's place: `id` is the one that it has in its split, and its seeds follow from that."""
+    """A task's place in a split. `id` is its id there, from which its seeds are derived."""
 
     split: str
     id: str
@@ -38,7 +38,7 @@ class Assignment(NamedTuple):
 class SplitResult(NamedTuple):
     splits: dict[str, list[Task]]
     duplicates: list[Duplicate]
-    source_ids: dict[str, str]  # by a task's id in its split, the one that it had in its source
+    source_ids: dict[str, str]  # maps a task's id in its split to its id in its source
 
 
 def deal(
@@ -49,8 +49,8 @@ def deal(
     pinned: Sequence[Assignment] = (),
     dev: Sequence[Task] = (),
 ) -> SplitResult:
-    """A training question that overlaps any test or dev row is left out, as is one whose group is
-    among them. Dev gives way to test in the same manner, and a repeated row counts once.
+    """Deals tasks into splits. A training question that overlaps a test or dev row, or shares its
+    group, is left out. Dev gives way to test likewise, and a repeated row counts once.
 
     With no test or dev tasks, they are held out of the training ones. Sizes are upper limits. A
     pinned task keeps its id and its order, and is given to no other split.
@@ -80,13 +80,69 @@ def deal(
             chosen = kept[name][: sizes[name]]
             lacking = max(0, count - len(chosen))
             drawn = _draw(left, lacking, seed, name, whole_groups=name != last)
-            for key in _mixed(drawn, seed, name):  # so that tasks left out do not affect the order
+            for key in _stratified(
+                drawn, seed, name
+            ):  # so that tasks left out do not affect the order
                 chosen.append((_new_id(drawn[key], key[0], taken), drawn[key]))
             dealt.splits[name] = [replace(task, id=id_) for id_, task in chosen]
             dealt.source_ids.update((id_, task.id) for id_, task in chosen)
     if missing := len(pinned) - found:
-        log.warning("%d tasks with a pinned split are gone, or now read differently.", missing)
+        _log.warning("%d tasks with a pinned split are gone, or now read differently.", missing)
     return dealt
+
+
+def deal_unlabelled(
+    questions: Sequence[Task], train: Sequence[Task], held_out: Sequence[Task], seed: int
+) -> tuple[list[Task], list[Duplicate]]:
+    """Shuffles the questions by seed, and drops any that has an answer elsewhere."""
+    fresh, duplicates = without_duplicates(questions, held_out, train if questions else ())
+    marked = {
+        (mark, n): t for mark, same in _by_fingerprint(fresh).items() for n, t in enumerate(same)
+    }
+    taken: set[str] = set()
+    keys = _stratified(marked, seed, "unlabelled")
+    return [
+        replace(marked[key], id=_new_id(marked[key], key[0], taken)) for key in keys
+    ], duplicates
+
+
+def fingerprint(task: Task) -> str:
+    """Hashes the question's wording and its options in any order. Pinned splits store this."""
+    options, question = sorted(task.options, key=lambda text: (-len(text), text)), task.question
+    for option in options:
+        question = question.replace(option, "")
+    wording = re.sub(r"\s+", "", unicodedata.normalize("NFKC", question).casefold()).rstrip("?.")
+    content = "\0".join([wording, *options])
+    return hashlib.blake2b(content.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def marks_of(tasks: Iterable[Task]) -> pl.DataFrame:
+    return marks(Question.of(task.problem) for task in tasks)
+
+
+def apart_from(
+    tasks: Sequence[Task], held_out: Sequence[Task]
+) -> tuple[list[Task], list[Duplicate]]:
+    """Separates out the tasks that overlap a held-out task or share its group."""
+    same = overlaps(marks_of(tasks), marks_of(held_out)) if tasks and held_out else {}
+    groups = {task.group: task.id for task in held_out if task.group}
+    same = {task.id: groups[task.group] for task in tasks if task.group in groups} | same
+    duplicates = [Duplicate(t.id, same[t.id], t.question) for t in tasks if t.id in same]
+    return [task for task in tasks if task.id not in same], duplicates
+
+
+def without_duplicates(
+    tasks: Sequence[Task], held_out: Sequence[Task] = (), earlier: Sequence[Task] = ()
+) -> tuple[list[Task], list[Duplicate]]:
+    """Does what `apart_from` does, and also drops repeats among `tasks` or of `earlier`."""
+    tasks, duplicates = apart_from(tasks, held_out)
+    seen, fresh = {Question.of(task.problem).identity: task.id for task in earlier}, []
+    for task in tasks:
+        if (first := seen.setdefault(Question.of(task.problem).identity, task.id)) == task.id:
+            fresh.append(task)
+        else:
+            duplicates.append(Duplicate(task.id, first, task.question))
+    return fresh, duplicates
 
 
 def _draw(
@@ -94,7 +150,7 @@ def _draw(
 ) -> dict[tuple[str, int], Task]:
     """Takes at most `count` tasks out of `left`, and leaves a later split no part of a group."""
     groups: dict[object, list[tuple[str, int]]] = {}
-    for key in _mixed(left, seed, split):
+    for key in _stratified(left, seed, split):
         groups.setdefault((whole_groups and left[key].group) or key, []).append(key)
     keys: list[tuple[str, int]] = []
     for group in groups.values():
@@ -108,60 +164,6 @@ def _draw(
     return {key: left.pop(key) for key in keys}
 
 
-def fingerprint(task: Task) -> str:
-    """Of the question's wording, whatever the order of its options. Pinned splits store it."""
-    options, question = sorted(task.options, key=lambda text: (-len(text), text)), task.question
-    for option in options:
-        question = question.replace(option, "")
-    wording = re.sub(r"\s+", "", unicodedata.normalize("NFKC", question).casefold()).rstrip("?.")
-    content = "\0".join([wording, *options])
-    return hashlib.blake2b(content.encode(errors="replace"), digest_size=8).hexdigest()
-
-
-def deal_unlabelled(
-    questions: Sequence[Task], train: Sequence[Task], held_out: Sequence[Task], seed: int
-) -> tuple[list[Task], list[Duplicate]]:
-    """In a seeded order, and without any question that has an answer elsewhere."""
-    fresh, duplicates = without_duplicates(questions, held_out, train if questions else ())
-    marked = {
-        (mark, n): t for mark, same in _by_fingerprint(fresh).items() for n, t in enumerate(same)
-    }
-    taken: set[str] = set()
-    keys = _mixed(marked, seed, "unlabelled")
-    return [
-        replace(marked[key], id=_new_id(marked[key], key[0], taken)) for key in keys
-    ], duplicates
-
-
-def marks_of(tasks: Iterable[Task]) -> pl.DataFrame:
-    return marks(Question.of(task.problem) for task in tasks)
-
-
-def apart_from(
-    tasks: Sequence[Task], held_out: Sequence[Task]
-) -> tuple[list[Task], list[Duplicate]]:
-    """Without those that overlap a held-out task, or are in its group."""
-    same = overlaps(marks_of(tasks), marks_of(held_out)) if tasks and held_out else {}
-    groups = {task.group: task.id for task in held_out if task.group}
-    same = {task.id: groups[task.group] for task in tasks if task.group in groups} | same
-    duplicates = [Duplicate(t.id, same[t.id], t.question) for t in tasks if t.id in same]
-    return [task for task in tasks if task.id not in same], duplicates
-
-
-def without_duplicates(
-    tasks: Sequence[Task], held_out: Sequence[Task] = (), earlier: Sequence[Task] = ()
-) -> tuple[list[Task], list[Duplicate]]:
-    """Also without repeats, of each other or of the `earlier` ones."""
-    tasks, duplicates = apart_from(tasks, held_out)
-    seen, fresh = {Question.of(task.problem).identity: task.id for task in earlier}, []
-    for task in tasks:
-        if (first := seen.setdefault(Question.of(task.problem).identity, task.id)) == task.id:
-            fresh.append(task)
-        else:
-            duplicates.append(Duplicate(task.id, first, task.question))
-    return fresh, duplicates
-
-
 def _by_fingerprint(tasks: Sequence[Task]) -> dict[str, list[Task]]:
     found: dict[str, list[Task]] = {}
     for task in tasks:
@@ -169,8 +171,10 @@ def _by_fingerprint(tasks: Sequence[Task]) -> dict[str, list[Task]]:
     return found
 
 
-def _mixed(tasks: Mapping[tuple[str, int], Task], seed: int, split: str) -> list[tuple[str, int]]:
-    """The keys, so ordered that every stretch has about the whole's mix of domain and difficulty.
+def _stratified(
+    tasks: Mapping[tuple[str, int], Task], seed: int, split: str
+) -> list[tuple[str, int]]:
+    """Orders the keys so that every stretch has about the overall mix of domain and difficulty.
 
     Each split ranks by a hash of its own, so a task that one gives up does not shift the others.
     """
@@ -183,9 +187,9 @@ def _mixed(tasks: Mapping[tuple[str, int], Task], seed: int, split: str) -> list
 
 
 def _new_id(task: Task, mark: str, taken: set[str]) -> str:
-    """A number changes when a row is put above it, so the fingerprint takes its place."""
+    """Returns an unused id. The fingerprint replaces a row number, which an insert shifts."""
     source, slash, own = task.id.partition("/")
-    if file := _FILE_NAME.match(own):  # of a task from a folder
+    if file := _FILE_NAME.match(own):  # the task came from a folder
         source, own = f"{source}/{file[1]}", own[file.end() :]
     id_ = f"{source}/{mark}" if slash and _ROW_NUMBER.fullmatch(own) else task.id
     while id_ in taken:
@@ -195,7 +199,7 @@ def _new_id(task: Task, mark: str, taken: set[str]) -> str:
 
 
 def _fit(wanted: Mapping[str, int], available: int) -> dict[str, int]:
-    """Asking for more training tasks than there are does not shrink test and dev without end."""
+    """Shrinks the sizes to fit. A huge training size cannot squeeze out test and dev."""
     total, needed = sum(wanted.values()), sum(size > 0 for size in wanted.values())
     if total <= available:
         return dict(wanted)
@@ -214,12 +218,12 @@ def _fit(wanted: Mapping[str, int], available: int) -> dict[str, int]:
     )
     if room > sum(sizes[name] for name in held_out):
         sizes |= _scaled(held_out, room) | _scaled(training, available - room)
-    log.warning("Only %d training tasks: the splits are scaled down to %s.", available, sizes)
+    _log.warning("Only %d training tasks: the splits are scaled down to %s.", available, sizes)
     return sizes
 
 
 def _scaled(wanted: Mapping[str, int], available: int) -> dict[str, int]:
-    """In proportion, and with at least one task for each split that wants any."""
+    """Scales sizes down in proportion, with at least one task for each split that wants any."""
     total, needed = sum(wanted.values()), sum(size > 0 for size in wanted.values())
     if total <= available:
         return dict(wanted)

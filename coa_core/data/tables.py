@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from coa_core.system.errors import UserError
 from coa_core.types import Problem, Task
 
-FORMAT = 1
+_FORMAT = 1
 _PART_ROWS = 1024
 _TEXT, _TEXTS = pl.String(), pl.List(pl.String)
 _PROBLEM = {"id": _TEXT, "question": _TEXT, "kind": _TEXT, "domain": _TEXT}
@@ -28,12 +28,12 @@ _GOLD = {
 
 
 class TableWriter:
-    """With a schema, parts are fitted to it, and a table without rows is written too."""
+    """Writes a table in parts. A schema casts each part, and lets a table have no rows."""
 
     def __init__(
         self, path: Path, schema: pl.Schema | None = None, notes: Mapping[str, str] | None = None
     ) -> None:
-        self._notes = {"coa_format": str(FORMAT), **(notes or {})}
+        self._notes = {"coa_format": str(_FORMAT), **(notes or {})}
         self._path, self._schema, self.rows = path, schema, 0
         self._writer: parquet.ParquetWriter | None = None
 
@@ -47,7 +47,7 @@ class TableWriter:
             self.add(self._schema.to_frame())
         if self._writer:
             self._writer.close()
-        if kind:  # closed, it would pass for a whole table
+        if kind:  # Once closed, a partial table would pass for a whole one.
             self._path.unlink(missing_ok=True)
 
     def add(self, part: pl.DataFrame) -> None:
@@ -72,7 +72,7 @@ def read_table(path: Path, *columns: str) -> pl.DataFrame:
 
 
 def read_parts(path: Path) -> Iterator[pl.DataFrame]:
-    """At least one, which may be empty."""
+    """Yields the table's row groups. A table with none yields one empty frame."""
     with _opened(path) as file:
         if not file.num_row_groups:
             yield pl.DataFrame(file.read())
@@ -85,26 +85,6 @@ def count_rows(path: Path) -> int:
         return file.metadata.num_rows
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[parquet.ParquetFile]:
-    try:
-        with parquet.ParquetFile(path) as file:
-            version = (file.metadata.metadata or {}).get(b"coa_format", b"none").decode()
-            if version != str(FORMAT):
-                raise UserError(
-                    f"{path} has format {version}, and this version reads format {FORMAT}. "
-                    "Upgrade the package, or make the file again with `dvc repro --force`."
-                )
-            yield file
-    except (OSError, ArrowInvalid, pl.exceptions.PolarsError) as error:
-        raise UserError(f"Cannot read {path} ({error}). Run `dvc repro` to make it.") from error
-
-
-def _setup(tasks: Sequence[Task]) -> dict[str, pl.Struct]:
-    column = pl.Struct({"columns": _TEXT, "rewarded": pl.Boolean})
-    return {"setup": column} if any(task.setup for task in tasks) else {}
-
-
 def write_tasks(tasks: Sequence[Task], path: Path) -> None:
     rows = TypeAdapter(Sequence[Task]).dump_python(tasks, mode="json")
     # A column that holds only the default is left out, so such a split keeps its checksum.
@@ -115,10 +95,10 @@ def write_tasks(tasks: Sequence[Task], path: Path) -> None:
 
 @dataclass(frozen=True)
 class StoredTasks:
-    """A split that is never in memory all at once."""
+    """A split on disk, which is read in parts and never held in memory all at once."""
 
     path: Path
-    left_out: frozenset[str] = frozenset()  # ids, all of which the split has
+    left_out: frozenset[str] = frozenset()  # ids to skip, each of which must be in the split
 
     def __len__(self) -> int:
         return count_rows(self.path) - len(self.left_out)
@@ -129,7 +109,7 @@ class StoredTasks:
             yield from TypeAdapter(list[Task]).validate_python(rows)
 
     def by_label(self) -> tuple["StoredTasks", "StoredTasks"]:
-        """Those that can be graded, and the others."""
+        """Returns the tasks that can be graded, and then the others."""
         ids: dict[bool, set[str]] = {True: set(), False: set()}
         for task in self:
             ids[task.labelled].add(task.id)
@@ -142,16 +122,36 @@ def load_tasks(path: Path) -> list[Task]:
 
 
 def write_problems(tasks: Sequence[Task], path: Path, answers_digest: str = "") -> None:
-    """Questions alone. The digest makes the file change when their answers do."""
+    """Writes the questions alone. The digest makes the file change when their answers do."""
     with TableWriter(path, notes={"answers_sha256": answers_digest}) as table:
-        rows = [asdict(without_answers(task).problem) for task in tasks]
+        rows = [asdict(_without_answers(task).problem) for task in tasks]
         table.add(pl.DataFrame(rows, schema=_PROBLEM | _setup(tasks)))
-
-
-def without_answers(task: Task) -> Task:
-    setup = task.setup and replace(task.setup, rewarded=False)
-    return replace(task, answers=(), tests=None, setup=setup)
 
 
 def load_problems(path: Path) -> list[Problem]:
     return TypeAdapter(list[Problem]).validate_python(read_table(path).to_dicts())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[parquet.ParquetFile]:
+    try:
+        with parquet.ParquetFile(path) as file:
+            version = (file.metadata.metadata or {}).get(b"coa_format", b"none").decode()
+            if version != str(_FORMAT):
+                raise UserError(
+                    f"{path} has format {version}, and this version reads format {_FORMAT}. "
+                    "Upgrade the package, or make the file again with `dvc repro --force`."
+                )
+            yield file
+    except (OSError, ArrowInvalid, pl.exceptions.PolarsError) as error:
+        raise UserError(f"Cannot read {path} ({error}). Run `dvc repro` to make it.") from error
+
+
+def _setup(tasks: Sequence[Task]) -> dict[str, pl.Struct]:
+    column = pl.Struct({"columns": _TEXT, "rewarded": pl.Boolean})
+    return {"setup": column} if any(task.setup for task in tasks) else {}
+
+
+def _without_answers(task: Task) -> Task:
+    setup = task.setup and replace(task.setup, rewarded=False)
+    return replace(task, answers=(), tests=None, setup=setup)

@@ -10,7 +10,9 @@ from coa_core.data.trajectories import (
     BLOCKS,
     CALLS,
     IMPORTED,
+    LOW_REWARD,
     MODEL_LABELLED,
+    NOTHING_TO_LEARN,
     TAG,
     TEXT,
     UNCONFIRMED,
@@ -53,7 +55,9 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
     def having(condition: pl.Expr) -> pl.Expr:
         return BLOCKS.list.eval(condition).list.any()
 
-    imported = pl.col("outcome") == IMPORTED
+    imported = pl.col("outcome").is_in([IMPORTED, LOW_REWARD, NOTHING_TO_LEARN])
+    # A conversation was checked as it was read, and need not end in an answer.
+    tagged = pl.col("conversation").is_null() if "conversation" in runs else pl.lit(True)
     # Other systems need not plan or reflect, and the teacher on a database does neither.
     strict = (~imported | settings.strict_imports) & (pl.col("kind") != "sql")
     tags = BLOCKS.list.filter(~TAG.is_in(["think", USER, CONTEXT])).list.eval(TAG)
@@ -67,6 +71,7 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
     )
     stateful = specs.str.contains('"stateful": true', literal=True)
     distinct = pl.when(stateful).then(results.list.n_unique()).otherwise(CALLS.list.n_unique())
+    repeats = tagged & (distinct < CALLS.list.len())
     unreflective = strict & ~having(TAG == "reflection")
     exact = pl.col("kind").is_in(["math", "code"])
     draws = pl.Series([derive_seed(seed, "filter", id_) for id_ in runs["id"]], dtype=pl.Int64)
@@ -76,6 +81,8 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
     rules = [
         ("outage", "a tool or model failed", pl.col("outcome") == "outage"),
         ("outage", "could not be graded", pl.col("outcome") == "ungraded"),
+        ("quality", "low reward", pl.col("outcome") == LOW_REWARD),
+        ("quality", "no turn to learn", pl.col("outcome") == NOTHING_TO_LEARN),
         (
             "complexity",
             "too few tool calls",
@@ -90,11 +97,15 @@ def apply_filters(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
             "no graded answer",
             ~pl.col("outcome").is_in(["right", IMPORTED, MODEL_LABELLED]),
         ),
-        ("quality", "repeated tool input", distinct < CALLS.list.len()),
-        ("quality", "call without a result", CALLS.list.len() != observations),
+        ("quality", "repeated tool input", repeats),
+        ("quality", "call without a result", tagged & (CALLS.list.len() != observations)),
         ("quality", "no plan first", strict & (tags.list.first() != "plan")),
-        ("quality", "no answer last", BLOCKS.list.last().struct["tag"].ne_missing("answer")),
-        ("quality", "empty block", having((TAG != "observation") & (TEXT == ""))),
+        (
+            "quality",
+            "no answer last",
+            tagged & BLOCKS.list.last().struct["tag"].ne_missing("answer"),
+        ),
+        ("quality", "empty block", tagged & having((TAG != "observation") & (TEXT == ""))),
         ("quality", "unreadable double check", strict & having(checked & score.is_null())),
         ("quality", "check passes an error", strict & ~by_state & having(checked & ~low & failed)),
         ("reflection", "no reflection", unreflective & exact),
@@ -120,8 +131,10 @@ def dropping(judged: pl.DataFrame, faulty: Sequence[bool], reason: str) -> pl.Da
 def trimmed(runs: pl.DataFrame) -> pl.DataFrame:
     """Adds `trimmed_calls`, the number of calls that each run has lost."""
     kept, lost = [], []
-    for kind, rows in runs["kind", "blocks"].iter_rows():
-        blocks, count = without_useless_calls([Block(**row) for row in rows], kind == "code")
+    for run in runs.iter_rows(named=True):
+        blocks, count = [Block(**row) for row in run["blocks"]], 0
+        if not run.get("conversation"):
+            blocks, count = without_useless_calls(blocks, run["kind"] == "code")
         kept.append([block._asdict() for block in blocks])
         lost.append(count)
     return runs.with_columns(

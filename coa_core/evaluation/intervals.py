@@ -20,7 +20,7 @@ def wilson(right: float, total: float) -> tuple[float, float]:
 
 
 def clustered_wilson(grades: Sequence[bool], groups: Sequence[str] = ()) -> tuple[float, float]:
-    """Wilson's interval for as many independent tasks as these clustered ones are worth."""
+    """Returns Wilson's interval at the effective sample size of these clustered tasks."""
     right, total = sum(grades), len(grades)
     if not (any(groups) and 0 < right < total):
         worth = len(_sums(grades, groups)) / max(total, 1)
@@ -31,18 +31,10 @@ def clustered_wilson(grades: Sequence[bool], groups: Sequence[str] = ()) -> tupl
     return wilson(right * min(worth, 1), total * min(worth, 1))
 
 
-def _sums(values: Sequence[float], groups: Sequence[str]) -> list[float]:
-    """One for each cluster. A task without a group is a cluster of its own."""
-    sums = defaultdict[object, float](float)
-    for at, value in enumerate(values):
-        sums[(groups and groups[at]) or at] += value
-    return list(sums.values())
-
-
 def paired_difference(
     pairs: Sequence[tuple[bool, bool]], among: int = 1, groups: Sequence[str] = ()
 ) -> dict[str, float]:
-    """First minus second on the same tasks, with Agresti and Min's interval for matched pairs.
+    """Returns first minus second, with Agresti and Min's interval for matched pairs.
 
     Deviations are summed within each of the `groups` before they are squared, so that tasks which
     stand or fall together count once. The intervals of `among` such differences all hold at once
@@ -62,7 +54,7 @@ def paired_difference(
 
 
 def mean_of_shares(counts: Sequence[tuple[int, int]]) -> tuple[float, float, float]:
-    """The mean of independent shares, each (right, total), and its bounds.
+    """Returns the mean of independent shares, each (right, total), and its bounds.
 
     Newcombe's method: the distances to each share's Wilson bounds add in squares.
     """
@@ -74,7 +66,7 @@ def mean_of_shares(counts: Sequence[tuple[int, int]]) -> tuple[float, float, flo
 
 
 def auroc(scores: pl.Series, right: pl.Series) -> dict[str, float | None]:
-    """The chance that a right solution outscores a wrong one.
+    """Returns the chance that a right solution outscores a wrong one, with its interval.
 
     The interval holds every area that lies within z of its own deviations of the estimate, as
     Wilson's does, so it has a width at 0 and 1 too. The variance is Hanley and McNeil's, in
@@ -99,3 +91,11 @@ def auroc(scores: pl.Series, right: pl.Series) -> dict[str, float | None]:
         return inside
 
     return {"auroc": area, "auroc_low": bound(0.0), "auroc_high": bound(1.0)}
+
+
+def _sums(values: Sequence[float], groups: Sequence[str]) -> list[float]:
+    """Returns the sum of each cluster. A task without a group is a cluster of its own."""
+    sums = defaultdict[object, float](float)
+    for at, value in enumerate(values):
+        sums[(groups and groups[at]) or at] += value
+    return list(sums.values())

@@ -39,7 +39,7 @@ class Journal:
     batched: Callable[[], bool] = lambda: True
 
     async def part(self, name: str, make: Callable[[], Awaitable[pl.DataFrame]]) -> pl.DataFrame:
-        """A table that several processes make together."""
+        """Returns the saved table of this name, or has all processes `make` and save it."""
         path = self.folder / f"{name}.parquet"
         if is_whole(path):
             return pl.read_parquet(path, glob=False)
@@ -54,7 +54,7 @@ class Journal:
 
 
 class RowStore:
-    """Rows by key. A column whose name starts with `_` is for resuming, and reaches no table."""
+    """Stores rows by key. A column that starts with `_` is for resuming, and is not shown."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ class RowStore:
 
     @contextmanager
     def all_or_none(self) -> Iterator[None]:
-        """Rows that are put inside can be looked at, but only count once it ends without error."""
+        """Holds rows that are put inside as visible drafts, and keeps them only on success."""
         self._held = []
         try:
             yield
@@ -88,7 +88,7 @@ class RowStore:
 
 
 def finished_rows(folder: Path) -> Iterator[pl.DataFrame]:
-    """What the latest run under `folder` has finished so far. It may still be running.
+    """Yields the rows that the latest run under `folder` has finished. It may still be running.
 
     Each row also has the `label` of its work and the number of its `job`.
     """

@@ -1,4 +1,4 @@
-"""Runs solvers on tasks, and tries those that an outage lost again. Each gets one outcome."""
+"""Runs solvers on tasks, and retries the tasks lost to an outage. Each gets one outcome."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ from coa_core.types import Grader, Task
 log = logging.getLogger(__name__)
 _RETRY_ROUNDS = 6
 _PATIENCE_S, _PAUSE_S = 60.0, 2.0  # for a service that was working and now fails every task
-_NAMED = 10  # missing tasks in a message
+_MAX_LISTED = 10  # the most missing tasks that a message names
 
 
 class Tasks(Protocol):
@@ -41,7 +41,7 @@ class EvalJob(NamedTuple):
 
 @dataclass(frozen=True)
 class EvalRunner:
-    """A row a task, in order. A solver sees the problem, never the task."""
+    """Makes one row per task, in order. A solver sees only the problem, never the task."""
 
     grader: Grader
     max_outage_share: float
@@ -49,38 +49,38 @@ class EvalRunner:
     journal: Journal
 
     async def run(self, label: str, jobs: Sequence[EvalJob]) -> list[pl.DataFrame]:
-        """Side by side, so that no solver's last long episodes run in a nearly empty batch."""
+        """Returns a table per job. Jobs run together, so that batches stay full to the end."""
         rows = pl.concat([part async for part in self.parts(label, jobs)] or [pl.DataFrame()])
         ends = list(accumulate((len(job.tasks) for job in jobs), initial=0))
         return [rows[start:end] for start, end in pairwise(ends)]
 
     async def parts(self, label: str, jobs: Sequence[EvalJob]) -> AsyncIterator[pl.DataFrame]:
-        """The rows, once all are done. A stage uses each `label` once, as it names their work."""
+        """Yields the rows once all are done. `label` keys them, so a stage uses each once."""
 
-        def items() -> Iterator[WorkItem]:
+        def items() -> Iterator[_WorkItem]:
             tasks = ((number, task) for number, job in enumerate(jobs) for task in job.tasks)
             for position, (number, task) in enumerate(tasks):
-                yield WorkItem(position, number, task, digest([label, position, task.id]))
+                yield _WorkItem(position, number, task, digest([label, position, task.id]))
 
-        async def work(item: WorkItem, lost: Row | None) -> Row:
+        async def work(item: _WorkItem, lost: Row | None) -> Row:
             job = jobs[item.job]
             row = lost if lost and lost["outcome"] == "ungraded" else None
             row = await self._graded(job, item.task, row or await self._attempt(job, item.task))
             return row | {"_label": label, "_job": item.job}
 
-        def stored(item: WorkItem) -> Row:
+        def stored(item: _WorkItem) -> Row:
             if (row := scheduler.store.get(item.key)) is None:
                 raise UserError(f"A row in {self.journal.folder} was damaged. Run the stage again.")
             return row
 
         with progress(label, sum(len(job.tasks) for job in jobs)) as bar:
-            scheduler = Scheduler(work, self.journal, self.at_once, self.max_outage_share, bar)
+            scheduler = _Scheduler(work, self.journal, self.at_once, self.max_outage_share, bar)
             await scheduler.complete(label, items())
         for part in as_frames(map(stored, items())):
             yield part
 
     async def _attempt(self, job: EvalJob, task: Task) -> Row:
-        """A row that has a response to grade comes back as "ungraded"."""
+        """Runs the solver. A row with a response to grade has the outcome "ungraded"."""
         transient = False
         try:
             attempt, cause = await job.solver(task.problem), ""
@@ -120,19 +120,19 @@ class EvalRunner:
         return row | {"outcome": outcome, "transcript": transcript, "_cause": ""}
 
 
-class WorkItem(NamedTuple):
+class _WorkItem(NamedTuple):
     position: int
     job: int
     task: Task
     key: bytes  # of its row in the store
 
 
-class Scheduler:
-    """`work` gets an item and, on a later try, the row that was lost. Jobs are counted apart."""
+class _Scheduler:
+    """Runs `work(item, lost row or None)` with retries, and counts each job's losses apart."""
 
     def __init__(
         self,
-        work: Callable[[WorkItem, Row | None], Awaitable[Row]],
+        work: Callable[[_WorkItem, Row | None], Awaitable[Row]],
         journal: Journal,
         at_once: int,
         max_outage_share: float,
@@ -140,21 +140,21 @@ class Scheduler:
     ) -> None:
         self._work, self._journal, self._at_once, self._bar = work, journal, at_once, bar
         self._max_share, self.store = max_outage_share, RowStore(journal.folder)
-        self._lost: dict[int, tuple[WorkItem, str]] = {}  # by position, with the cause
+        self._lost: dict[int, tuple[_WorkItem, str]] = {}  # by position, with the cause
         self._seen, self._losses, self._streak = Counter[int](), Counter[int](), Counter[int]()
         self._working_jobs: set[int] = set()  # those with a row that this run has made
         self._transient: set[int] = set()  # positions of the losses whose cause may pass
         self._failing_since: dict[int, float] = {}
         self._calls_before = finished_calls()
 
-    async def complete(self, label: str, items: Iterable[WorkItem]) -> None:
-        """Afterwards the store has a row for every item."""
+    async def complete(self, label: str, items: Iterable[_WorkItem]) -> None:
+        """Runs the items that have no row in the store yet, so that every item has one."""
         parts = (
             sorted(part, key=lambda item: (item.job, item.task.problem.shared_context))
             for part in chunks(items, self._journal.rows_per_part)
         )
         await self._run((list(filter(self._is_new, part)) for part in parts), self._try)
-        await self._make_up()
+        await self._retry_lost()
         for job in self._seen:
             if self._over_the_limit(job):
                 raise self._failure(job)
@@ -163,8 +163,8 @@ class Scheduler:
             message = "%s: %d of %d tasks are still missing after another try, and are left out:%s"
             log.warning(message, label, *counts, _listed(self._lost.values()))
 
-    async def _make_up(self) -> None:
-        """An outage that may pass is waited for. Other losses get more tries while any help."""
+    async def _retry_lost(self) -> None:
+        """Retries lost items while that helps, and waits for an outage that may pass."""
         deadline = time.monotonic() + _PATIENCE_S
         for rounds_left in reversed(range(_RETRY_ROUNDS)):
             lost = [item for item, _ in sorted(self._lost.values())]
@@ -176,7 +176,7 @@ class Scheduler:
                 return
             await asyncio.sleep(_PAUSE_S * 2 ** (_RETRY_ROUNDS - 1 - rounds_left))
 
-    def _is_new(self, item: WorkItem) -> bool:
+    def _is_new(self, item: _WorkItem) -> bool:
         if (row := self.store.get(item.key)) is None:
             return True
         self._count(item, row)
@@ -186,7 +186,7 @@ class Scheduler:
         return False
 
     async def _run(
-        self, parts: Iterable[list[WorkItem]], work: Callable[[WorkItem], Awaitable[None]]
+        self, parts: Iterable[list[_WorkItem]], work: Callable[[_WorkItem], Awaitable[None]]
     ) -> None:
         if not self._journal.batched():  # so no task waits for another, and each row is kept
             return await for_each(work, (item for part in parts for item in part), self._at_once)
@@ -195,8 +195,8 @@ class Scheduler:
             with self.store.all_or_none():
                 await for_each(work, part, self._at_once)
 
-    async def _try(self, item: WorkItem) -> None:
-        """While a service is down, the task waits for it and no other is begun in its place."""
+    async def _try(self, item: _WorkItem) -> None:
+        """Runs an item. While a service is down it waits, and no other starts in its place."""
         self._keep(item, await self._work(item, None))
         self._bar.update()
         while self._is_down(item.job):
@@ -206,10 +206,10 @@ class Scheduler:
             await asyncio.sleep(_PAUSE_S)
             await self._try_again(item)
 
-    async def _try_again(self, item: WorkItem) -> None:
+    async def _try_again(self, item: _WorkItem) -> None:
         self._keep(item, await self._work(item, self.store.get(item.key)))
 
-    def _keep(self, item: WorkItem, row: Row) -> None:
+    def _keep(self, item: _WorkItem, row: Row) -> None:
         self.store.put(item.key, row)
         self._count(item, row)
         if row["outcome"] not in LOST:
@@ -217,10 +217,10 @@ class Scheduler:
         (self._transient.add if row["_transient"] else self._transient.discard)(item.position)
 
     def _has_worked(self, job: int) -> bool:
-        """A run takes many calls, so an outage may begin before the first run has ended."""
+        """Returns whether the job made a row or any call ended, as outages can precede a row."""
         return job in self._working_jobs or finished_calls() > self._calls_before
 
-    def _count(self, item: WorkItem, row: Row) -> None:
+    def _count(self, item: _WorkItem, row: Row) -> None:
         if self._lost.pop(item.position, None):
             self._losses[item.job] -= 1
         else:
@@ -245,8 +245,8 @@ class Scheduler:
         return too_many(self._losses[job], self._seen[job], _listed(lost))
 
 
-def _listed(lost: Iterable[tuple[WorkItem, str]]) -> str:
-    """A line for each of the first few causes, with the first tasks that it lost."""
+def _listed(lost: Iterable[tuple[_WorkItem, str]]) -> str:
+    """Returns a line for each of the first few causes, with the first tasks that it lost."""
     by_cause: dict[str, list[str]] = {}
     for item, cause in sorted(lost):
         by_cause.setdefault(cause, []).append(item.task.id)
@@ -256,5 +256,5 @@ def _listed(lost: Iterable[tuple[WorkItem, str]]) -> str:
 
 
 def _first(texts: list[str], gap: str) -> str:
-    more = [f"and {len(texts) - _NAMED} more"] if len(texts) > _NAMED else []
-    return gap.join(texts[:_NAMED] + more)
+    more = [f"and {len(texts) - _MAX_LISTED} more"] if len(texts) > _MAX_LISTED else []
+    return gap.join(texts[:_MAX_LISTED] + more)

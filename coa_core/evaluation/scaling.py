@@ -20,24 +20,24 @@ SampleRow = dict[str, Any]
 
 
 def unbiased_pass_at(k: int, right: int, total: int) -> float:
-    """The chance that k of the samples, drawn without replacement, hold a right one."""
+    """Returns the chance that k samples, drawn without replacement, include a right one."""
     return 1 - math.comb(total - right, k) / math.comb(total, k)
 
 
 def pass_at(k: int, samples: Samples) -> float:
-    """Over the tasks that have k graded samples."""
+    """Returns the mean pass@k over the tasks that have at least k graded samples."""
     tasks = ([row["outcome"] == "right" for row in rows] for rows in graded(samples))
     return fmean([unbiased_pass_at(k, sum(t), len(t)) for t in tasks if len(t) >= k] or [0])
 
 
 def graded(samples: Samples) -> list[list[SampleRow]]:
-    """By task, without the samples that were lost."""
+    """Returns each task's sample rows, without those that were lost."""
     tasks = zip(*(table.iter_rows(named=True) for table in samples), strict=True)
     return [[row for row in rows if row["outcome"] not in LOST] for rows in tasks]
 
 
 def voted(samples: Samples, keys: Sequence[Sequence[str | None]] = ()) -> pl.DataFrame:
-    """For each task the majority's sample, at the cost of them all. `keys` tell answers apart."""
+    """Returns each task's majority sample, at the cost of all. `keys` tell answers apart."""
     tasks = graded(samples)
     keys = keys or [[answer_key(row["kind"], row["response"]) for row in rows] for rows in tasks]
     chosen = [

@@ -1,1 +1,1 @@
-"""Task and response in; right, wrong or ungraded out."""
+"""Graders take a task and a response, and find it right, wrong or ungraded."""

@@ -1,4 +1,4 @@
-"""Which of several responses give the same answer, as the graders would see it: for votes."""
+"""Decides for a vote which responses give the same answer, as the graders would see it."""
 
 import ast
 import re
@@ -17,7 +17,7 @@ from coa_core.sql.catalogue import Catalogue
 from coa_core.system.concurrency import gather
 from coa_core.types import Grader, Problem, Task
 
-_MOST_INPUTS = 8
+_MAX_INPUTS = 8
 _MARK = "results of the trial calls:"
 _TRIAL = """
 _results = []
@@ -33,7 +33,7 @@ if any(_result is not Exception for _result in _results):
 
 @dataclass(frozen=True)
 class Agreement:
-    """Equal keys are equal answers, and None is no answer. No gold answer is involved."""
+    """Gives each response a key, without the gold. Equal keys agree, and None is no answer."""
 
     grader: Grader
     sandbox: Sandbox
@@ -65,7 +65,7 @@ class Agreement:
         return [key and merged[key] for key in keys]
 
     async def _by_value(self, problem: Problem, answers: dict[str, str]) -> dict[str, str | None]:
-        """An expression is graded against each earlier one, as if that were the gold answer."""
+        """Merges equal expressions, by grading each against earlier ones as if they were gold."""
         merged: dict[str, str | None] = {}
         for key, answer in answers.items():
             merged[key] = key
@@ -80,14 +80,14 @@ class Agreement:
     async def _by_output(
         self, answers: dict[str, str], texts: Sequence[str]
     ) -> dict[str, str | None]:
-        """Every program gets the inputs that anyone tried. With none, only its spelling counts."""
+        """Keys programs by their output on the inputs that anyone tried, or else by text."""
         programs = [
             next((f.body for f in fences(a) if f.language in PYTHON), a) for a in answers.values()
         ]
         names = {name for program in programs for name in re.findall(r"^def (\w+)", program, re.M)}
-        calls = list(dict.fromkeys(c for text in texts for c in _calls(text, names)))[:_MOST_INPUTS]
+        calls = list(dict.fromkeys(c for text in texts for c in _calls(text, names)))[:_MAX_INPUTS]
         given = (f.body for text in texts for f in fences(text) if f.language in ("sh", "bash"))
-        stdins = list(dict.fromkeys(given))[:_MOST_INPUTS]
+        stdins = list(dict.fromkeys(given))[:_MAX_INPUTS]
 
         async def output(program: str) -> str | None:
             if stdins:
@@ -103,7 +103,7 @@ class Agreement:
 
 
 def _calls(text: str, names: set[str]) -> Iterator[str]:
-    """Calls of these functions whose arguments are all literals, wherever they stand in a line."""
+    """Yields the calls of these functions, anywhere in a line, with only literal arguments."""
     for found in re.finditer(r"(?<![\w.])(\w+)\(", text):
         line = text[found.start() : found.start() + 1000].partition("\n")[0]
         for closing in re.finditer(r"\)", line) if found[1] in names else ():

@@ -22,8 +22,8 @@ _SUPPOSED = re.compile(r"\b(?:if|had)\b[^.\n]*would be\W*\Z", re.I)
 _LEAD_IN = re.compile(r"(?:[*:]*+\s++|\*\*)*+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s++(?=[A-Z\u0400-\u042f\u3040-\ud7af])|(?<=[。！？])|\n")
 _TAG = re.compile(r"<(/?)([a-zA-Z][\w-]{0,40}+)(?: [^<>\n]{0,200}+)?>")
-# Other spellings of a trace and of tool output, and marks that say nothing.
-_SPELLINGS = (
+# These rewrite other formats of traces and tool output, and drop markers that carry no meaning.
+_REWRITES = (
     (r"(?s)\A.{0,80}?analysis.*<\|channel\|>final<\|message\|>", ""),
     (r"<\|(?:begin|end)_of_(?:solution|box)\|>|(?:<\|\w{1,20}\|>|</s>)\s*+\Z", ""),
     (r"<\|begin_(?:of_)?(\w{1,40})\|>|\[(THINK|TOOL_RESULTS)\]", r"<\1\2>"),
@@ -32,7 +32,7 @@ _SPELLINGS = (
     (r"(?i)<(/?)answer>", r"<\1answer>"),
     (r"(?s)(?<=\n```)\s*+```output\n.*?(?:```|\Z)", ""),  # after a program, as in NuminaMath
 )
-# Other harnesses' tool output: a block with one of these names, or any that follows a call.
+# In other harnesses, tool output is a block with one of these names, or any that follows a call.
 _OUTPUT = re.compile(
     r"observations?|obs|information|documents|interpreter"
     r"|(?:tool|function|search|code|execution)[_-]?(?:response|result|output)s?"
@@ -46,8 +46,40 @@ _TAGS = "|".join(tag for tag in (*ROLE_TAGS, *TOOL_TAGS, "observation") if tag !
 _TAGGED = re.compile(rf"</?(?:{_TAGS})>|^[ \t]*+<code>", re.MULTILINE)
 
 
+def final_answer(response: str) -> str | None:
+    """Returns a trajectory's last <answer> block, or all of a free text. None is no answer.
+
+    Plain text after a reasoning model's trace is free text. Its <think> may be in the prompt.
+    """
+    return indented_answer(response).strip() or None
+
+
+def indented_answer(response: str) -> str:
+    """Returns `final_answer` with its first line still indented, as a function body needs."""
+    *earlier, last = _own_parts(response)
+    own = "\n".join((*earlier, last))
+    free = "" if "<observation>" in response else _after_trace(last)
+    if free.strip() and not _TAGGED.search(free) and (not earlier or "<answer>" not in own):
+        return free
+    _, opened, text = own.rpartition("</answer>")[0].rpartition("<answer>")
+    return text.partition("</answer>")[0] if opened else ""
+
+
+def finished_part(kind: Kind, cut_off: str) -> str:
+    """Returns what may be graded of a reply that hit its token limit: an answer that it had marked
+    and completed. Its last number or letter is only where it happened to stop. A program, a query
+    or an essay is checked as a whole, and stays as it is."""
+    if kind not in ("math", "choice", "text") or "</answer>" in cut_off:
+        return cut_off
+    text = final_answer(cut_off) or ""
+    if boxes := boxed(text):
+        return ", ".join(rf"\boxed{{{box}}}" for box in boxes if box)
+    ended = (found[1] for each in statements(text) if (found := _ENDED.match(each)))
+    return next((f"Answer: {stated}" for stated in ended), "")
+
+
 def boxed(text: str) -> list[str]:
-    r"""The last \boxed{…}, with those that are offered together with it."""
+    r"""Returns the content of the last \boxed{…}, and of any boxes offered together with it."""
     run: list[str] = []
     end = 0
     for box in _BOX.finditer(text):
@@ -65,21 +97,12 @@ def boxed(text: str) -> list[str]:
 
 
 def after_boxes(text: str) -> str:
-    """From the last box's content on."""
+    """Returns the text from the last box's content on, or all of it if there is no box."""
     return text[max((box.end() for box in _BOX.finditer(text)), default=0) :]
 
 
-def _closing_brace(text: str, start: int) -> int:
-    depth = 1
-    for brace in _BRACE.finditer(text, start):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return brace.end()
-    return -1
-
-
 def statements(text: str, also: re.Pattern[str] | None = None) -> list[str]:
-    """What follows each "the answer is", "Answer:" and their like, the last one first."""
+    """Returns what follows each "the answer is", "Answer:" and the like, the last one first."""
     found = [*_STATEMENT.finditer(text), *(also.finditer(text) if also else ())]
     found = sorted(found, key=re.Match.end)[-8:]
     # "If there were two, the answer would be 9" is an aside, unless nothing else is stated.
@@ -94,45 +117,22 @@ def sentences(text: str) -> list[str]:
 
 
 def unstyled(text: str) -> str:
-    """Without LaTeX text commands and Markdown emphasis."""
+    """Strips LaTeX text commands and Markdown emphasis."""
     text = re.sub(r"\\(?:text|math)(?:bf|rm|it|normal)?\s*\{([^{}]*)\}", r"\1", text)
     return text.replace("**", "").replace("\\ ", " ").strip("*`\t\r\n ")
 
 
-def final_answer(response: str) -> str | None:
-    """The last <answer> block of a trajectory, or all of a free text. None if that is empty.
-
-    Plain text after a reasoning model's trace is free text. Its <think> may be in the prompt.
-    """
-    return indented_answer(response).strip() or None
-
-
-def indented_answer(response: str) -> str:
-    """`final_answer` with the indentation of its first line, which a function body needs."""
-    *earlier, last = _own_parts(response)
-    own = "\n".join((*earlier, last))
-    free = "" if "<observation>" in response else _after_trace(last)
-    if free.strip() and not _TAGGED.search(free) and (not earlier or "<answer>" not in own):
-        return free
-    _, opened, text = own.rpartition("</answer>")[0].rpartition("<answer>")
-    return text.partition("</answer>")[0] if opened else ""
-
-
-def finished_part(kind: Kind, cut_off: str) -> str:
-    """What may be graded of a reply that met its token limit: an answer that it had marked and
-    completed. Its last number or letter is only where it happened to stop. A program, a query or
-    an essay is checked as a whole, and stays as it is."""
-    if kind not in ("math", "choice", "text") or "</answer>" in cut_off:
-        return cut_off
-    text = final_answer(cut_off) or ""
-    if boxes := boxed(text):
-        return ", ".join(rf"\boxed{{{box}}}" for box in boxes if box)
-    ended = (found[1] for each in statements(text) if (found := _ENDED.match(each)))
-    return next((f"Answer: {stated}" for stated in ended), "")
+def _closing_brace(text: str, start: int) -> int:
+    depth = 1
+    for brace in _BRACE.finditer(text, start):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if depth == 0:
+            return brace.end()
+    return -1
 
 
 def _after_trace(text: str) -> str:
-    """A trace may mention tags, or try out an <answer>. Other steps before it make a trajectory."""
+    """Drops a leading trace, which may try out an <answer>. A trajectory is kept whole."""
     trace, closed, reply = text.partition("</think>")
     before = trace.partition("<think>")[0] if "<think>" in trace else ""
     if not closed or before.strip():
@@ -142,11 +142,11 @@ def _after_trace(text: str) -> str:
 
 
 def _own_parts(response: str) -> list[str]:
-    """What the model wrote before, between and after tool outputs.
+    """Returns what the model wrote before, between and after tool outputs.
 
     An unclosed output runs to the end, and a stray closing tag extends the output before it.
     """
-    for pattern, replacement in _SPELLINGS:
+    for pattern, replacement in _REWRITES:
         response = re.sub(pattern, replacement, response)
     parts: list[str] = []
     closed = {tag[0] for tag in _TAG.finditer(response) if tag[1]}

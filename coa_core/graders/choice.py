@@ -26,14 +26,14 @@ _ASSERTING = (
     r"(?:^|\b(?i:is|be|it's|say|take|think|guess|with|probably|likely|answer)\b|[=:→是为选は은는])"
     r"\W*(?i:(?:option|choice|letter)s? |选项)?\W*"
 )
-_LONGEST = 4000  # characters that are looked at
+_MAX_CHARS = 4000  # characters that are looked at
 Options = dict[str, str]  # letter to text
 
-ALONE = re.compile(r"(?:(?:option|choice|letter) )?[(\[]?([a-z])[)\]]?[.:!]?", re.IGNORECASE)
-LABELLED = re.compile(
+_ALONE = re.compile(r"(?:(?:option|choice|letter) )?[(\[]?([a-z])[)\]]?[.:!]?", re.IGNORECASE)
+_LABELLED = re.compile(
     r"(?:(?i:option|choice) )?[(\[]?([A-Z]|[a-z](?=\)))(?:[)\]][.:]?|[.:]| -) *(.+)"
 )
-# A capital alone is a letter, but for the words "A" and "I" and names such as "B cell".
+# A lone capital names an option, except the words "A" and "I" and names such as "B cell".
 _MENTION = re.compile(
     r"[(\[]([A-Z])[)\]]|\b(?i:option|choice|letter)s? ([A-Z])\b"
     r"|(?<![\w'’°.-])([A-Z])(?=[.,;:/&)!?]+(?:\s|$|[A-Z]\b(?!\.))|\s*$|\s+[A-Z]\b|\s+[(&/-]"
@@ -58,29 +58,29 @@ def grade_choice(task: Task, answer: str) -> Grade:
 
 
 def letter_of(answer: str) -> str | None:
-    """The one letter that an answer names, where the options' texts are not at hand."""
+    """Returns the one letter that an answer names, for callers without the options' texts."""
     chosen = _chosen(answer, dict.fromkeys(string.ascii_uppercase, ""))
     return chosen.pop() if len(chosen) == 1 else None
 
 
 def _chosen(answer: str, options: Options) -> set[str]:
-    """The last choice that is stated counts, whether in a box or after "the answer is"."""
-    boxes = [plain(box[:_LONGEST]) for box in boxed(answer)]
+    """Returns the letters of the last stated choice, in a box or after "the answer is"."""
+    boxes = [_plain(box[:_MAX_CHARS]) for box in boxed(answer)]
     # A box with an equation is a step of the working, and its letters are variables.
-    boxes = [box for box in boxes if "=" not in box or exact_options(box, options)]
-    in_boxes = set().union(*(leading_options(box, options) for box in boxes))
-    if in_boxes or any(map(ALONE.fullmatch, boxes)):
-        after = after_boxes(answer)[-_LONGEST:]
-        after = re.sub(r"\b(?:If|Had)\b[^.\n]*would be", "", plain(after))
+    boxes = [box for box in boxes if "=" not in box or _exact_options(box, options)]
+    in_boxes = set().union(*(_leading_options(box, options) for box in boxes))
+    if in_boxes or any(map(_ALONE.fullmatch, boxes)):
+        after = after_boxes(answer)[-_MAX_CHARS:]
+        after = re.sub(r"\b(?:If|Had)\b[^.\n]*would be", "", _plain(after))
         for stated in statements(after, _PICK):
-            if (chosen := leading_options(stated, options)) or _REJECTED.match(stated):
+            if (chosen := _leading_options(stated, options)) or _REJECTED.match(stated):
                 return chosen
         return in_boxes
-    answer = plain(answer[-_LONGEST:])
-    if exact := exact_options(answer, options):
+    answer = _plain(answer[-_MAX_CHARS:])
+    if exact := _exact_options(answer, options):
         return exact
     for stated in statements(answer, _PICK):
-        if chosen := leading_options(stated, options):
+        if chosen := _leading_options(stated, options):
             return chosen
         if _NO_OPTION.match(sentences(stated)[0]):
             return _concluded(stated, options)
@@ -88,38 +88,38 @@ def _chosen(answer: str, options: Options) -> set[str]:
 
 
 def _concluded(answer: str, options: Options) -> set[str]:
-    """With no stated answer: a line that is an option, else the last verdict, else all claims."""
+    """Infers an unstated choice from a line that is an option, the last verdict or all claims."""
     lines = answer.splitlines()
-    if lines and (exact_options(lines[0], options) or exact_options(lines[-1], options)):
-        return set().union(*(exact_options(line, options) for line in lines))
+    if lines and (_exact_options(lines[0], options) or _exact_options(lines[-1], options)):
+        return set().union(*(_exact_options(line, options) for line in lines))
     claims = [part for part in sentences(answer) if not _DENIAL.search(_before_reason(part))]
     last = (sentences(answer) or [""])[-1]
     if _NONE.match(last) and not (
-        named_options(last, options) or re.search(r"\b(?:other|else)", last)
+        _named_options(last, options) or re.search(r"\b(?:other|else)", last)
     ):
         return set()
     verdicts = [
-        claim for claim in claims if _VERDICT.search(claim) and named_options(claim, options)
+        claim for claim in claims if _VERDICT.search(claim) and _named_options(claim, options)
     ]
-    labelled = [line for line in lines if LABELLED.match(line)]
+    labelled = [line for line in lines if _LABELLED.match(line)]
     if not verdicts and labelled == lines[:1] and claims[:1] == sentences(answer)[:1]:
-        return leading_options(answer, options)  # a choice, and then its reasons
+        return _leading_options(answer, options)  # a choice, and then its reasons
     if verdicts:
-        return named_options(verdicts[-1], options)
+        return _named_options(verdicts[-1], options)
     # A stated answer that is no option leaves the options before it as mere mentions.
     stated = next(iter(statements(answer)), answer)
     if not any(_asserts(claim, options) for claim in claims if claim in stated or stated in claim):
         return set()
-    return set().union(*(named_options(claim, options) for claim in claims))
+    return set().union(*(_named_options(claim, options) for claim in claims))
 
 
 def _asserts(claim: str, options: Options) -> bool:
-    """An option's own text is always put forward. A letter may only be under discussion."""
+    """Returns whether a claim puts an option forward. Its text always does, a letter may not."""
     return any(
         not re.search(rf"\b{letter}\b", claim)
         or re.search(rf"{_ASSERTING}{letter}\b", claim)
         or (options[letter] and normalise(options[letter]) in normalise(claim))
-        for letter in named_options(claim, options)
+        for letter in _named_options(claim, options)
     )
 
 
@@ -127,35 +127,35 @@ def _before_reason(text: str) -> str:
     return re.split(r"\b(?:because|since)\b|, not\b", text)[0]
 
 
-def plain(text: str) -> str:
+def _plain(text: str) -> str:
     text = spaced(unstyled(unicodedata.normalize("NFKC", text)))
     text = re.sub(r"(?<=[A-Z)]) ?(?:[—–―]|--) ?", " - ", text)
     return re.sub(r"\$|\\[()\[\]]", "", text).strip()
 
 
-def leading_options(text: str, options: Options) -> set[str]:
-    """The options named at the start of a text."""
+def _leading_options(text: str, options: Options) -> set[str]:
+    """Returns the letters of the options named at the start of a text."""
     first, *others = [line.strip() for line in text.splitlines() if line.strip()] or [""]
-    chosen = exact_options(text, options) or exact_options(first, options)
+    chosen = _exact_options(text, options) or _exact_options(first, options)
     if not chosen:
         parts = sentences(first)
-        chosen = named_options(parts[0], options) if parts else set()
+        chosen = _named_options(parts[0], options) if parts else set()
         others = parts[1:] + others
     for other in others:  # a list of options goes on
-        if not (more := exact_options(re.sub(r"^(?i:or) ", "", other), options)):
+        if not (more := _exact_options(re.sub(r"^(?i:or) ", "", other), options)):
             break
         chosen = chosen | more
     return chosen
 
 
-def exact_options(text: str, options: Options) -> set[str]:
-    """The text is a letter, an option, or a letter with an option, and nothing else."""
+def _exact_options(text: str, options: Options) -> set[str]:
+    """Returns the options matched if the text is only a letter, an option's text, or both."""
     text = text.strip().removeprefix("- ")
-    if (alone := ALONE.fullmatch(text)) and alone[1].upper() in options:
+    if (alone := _ALONE.fullmatch(text)) and alone[1].upper() in options:
         return {alone[1].upper()}
     if by_text := _with_text(text, options, _squeezed):  # options may differ by a sign or a case
         return by_text
-    if (labelled := LABELLED.fullmatch(text)) and (letter := labelled[1].upper()) in options:
+    if (labelled := _LABELLED.fullmatch(text)) and (letter := labelled[1].upper()) in options:
         for form in (_squeezed, normalise):
             if form(labelled[2]) == form(options[letter]):
                 return {letter}
@@ -165,7 +165,7 @@ def exact_options(text: str, options: Options) -> set[str]:
 
 
 def _squeezed(text: str) -> str:
-    return "".join(plain(text).split()).rstrip(".")
+    return "".join(_plain(text).split()).rstrip(".")
 
 
 def _with_text(text: str, options: Options, form: Callable[[str], str]) -> set[str]:
@@ -174,13 +174,13 @@ def _with_text(text: str, options: Options, form: Callable[[str], str]) -> set[s
     return set(found.values())
 
 
-def named_options(sentence: str, options: Options) -> set[str]:
-    """The options that a sentence puts forward, by letter or else by text."""
-    if exact := exact_options(sentence, options):
+def _named_options(sentence: str, options: Options) -> set[str]:
+    """Returns the options that a sentence puts forward, by letter or else by text."""
+    if exact := _exact_options(sentence, options):
         return exact
     for letter, option in options.items():  # an option's own text may hold letters
         if option:
-            label = rf"(\b{letter}[).:]+) *{re.escape(plain(option).rstrip('.'))}(?!\w)"
+            label = rf"(\b{letter}[).:]+) *{re.escape(_plain(option).rstrip('.'))}(?!\w)"
             sentence = re.sub(label, r"\1", sentence)
     claim = _EXPLANATION.split(sentence)[0].rstrip(", ")
     if re.fullmatch(r"[A-Z]{2,}\.?", claim) and set(claim) - {"."} <= set(options):

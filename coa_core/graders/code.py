@@ -1,4 +1,4 @@
-"""Programs: found in an answer, and passed only if every test ran to its end in the sandbox."""
+"""Finds the program in an answer. It passes only if every test runs to its end in the sandbox."""
 
 import ast
 import functools
@@ -18,7 +18,7 @@ _DECIMAL_ERROR = 1e-6  # absolute or relative, as contests usually allow
 _DEFINITION = re.compile(r"^(?:def|class) (\w+)", re.MULTILINE)
 _CODE_START = re.compile(r"^(?=(?:def|class|import|from) |@)", re.MULTILINE)
 _PROSE = re.compile(r"[A-Z][a-z]*,? [a-z`]")
-_LONGEST = 100_000  # characters that are parsed outside the sandbox
+_MAX_CHARS = 100_000  # characters that are parsed outside the sandbox
 
 
 async def grade_code(task: Task, answer: str, sandbox: Sandbox) -> Grade:
@@ -29,14 +29,14 @@ async def grade_code(task: Task, answer: str, sandbox: Sandbox) -> Grade:
     if tests.checks.strip():
         failure = await _run_checks(task, tests, answer, sandbox)
     if tests.stdin and not failure:
-        failure = await _run_cases(tests, whole_program(answer), sandbox)
+        failure = await _run_cases(tests, _whole_program(answer), sandbox)
     return Grade(not failure, failure[:300])
 
 
 async def _run_checks(task: Task, tests: CodeTests, answer: str, sandbox: Sandbox) -> str:
     # A task may ask for a function called `sum`.
     own_names = [tests.entry_point, *re.findall(r"^def (\w+)", "\n".join(task.answers), re.M)]
-    call = f"main({function_sources(answer, tests)!r}, {tests.checks!r}, {own_names!r})"
+    call = f"main({_function_sources(answer, tests)!r}, {tests.checks!r}, {own_names!r})"
     marker = secrets.token_hex(16)
     run = await sandbox.run(f"{_harness()}\n{call}", stdin=marker)
     if run.stdout == marker:
@@ -50,7 +50,7 @@ def _harness() -> str:
 
 
 async def _run_cases(tests: CodeTests, program: str, sandbox: Sandbox) -> str:
-    """The expected output never enters the sandbox."""
+    """Returns the first failure, or "". The expected output never enters the sandbox."""
     for number, (stdin, expected) in enumerate(zip(tests.stdin, tests.stdout, strict=True), 1):
         run = await sandbox.run(program, stdin)
         if run.failure or not _same_output(expected, run.stdout):
@@ -59,7 +59,7 @@ async def _run_cases(tests: CodeTests, program: str, sandbox: Sandbox) -> str:
 
 
 def _same_output(expected: str, printed: str) -> bool:
-    """Line by line and word by word."""
+    """Compares two outputs line by line and word by word."""
     wanted, got = (
         [line.split() for line in text.strip().split("\n")] for text in (expected, printed)
     )
@@ -75,15 +75,15 @@ def _same_word(expected: str, printed: str) -> bool:
     return expected == printed
 
 
-def whole_program(answer: str) -> str:
-    """The last block that reads input or prints, since an example of the output may follow."""
+def _whole_program(answer: str) -> str:
+    """Returns the last block that reads input or prints, since sample output may follow it."""
     blocks = _blocks(answer)
     programs = [block for block in blocks if re.search(r"\b(?:input|stdin|print|stdout)\b", block)]
     return textwrap.dedent((programs or blocks)[-1])
 
 
-def function_sources(answer: str, tests: CodeTests) -> list[str]:
-    """The pieces to run in turn, after which the entry point is defined."""
+def _function_sources(answer: str, tests: CodeTests) -> list[str]:
+    """Returns the sources to run in turn, after which the entry point is defined."""
     blocks = _blocks(answer)
     flush = [textwrap.dedent(block) for block in blocks]
     wanted = {tests.entry_point} if tests.entry_point else set(re.findall(r"\w+", tests.checks))
@@ -99,7 +99,7 @@ def function_sources(answer: str, tests: CodeTests) -> list[str]:
     if re.match(rf"{re.escape(tests.entry_point)} *=", body):
         return [*_stub_alone(tests.stub), body]
     stub = tests.stub.rstrip() + "\n"
-    # As written; flush left; or with only its first line stripped.
+    # The body may be indented already, flush left, or stripped on its first line only.
     bodies = [body] if body[:1].isspace() else [textwrap.indent(body, "    "), f"    {body}"]
     bodies.append(textwrap.indent(textwrap.dedent(body), "    "))
     return [stub + next((b for b in bodies if _parsed(stub + b)), bodies[0])]
@@ -116,7 +116,7 @@ def _blocks(answer: str) -> list[str]:
 
 
 def _without_prose(block: str) -> str:
-    """Unfenced code may have a sentence or two before and after it."""
+    """Strips the sentence or two that may come before and after unfenced code."""
     paragraphs = _CODE_START.split(block, maxsplit=1)[-1].split("\n\n")
     ends = range(len(paragraphs), max(len(paragraphs) - 3, 0), -1)
     # What is dropped must be prose, or a program with a syntax error could pass.
@@ -126,7 +126,7 @@ def _without_prose(block: str) -> str:
 
 
 def _stub_alone(stub: str) -> list[str]:
-    """For its imports and helpers."""
+    """Returns the stub as runnable source, so that its imports and helpers are defined."""
     completed = (stub, stub.rstrip() + "\n    pass")
     return [source for source in completed if source and _parsed(source)][:1]
 
@@ -140,6 +140,6 @@ def _only_defines(source: str) -> bool:
 def _parsed(source: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source) if len(source) <= _LONGEST else None
+            return ast.parse(source) if len(source) <= _MAX_CHARS else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

@@ -1,4 +1,4 @@
-"""Find the one mathematical expression that a response offers.
+"""Finds the one mathematical expression that a response offers.
 
 Math-Verify's own search takes any part that parses, so it reads "±7" and "6 or 7" as 7.
 """
@@ -44,32 +44,32 @@ _IN_WORDS = re.compile(
 )
 _UNIT = rf"(?:[^\W\d_]{{3,}}|[\u0400-\u04ff{CJK}]+)(?:[ /-][^\W\d_]+)*\.?"
 _NOT_PROSE = re.compile(rf"(?:{TEXT}|\\begin|\\end|\\operatorname)\{{[^{{}}]*\}}")
-# Between two values of one list: "6, 7", "6 and 7", "6 eggs, or maybe 7", "x = 6 or x = 7".
+# This joins two values of one list: "6, 7", "6 and 7", "6 eggs, or maybe 7", "x = 6 or x = 7".
 _LISTED = re.compile(
     r" *+(?:[,;]|,? *and|to|[a-z ]{0,20}[, (]*\bor\b[a-z ]{0,20})? *(?:[a-z] ?= ?)?"
 )
 _LEAD = re.compile(r"(?:(?:about|approximately|exactly|therefore|just|not|[a-z] ?=|[≈~(,]) ?)*")
 _DENIED = re.compile(r"(?:\bnot|n't|\b(?:more|less|greater|fewer) than|[<>]|\\[lgn]eq?) *$")
-_LONGEST = 2000  # characters of a sentence or expression that are looked at
+_MAX_CHARS = 2000  # characters of a sentence or expression that are looked at
 
 
 def offered_expression(answer: str, question: str) -> str:
-    """The last box, else the last stated answer, else the last value in the text."""
+    """Returns the last box, else the last stated answer, else the last value in the text."""
     answer = in_digits(as_latex(answer), question)
     if boxes := boxed(answer):
-        return _in_box(", ".join(boxes)[:_LONGEST], question)
+        return _in_box(", ".join(boxes)[:_MAX_CHARS], question)
     answer = scaled(answer, question)
     if _WORD.search(answer):  # "It is 18!" is not a factorial
         answer = re.sub(r"(?<=\d)!(?=\s*+(?:[A-Z]|$))", ".", answer)
     for stated in statements(answer):
-        sentence = _sentences(stated[:_LONGEST])[0]
+        sentence = _sentences(stated[:_MAX_CHARS])[0]
         values = _values(sentence, alone=True)
         # Else it is the start of a derivation: "Answer: she has 9 eggs at $2 each. ..."
         if len(values) == 1 or (values and _opens_with_value(sentence)):
             return tidy(values[0])
         if not values and _IN_WORDS.match(sentence):
             return ""  # numbers in words are not read, and no earlier number may stand in for one
-    parts = _sentences(answer[-_LONGEST:])
+    parts = _sentences(answer[-_MAX_CHARS:])
     for sentence in reversed(parts):
         if values := _values(sentence, alone=len(parts) == 1):
             return tidy(values[-1])
@@ -82,7 +82,7 @@ def gold_expression(gold: str, question: str) -> str:
 
 
 def _sentences(text: str) -> list[str]:
-    """Displayed mathematics stays in one piece, and so does a column of bare numbers."""
+    """Splits into sentences, but keeps displayed mathematics and a column of numbers whole."""
     text = re.sub(_DELIMITED, lambda math: " ".join(math[0].split()), text, flags=re.DOTALL)
     if re.fullmatch(r"[-\d.\s]+", text):
         text = ", ".join(dict.fromkeys(text.splitlines()))
@@ -90,7 +90,7 @@ def _sentences(text: str) -> list[str]:
 
 
 def _in_box(content: str, question: str) -> str:
-    """A box may hold "18 eggs" or "1 or 2"."""
+    """Returns the expression in a box, which may hold words, as in "18 eggs" or "1 or 2"."""
     telling = rf"{TEXT}\{{([^{{}}]*(?:\d|\b(?:or|and|not)\b)[^{{}}]*)\}}"
     content = re.sub(telling, r" \1 ", scaled(content, question))
     content = re.sub(r",? ++(?:or|and) +", ", ", content).strip()
@@ -105,8 +105,8 @@ def _opens_with_value(sentence: str) -> bool:
 
 
 def _values(sentence: str, alone: bool) -> list[str]:
-    """Values that are listed together count as one. A sentence that stands `alone` as the answer
-    is taken whole unless it is prose."""
+    """Returns a sentence's values, where those listed together count as one. A sentence that stands
+    `alone` as the answer is taken whole unless it is prose."""
     if alone and sentence and not _WORD.search(_NOT_PROSE.sub("", sentence)):
         return [sentence]
     runs: list[list[str]] = []

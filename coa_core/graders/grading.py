@@ -9,6 +9,7 @@ from typing import Self, assert_never
 from coa_core.graders.answers import final_answer, indented_answer
 from coa_core.graders.choice import grade_choice
 from coa_core.graders.code import grade_code
+from coa_core.graders.decision import grade_decision
 from coa_core.graders.judge import grade_judged
 from coa_core.graders.math import MathWorkers, grade_math
 from coa_core.graders.numbers import plain_number
@@ -53,6 +54,8 @@ class Graders:
                     return await grade_code(task, indented_answer(response), self._sandbox)
                 case "sql":
                     return await grade_sql(task, answer, self._databases)
+                case "decision":
+                    return grade_decision(task, answer)
                 case "judged":
                     return await grade_judged(task, answer, self._judge)
                 case _:
@@ -71,7 +74,7 @@ class Graders:
 
 
 async def misgraded(tasks: Sequence[Task], grader: Grader) -> list[tuple[Task, str, bool]]:
-    """Each task, response and the grade that it should have had but did not get."""
+    """Probes the grader, and returns (task, response, expected grade) for each mistake."""
     return [
         (task, response, right)
         for task in tasks
@@ -89,11 +92,11 @@ def _probes(task: Task) -> Iterator[tuple[str, bool]]:
     wrappings = (_WRAPPINGS[0], *_MATH_WRAPPINGS) if task.kind == "math" else _WRAPPINGS
     for wrapping in wrappings[:1] if "\n" in gold else wrappings:
         yield wrapping.format(gold), True
-    for other in _changed(task, gold):
+    for other in _wrong_answers(task, gold):
         yield wrappings[1].format(other), False
 
 
-def _changed(task: Task, gold: str) -> list[str]:
+def _wrong_answers(task: Task, gold: str) -> list[str]:
     if task.kind == "choice":
         right = task.options[LETTERS.index(gold)]
         return [LETTERS[at] for at, text in enumerate(task.options) if text != right][:1]

@@ -45,7 +45,7 @@ for _name in _OPERATORS:
 
 
 def _plain(value: Any) -> Any:
-    """The same data, in types that compare honestly."""
+    """Returns the same data in types whose comparisons the solution cannot have overridden."""
     kind = type(value)
     if type(kind) is type and kind in _SCALARS:
         return value
@@ -86,7 +86,7 @@ def _nodes(node: Any) -> list[Any]:
 
 
 def _guarded(checks: str, own_names: list[str], namespace: dict[str, Any]) -> Any:
-    """Compile the checks. `own_names` are those that the solution is meant to define."""
+    """Compiles the checks. `own_names` are those that the solution is meant to define."""
     tree: Any = compile(checks, "<checks>", "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     nodes, prefix = _nodes(tree), f"_{os.urandom(4).hex()}_"
     bound = {n.id for n in nodes if type(n) is ast.Name and type(n.ctx) is not ast.Load}
@@ -115,7 +115,7 @@ def _forbid_tracing(event: str, _: object) -> None:
 
 
 def main(sources: list[str], checks: str, own_names: list[str]) -> None:
-    """The marker arrives on standard input."""
+    """Runs the solution and the checks, then echoes the marker read from standard input."""
     module = sys.modules["solution"] = type(sys)("solution")  # so a __main__ block does not run
     namespace = vars(module)
     namespace["__builtins__"] = builtins

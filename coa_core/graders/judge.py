@@ -1,4 +1,4 @@
-"""Answers that no rule can grade: a model compares them with the reference."""
+"""Has a model compare an answer with the reference, where no rule can grade it."""
 
 import html
 import re

@@ -1,4 +1,4 @@
-"""When two responses give the same answer, without knowing the right one: for votes."""
+"""Keys for voting, which are equal when two responses give the same answer. No gold is needed."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from coa_core.types import Kind
 
 
 def episode_key(kind: Kind, response: str | None, blocks: Sequence[Block]) -> str | None:
-    """Where the final state counts, episodes agree if they made the same calls."""
+    """Returns the episode's vote key. In a `state` task, episodes with the same calls agree."""
     if response is None or kind != "state":
         return response and answer_key(kind, response)
     calls = {"".join(str(b).split()) for b in blocks if b.tag not in (*ROLE_TAGS, *SUPPLIED)}
@@ -21,7 +21,7 @@ def episode_key(kind: Kind, response: str | None, blocks: Sequence[Block]) -> st
 
 
 def answer_key(kind: Kind, response: str) -> str | None:
-    """None if there is no answer. Programs count as the same only if they are spelt the same."""
+    """Returns the vote key, or None for no answer. Programs agree only if their text does."""
     if (answer := final_answer(response)) is None:
         return None
     if kind == "code":

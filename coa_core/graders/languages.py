@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-# What "the answer is" and "Answer:" are in other languages.
+# This matches "the answer is" and "Answer:" in other languages.
 STATEMENT = (
     r"(?:答案|正确选项|正確選項|正解|解答|答え)(?:应该|應該|应|就)?\s*+(?:[是为為は选選][、,]?\s*+[:：]?|[:：])"
     r"|答\s*+[:：]|(?:故|应|所以|因此)[选選][择擇]?|답(?:은|변은|\s*+:)"
@@ -35,7 +35,7 @@ _SCALED = rf"(\d{{1,20}}(?:\.\d{{1,20}})?) ?([{''.join(_POWERS)}])(?![克米瓦�
 
 
 def spaced(text: str) -> str:
-    """With spaces around Chinese, Japanese and Korean words, and "or" and "not" in English."""
+    """Spaces out Chinese, Japanese and Korean words, and puts "or" and "not" in English."""
     if not text.isascii():
         text = _BORDER.sub(" ", text.translate(_MARKS))
         text = re.sub(r"(?<=[^\x00-\x7f]) (?=[.,:;!?])", "", text)
@@ -45,7 +45,7 @@ def spaced(text: str) -> str:
 
 
 def in_digits(text: str, question: str) -> str:
-    """3万5000 is 35000, unless the question counts in 万."""
+    """Rewrites a number like 3万5000 as 35000, unless the question counts in 万."""
 
     def total(number: re.Match[str]) -> str:
         parts = re.findall(_SCALED, number[0])

@@ -21,25 +21,23 @@ from coa_core.system.errors import Outage
 from coa_core.types import Grade, Task
 
 _CPU_LIMIT_S = 5.0
-_MOST_WORKERS = 8
-
-MathWorker = subprocess.Popen[str]
+_MAX_WORKERS = 8
+_Worker = subprocess.Popen[str]
 _PERCENT = r"\%"
 _DECIMAL_COMMA = re.compile(r"[^,(\[]*(?:\d,(?:\d\d?|\d{4,})|\b0,\d{3})(?!\d)[^,]*")
 
 
 class MathWorkers:
-    """Started when needed, and replaced when one dies. They belong to no event loop."""
+    """A process pool that starts on demand, replaces dead workers and belongs to no event loop."""
 
-    def __init__(self, cpu_limit_s: float = _CPU_LIMIT_S) -> None:
-        self._cpu_limit_s = cpu_limit_s
+    def __init__(self) -> None:
         self._threads: ThreadPoolExecutor | None = None
-        self._idle: queue.SimpleQueue[MathWorker] = queue.SimpleQueue()
+        self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
 
     async def compare(self, gold: str, offered: str, tolerance: float) -> Grade:
         if self._threads is None:
-            self._threads = ThreadPoolExecutor(min(usable_cores(), _MOST_WORKERS), "math")
-        request = json.dumps([gold, offered, tolerance, self._cpu_limit_s])
+            self._threads = ThreadPoolExecutor(min(usable_cores(), _MAX_WORKERS), "math")
+        request = json.dumps([gold, offered, tolerance, _CPU_LIMIT_S])
         return await asyncio.wrap_future(self._threads.submit(self._ask, request))
 
     def close(self) -> None:
@@ -47,7 +45,7 @@ class MathWorkers:
             self._threads.shutdown(cancel_futures=True)
             self._threads = None
         while not self._idle.empty():
-            _end(self._idle.get())
+            _stop_worker(self._idle.get())
 
     def _ask(self, request: str) -> Grade:
         # A second try tells an answer that kills workers from a worker that something else killed.
@@ -55,42 +53,17 @@ class MathWorkers:
             try:
                 worker = self._idle.get_nowait()
             except queue.Empty:
-                worker = _start()
+                worker = _start_worker()
             assert worker.stdin and worker.stdout
             with suppress(BrokenPipeError):
                 print(request, file=worker.stdin, flush=True)
             if reply := worker.stdout.readline():
                 self._idle.put(worker)
                 return Grade(*json.loads(reply))
-            _end(worker)
+            _stop_worker(worker)
             if worker.returncode == -signal.SIGPROF:
                 return Grade(False, "timed out")
         return Grade(False, "the answer could not be evaluated")
-
-
-def _start() -> MathWorker:
-    try:
-        worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", "coa_core.graders.symbolic"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "0"},
-            start_new_session=True,  # Ctrl-C is for the caller
-        )
-    except OSError as error:
-        raise Outage(f"a math worker did not start: {error}") from error
-    assert worker.stdout
-    if worker.stdout.readline() != "ready\n":
-        _end(worker)
-        raise Outage("a math worker did not start; its error is on standard error")
-    return worker
-
-
-def _end(worker: MathWorker) -> None:
-    with suppress(BrokenPipeError), worker:
-        worker.kill()
-    worker.wait()
 
 
 async def grade_math(task: Task, answer: str, workers: MathWorkers) -> Grade:
@@ -127,7 +100,7 @@ async def grade_math(task: Task, answer: str, workers: MathWorkers) -> Grade:
 
 
 def _readings(gold: str, offered: str, question: str) -> list[tuple[str, str]]:
-    """3,5 is a decimal, and also a list of two."""
+    """Returns the (gold, offered) pairs to try, since 3,5 is a decimal or a list of two."""
     decimals = [
         text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
         for text in (gold, offered)
@@ -138,7 +111,7 @@ def _readings(gold: str, offered: str, question: str) -> list[tuple[str, str]]:
 
 
 def _percent_readings(gold: str, offered: str, question: str) -> list[tuple[str, str]]:
-    """25% is 0.25, and also 25 where a percentage was asked for."""
+    """Returns the pairs to try: 25% is 0.25, and also 25 where a percentage was asked for."""
     pairs = [(gold, offered)]
     asked = gold.endswith(_PERCENT) or re.search(r"%|per ?cent", question, re.IGNORECASE)
     if asked and gold.endswith(_PERCENT) != offered.endswith(_PERCENT):
@@ -147,7 +120,7 @@ def _percent_readings(gold: str, offered: str, question: str) -> list[tuple[str,
 
 
 def _same_plainly(gold: str, offered: str, tolerance: float) -> bool | None:
-    """None when it takes algebra to tell."""
+    """Compares equal texts and plain numbers. Returns None when it takes algebra to tell."""
     if gold == offered:
         return True
     gold_value, value = _value(gold), _value(offered)
@@ -159,3 +132,28 @@ def _same_plainly(gold: str, offered: str, tolerance: float) -> bool | None:
 def _value(text: str) -> Fraction | None:
     number = plain_number(re.sub(r"^[a-zA-Z] ?= ?", "", text).removesuffix(_PERCENT))
     return number / 100 if number is not None and text.endswith(_PERCENT) else number
+
+
+def _start_worker() -> _Worker:
+    try:
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", "coa_core.graders.symbolic"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "0"},
+            start_new_session=True,  # Ctrl-C is for the caller
+        )
+    except OSError as error:
+        raise Outage(f"a math worker did not start: {error}") from error
+    assert worker.stdout
+    if worker.stdout.readline() != "ready\n":
+        _stop_worker(worker)
+        raise Outage("a math worker did not start; its error is on standard error")
+    return worker
+
+
+def _stop_worker(worker: _Worker) -> None:
+    with suppress(BrokenPipeError), worker:
+        worker.kill()
+    worker.wait()

@@ -14,7 +14,7 @@ _SYMBOLS = str.maketrans(
     | {chr(0xFF01 + i): chr(0x21 + i) for i in range(94)}  # full-width forms
 )
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
-_SPELLINGS = (
+_REWRITES = (
     (r"(?<=[\w)])\*\*(?=[-(]?\d)| \*\* ", "^"),
     (r"\*\*|`", ""),
     (r",\\! *+(?=\d)|(?<=\d)['’](?=\d{3}\b)", ","),
@@ -47,7 +47,7 @@ _GROUPED = re.compile(  # 1,234,567 or 12,34,567 or 1 234 567
     r"(?<![\d.,])(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d?(?:,\d\d){1,2},\d{3})(?!\d|,\d)"
     r"|^-?[1-9]\d{0,2}(?: \d{3})+(?=(?:[.,]\d+)?$)"
 )
-# Dots that can only separate thousands: 1.234.567 and 1.234,5
+# These dots can only separate thousands, as in 1.234.567 and 1.234,5.
 _DOTTED = re.compile(r"^-?[1-9]\d{0,2}(?:(?:\.\d{3}){2,}$|(?:\.\d{3})+(?=,\d\d?$))")
 _DEGREES = r" ?\^ ?\{? ?\\circ ?\}?(?: ?[CF]$)?"
 _POWER = r"(?:\^\{-?\d\})?"
@@ -57,30 +57,24 @@ _PLAIN_UNIT = (
     r"|[μµ][a-zA-Z]|Ω)| (?:in|[mgshlJKNVWLM]))"
     rf"{_POWER}(?:/[a-zA-Z]+{_POWER})?$"
 )
-MERIDIEM = r"@[ap]m"  # as `notation` writes a.m. and p.m.
+MERIDIEM = r"@[ap]m"  # as `as_latex` writes a.m. and p.m.
 _CLOCK = re.compile(r"(\d\d?)(?::([0-5]\d)(?::([0-5]\d))?)?(?:@([ap])m)?")
 _RATIO = re.compile(r"ratio|odds|proportion|scale|verhältnis|rapport|razón|比|비율", re.I)
 
 
 def as_latex(text: str) -> str:
-    """For a whole response: words stay as they are."""
+    """Rewrites the notation in a whole response as LaTeX, and leaves its words as they are."""
     text = re.sub(r"[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: f"^{{{power[0].translate(_RAISED)}}}", text)
     text = _MERIDIEM.sub(
         lambda half: f"@{(half[1] or half[2]).lower()}m", spaced(text.translate(_SYMBOLS))
     )
-    for pattern, replacement in _SPELLINGS:
+    for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)
     return re.sub(r"(?:\^\{[^{}]*\}){2,}", _tower, text).strip()
 
 
-def _tower(powers: re.Match[str]) -> str:
-    """2^3^2 is 2^(3^2); the parser would group it from the left."""
-    exponents = re.findall(r"\{([^{}]*)\}", powers[0])
-    return "".join(f"^{{{exponent}" for exponent in exponents) + "}" * len(exponents)
-
-
 def scaled(text: str, question: str) -> str:
-    """Five million is 5 only when the question counts in millions."""
+    """Rewrites "5 million" as 5 times 10^6, unless the question counts in millions."""
     for word, power in _SCALES.items():
         if not re.search(rf"(?<!\d )\b{word}", question, re.IGNORECASE):
             pattern = rf"(?<=\d)(?: {word}\b|[ \\]*?{TEXT}\{{ ?{word}[a-z ]*\}})"
@@ -89,14 +83,14 @@ def scaled(text: str, question: str) -> str:
 
 
 def with_decimal_points(text: str) -> str:
-    """Of a text whose decimal mark is the comma: 1.234,5 becomes 1234.5."""
+    """Rewrites a text whose decimal mark is the comma, so that 1.234,5 becomes 1234.5."""
     thousands = r"(?<![\d.,])[1-9]\d{0,2}(?:(?:\.|\{\.\})\d{3})++(?!\d)"
     text = re.sub(thousands, lambda number: re.sub(r"\D", "", number[0]), text)
     return re.sub(r"(?<![\d,(\[])(\d++)(?:,|\{,\})(?=\d++(?!,\d))", r"\1.", text)
 
 
 def tidy(latex: str) -> str:
-    """One expression without delimiters, spacing, currency, units and thousands separators."""
+    """Strips an expression of delimiters, spacing, currency, units and thousands separators."""
     latex = re.sub(r"(?<=\d)(?<!\b0)(?:\{,\}|\\,)(?=\d{3}(?!\d))", "", re.sub(_MARKUP, "", latex))
     latex = re.sub(r"(?<=\d)\{,\}(?=\d)", ".", latex)
     latex = re.sub(rf"^{TEXT}\{{([-\d.,:]+(?:@[ap]m\.?)?)\}}$", r"\1", latex)
@@ -112,13 +106,8 @@ def tidy(latex: str) -> str:
     return re.sub(r" ?\\?%", r"\\%", latex).strip()
 
 
-def _listed(numbers: re.Match[str]) -> str:
-    """The parser would add up "3 4"."""
-    return re.sub(r"(?<=\d) (?=\d)", ", ", numbers[0])
-
-
 def same_time(gold: str, offered: str, question: str) -> bool | None:
-    """None if these are not times. An a.m. or p.m. that only one of them has is not held to it."""
+    """Compares clock times, or returns None. An a.m. or p.m. on one side only is optional."""
     clocks = [_CLOCK.fullmatch(text.replace(" ", "")) for text in (gold, offered)]
     timed = [clock for clock in clocks if clock and (clock[2] or clock[4])]
     if not timed or (_RATIO.search(question) and not any(clock[4] for clock in timed)):
@@ -131,15 +120,26 @@ def same_time(gold: str, offered: str, question: str) -> bool | None:
     )
 
 
-def _times(clock: re.Match[str]) -> set[tuple[int, int, int]]:
-    hour, minute, second = (int(part or 0) for part in clock.groups()[:3])
-    hours = {hour, hour % 12 + 12 * (clock[4] == "p")} if clock[4] else {hour}
-    return {(each, minute, second) for each in hours}
-
-
 def without_ratio(latex: str) -> str:
-    """a:b:c as the tuple (1, b/a, c/a). A ratio of two terms is left to be a fraction."""
+    """Rewrites a:b:c as the tuple (1, b/a, c/a). Two terms are left to parse as a fraction."""
     first, *others = re.sub(MERIDIEM, "", latex).split(":")
     if len(others) < 2:
         return ":".join((first, *others))
     return "(1, " + ", ".join(rf"\frac{{{term}}}{{{first}}}" for term in others) + ")"
+
+
+def _tower(powers: re.Match[str]) -> str:
+    """Groups 2^3^2 as 2^(3^2), since the parser would group it from the left."""
+    exponents = re.findall(r"\{([^{}]*)\}", powers[0])
+    return "".join(f"^{{{exponent}" for exponent in exponents) + "}" * len(exponents)
+
+
+def _listed(numbers: re.Match[str]) -> str:
+    """Puts commas between numbers, since the parser would add up "3 4"."""
+    return re.sub(r"(?<=\d) (?=\d)", ", ", numbers[0])
+
+
+def _times(clock: re.Match[str]) -> set[tuple[int, int, int]]:
+    hour, minute, second = (int(part or 0) for part in clock.groups()[:3])
+    hours = {hour, hour % 12 + 12 * (clock[4] == "p")} if clock[4] else {hour}
+    return {(each, minute, second) for each in hours}

@@ -1,4 +1,4 @@
-"""When two numbers are the same answer."""
+"""Decides whether two numbers are the same answer."""
 
 import re
 from fractions import Fraction
@@ -11,7 +11,7 @@ def plain_number(text: str) -> Fraction | None:
 
 
 def same_number(gold: Fraction, value: Fraction, tolerance: float, rounded: bool) -> bool:
-    """Exact, unless there is a tolerance, or one of them is a decimal and so maybe `rounded`."""
+    """Compares exactly, unless there is a tolerance or one is a decimal that may be `rounded`."""
     error, size = abs(gold - value), abs(gold)
     if error <= Fraction(str(tolerance)) * size:
         return True

@@ -1,4 +1,4 @@
-"""The math worker: Math-Verify with stricter numbers. One JSON line in, one out."""
+"""The math worker runs Math-Verify with stricter numbers, and answers each JSON line with one."""
 
 import json
 import logging
@@ -21,14 +21,35 @@ _MEMORY_BYTES = 2 * 2**30
 _DIGITS = 60
 _INEQUALITY = re.compile(r"[<>]|\\[lg](?:eq?|t|eqslant)(?![a-z])")
 _BASE = re.compile(r"([0-9A-F.]+)_\{?(\d+)\}?")
-# Its list of units would read "5 - t" and "2 ab" as numbers; `expressions` removes units instead.
+# The parser's own units would make numbers of "5 - t" and "2 ab", so `expressions` removes units.
 _NORMALISATION = NormalizationConfig(
     basic_latex=True, units=False, malformed_operators=True, nits=True, boxed="none"
 )
 _lenient_equal, _lenient_solutions = grader.sympy_numeric_eq, grader.sympy_solve_and_compare
 
 
-def equivalent(gold: str, offered: str, tolerance: float) -> bool:
+def main() -> None:
+    # This process does nothing else, so Math-Verify is changed for good.
+    grader.sympy_numeric_eq, grader.sympy_solve_and_compare = _equal, _same_solutions
+    logging.disable()
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    replies, sys.stdout = sys.stdout, sys.stderr
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
+    _equivalent(r"\frac{1}{2}", "0.5", 0.0)  # the parser's set-up is not charged to an answer
+    print("ready", file=replies, flush=True)
+    for line in sys.stdin:
+        gold, offered, tolerance, cpu_limit_s = json.loads(line)
+        signal.setitimer(signal.ITIMER_PROF, cpu_limit_s)  # its signal ends this process
+        try:
+            reply = _equivalent(gold, offered, tolerance), ""
+        except Exception:
+            reply = False, "could not be read as mathematics"
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+def _equivalent(gold: str, offered: str, tolerance: float) -> bool:
     gold, offered = (normalize_latex(text, _NORMALISATION) for text in (gold, offered))
     if gold and _letters(gold) == _letters(offered):
         return True
@@ -48,7 +69,7 @@ def equivalent(gold: str, offered: str, tolerance: float) -> bool:
 
 
 def _equal(a: Any, b: Any, tolerance: float, precision: int) -> bool:
-    """Every number passes through here, in sets, intervals and matrices too."""
+    """Replaces Math-Verify's comparison of numbers, in sets, intervals and matrices too."""
     if isinstance(a, sympy.MatrixBase | sympy.MatrixExpr):
         return bool(_lenient_equal(a, b, tolerance, precision))  # which calls us for each entry
     return _same_value(a, b, tolerance)
@@ -66,7 +87,7 @@ def _parse(latex: str, real: bool) -> Any:
 
 
 def _solution_set(bounds: list[Any]) -> Any:
-    """x<3, x>5 is a union, and x>3, x<5 a range. Any other such list is a hedge, and stays one."""
+    """Reads x<3, x>5 as a union and x>3, x<5 as a range. Any other list stays a tuple."""
     if len(set().union(*(bound.free_symbols for bound in bounds))) == 1:
         sets = [bound.as_set() for bound in bounds]
         if all(a.is_disjoint(b) for a, b in combinations(sets, 2)):
@@ -77,12 +98,12 @@ def _solution_set(bounds: list[Any]) -> Any:
 
 
 def _is_constraint(gold: Any) -> bool:
-    """Math-Verify takes "x + y = 1" for an assignment, and accepts "1"."""
+    """Detects a gold like "x + y = 1", which Math-Verify would let "1" match."""
     return isinstance(gold, sympy.Eq) and isinstance(gold.lhs, sympy.Add)
 
 
 def _same_solutions(gold: Any, *rest: Any) -> bool:
-    """Math-Verify takes any two equations that it finds no solution of to be the same."""
+    """Requires a solution, since Math-Verify equates any two equations that it cannot solve."""
     return bool(sympy.solve(gold, gold.free_symbols)) and bool(_lenient_solutions(gold, *rest))
 
 
@@ -91,7 +112,7 @@ def _letters(latex: str) -> str:
 
 
 def _same_value(gold: Any, offered: Any, tolerance: float) -> bool:
-    """False leaves the decision to symbolic simplification, which is exact."""
+    """Compares two constants. False leaves the decision to exact symbolic simplification."""
     if not all(isinstance(x, sympy.Expr) and not x.free_symbols for x in (gold, offered)):
         return False
     rounded = gold.has(sympy.Float) or offered.has(sympy.Float)
@@ -116,27 +137,6 @@ def _same_value(gold: Any, offered: Any, tolerance: float) -> bool:
 def _fraction(number: Any) -> Fraction:
     exact = number if number.is_Rational else sympy.Rational(number.evalf(_DIGITS))
     return Fraction(int(exact.p), int(exact.q))
-
-
-def main() -> None:
-    # This process does nothing else, so Math-Verify is changed for good.
-    grader.sympy_numeric_eq, grader.sympy_solve_and_compare = _equal, _same_solutions
-    logging.disable()
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    replies, sys.stdout = sys.stdout, sys.stderr
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
-    equivalent(r"\frac{1}{2}", "0.5", 0.0)  # the parser's set-up is not charged to an answer
-    print("ready", file=replies, flush=True)
-    for line in sys.stdin:
-        gold, offered, tolerance, cpu_limit_s = json.loads(line)
-        signal.setitimer(signal.ITIMER_PROF, cpu_limit_s)  # its signal ends this process
-        try:
-            reply = equivalent(gold, offered, tolerance), ""
-        except Exception:
-            reply = False, "could not be read as mathematics"
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        print(json.dumps(reply), file=replies, flush=True)
 
 
 if __name__ == "__main__":

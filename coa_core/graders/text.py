@@ -12,12 +12,12 @@ from coa_core.types import Grade, Task
 _LATIN_ACCENT = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _BETWEEN_DIGITS = re.compile(r"(?<=\d)(?:[^\w.]|_)+(?=\d)")
-# Marks that change the meaning: 3.5, -40, C++, C#, A-.
+# These marks change the meaning, and are kept: 3.5, -40, C++, C#, A-.
 _MEANT = re.compile(
     r"((?<![^\W\d])\.(?=\d)|(?<!\S)-(?=\d)|(?<=[a-z])[+#]++(?!\w)"
     r"|(?:(?<=\b[a-z])|(?<=\bab)|(?<=\baa)|(?<=\bbb))-(?![\w-]))"
 )
-# So do signs of comparison and addition, but not an arrow.
+# Signs of comparison and addition are kept too, but arrows are not.
 _OPERATOR = re.compile(
     r"((?<![-=])[<>]=?(?![->])|<>|!=|(?<![<>!=])==?(?!>)|[≤≥≠]|\b\+\b|(?<= )\+(?= ))"
 )
@@ -27,8 +27,15 @@ _ARTICLE = re.compile(r"(?<!\S)(?:a|an|the) ")  # not a last word, as in "vitami
 _TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
 
 
+def grade_text(task: Task, answer: str) -> Grade:
+    readings = {normalise(form) for text in _readings(answer) for form in _forms(text)} - {""}
+    golds = {normalise(form) for gold in task.answers for form in (gold, _UNIT.sub(r"\1", gold))}
+    f1 = max((_f1(reading, gold) for reading in readings for gold in golds), default=0.0)
+    return Grade(bool(readings & golds), f1=f1)
+
+
 def normalise(text: str) -> str:
-    """Without case, Latin accents, punctuation, articles and extra spaces."""
+    """Removes case, Latin accents, punctuation, articles and extra spaces."""
     folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKC", text).casefold())
     folded = unicodedata.normalize("NFC", _LATIN_ACCENT.sub("", folded)).replace("−", "-")
     parts = _OPERATOR.split(folded)
@@ -48,15 +55,8 @@ def _is_kept(character: str) -> bool:
     return character not in string.punctuation and category[0] != "P" and category != "Cf"
 
 
-def grade_text(task: Task, answer: str) -> Grade:
-    readings = {normalise(form) for text in _readings(answer) for form in _forms(text)} - {""}
-    golds = {normalise(form) for gold in task.answers for form in (gold, _UNIT.sub(r"\1", gold))}
-    f1 = max((_f1(reading, gold) for reading in readings for gold in golds), default=0.0)
-    return Grade(bool(readings & golds), f1=f1)
-
-
 def _readings(answer: str) -> list[str]:
-    """The whole text, and the one part of it that is marked as the answer."""
+    """Returns the texts to compare: the boxes, else the whole text and any stated answer."""
     answer = answer.replace("\xa0", " ")
     if boxes := boxed(answer):
         return [unstyled(" or ".join(boxes))]
@@ -68,8 +68,8 @@ def _readings(answer: str) -> list[str]:
 
 
 def _forms(text: str) -> set[str]:
-    """As it is, and without the end of its sentence and its quotes, which `normalise` leaves on an
-    answer that is all punctuation."""
+    """Returns the text as it is, and without its closing punctuation and quotes, which `normalise`
+    leaves on an answer that is all punctuation."""
     bare = re.sub(r"(?<!\.)[.。]$", "", COPULA.sub("", text.strip()))
     pointed = re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", bare)
     bare = re.sub(r"\A<(\w[^<>]*)>\Z", r"\1", bare)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from coa_core.graders.notation import TEXT
 from coa_core.graders.numbers import plain_number
 
-# By dimension, each unit's size and its names. A name with several meanings may have any of them.
+# Each dimension maps a unit's size to its names. A name with several meanings may have any of them.
 _TABLE = {
     "length": {
         "1e-9": "nm|nanomet(?:er|re)s?",
@@ -71,8 +71,8 @@ Unit = re.Match[str]
 
 
 def ratio(gold: str, answer: str, offered: str, question: str) -> Fraction | None:
-    """What turns the `offered` value of an answer into the gold's unit. It is 1 where either has
-    no unit that is known here, and None where the two measure different things."""
+    """Returns the factor that converts the `offered` value into the gold's unit. It is 1 if either
+    has no known unit, and None if the two measure different things."""
     golds, given = list(_QUANTITY.finditer(_plain(gold))), _quantity(answer, offered)
     if len(golds) != 1 or not (given and _name(given)):
         return Fraction(1)
@@ -95,7 +95,7 @@ def _plain(text: str) -> str:
 
 
 def _quantity(answer: str, offered: str) -> Unit | None:
-    """The last place where the answer has the offered number, which is where it was taken from."""
+    """Finds the offered number's last occurrence in the answer, from which it was taken."""
     value = plain_number(offered.lstrip("+-"))
     places = _QUANTITY.finditer(_plain(answer)) if value is not None else ()
     same = [each for each in places if plain_number(each["number"].replace(",", "")) == value]
@@ -103,7 +103,7 @@ def _quantity(answer: str, offered: str) -> Unit | None:
 
 
 def _asked(question: str, given: Unit) -> Unit | None:
-    """For a bare gold number, the unit that the question asks for, unless it also has the given."""
+    """Finds the unit asked for when the gold has none, unless the question has `given` too."""
     text, name = _plain(question), _name(given)
     if any(1 in _ratios(name, each) for each in re.findall(rf"(?<![a-z]){_NAME}", text)):
         return None
@@ -114,7 +114,7 @@ def _asked(question: str, given: Unit) -> Unit | None:
 
 
 def _name(unit: Unit) -> str:
-    """In "$5 m", the m is no unit."""
+    """Returns the unit's name. A currency sign wins, since the m in "$5 m" is not a unit."""
     return (unit.groupdict().get("sign") or unit["name"] or "").strip()
 
 

@@ -1,4 +1,4 @@
-"""From rewards to advantages, and the penalty on episodes that come close to the token limit."""
+"""Turns rewards into advantages, and penalises episodes that near the token limit."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -41,7 +41,7 @@ def gae(reward: float, values: Array, gamma: float, lam: float) -> Array:
 
 
 def whitened(returns: Sequence[Array]) -> list[Array]:
-    """To mean 0 and deviation 1 over all tokens. Equal values give exactly 0."""
+    """Normalises to mean 0 and deviation 1 over all tokens. Equal values give exactly 0."""
     tokens = np.concatenate(returns)
     if np.ptp(tokens) == 0:
         return [np.zeros_like(values) for values in returns]

@@ -13,7 +13,7 @@ from coa_core.losses.supervised import Terms
 
 
 def k3(logprobs: Tensor, reference: Tensor) -> Tensor:
-    """An unbiased estimate of KL(π ‖ π_ref) that is never negative."""
+    """Returns an unbiased estimate of KL(π ‖ π_ref) that is never negative."""
     log_ratio = (reference - logprobs).clamp(-20, 20)
     return log_ratio.exp() - log_ratio - 1
 

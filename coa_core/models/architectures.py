@@ -1,4 +1,4 @@
-"""What sets one causal model of transformers apart from another, for sampler and learner."""
+"""Describes how transformers' causal models differ, for the sampler and the learner."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from transformers.pytorch_utils import Conv1D
 _GRANITES = ("granite", "granitemoehybrid")
 _LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3", "smollm3", *_GRANITES)
 _ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention"}
-# These pass on every option of their attention. Whether tokens meet elsewhere, their layers say.
+# These pass on all their attention options. `layer_types` shows if tokens also mix elsewhere.
 _TREE_MODELS = (
     *_LLAMA_LIKE,
     *("gemma2", "gemma3_text", "gemma4_text", "gpt_oss", "mixtral", "phi3", "qwen3_moe"),
@@ -18,7 +18,7 @@ _TREE_MODELS = (
 
 
 def why_no_tree(config: Any) -> str | None:
-    """Why this architecture cannot run as a prefix tree, or None if it can."""
+    """Returns why this architecture cannot run as a prefix tree, or None if it can."""
     config = config.get_text_config()
     if others := set(getattr(config, "layer_types", None) or ()) - _ATTENTION_LAYERS:
         return f"its {min(others)} layers pass state between sequences"
@@ -32,7 +32,7 @@ def why_no_tree(config: Any) -> str | None:
 
 
 def is_llama_like(config: Any) -> bool:
-    """Whether our own layers may stand in for the model's."""
+    """Returns whether our own Llama layers can replace the model's."""
     if config.model_type not in _LLAMA_LIKE or why_no_tree(config):
         return False
     rotates = config.model_type != "granitemoehybrid" or config.position_embedding_type == "rope"
@@ -57,7 +57,7 @@ class Multipliers(NamedTuple):
 
 
 def lora_targets(model: Any) -> list[str]:
-    """The text decoder's linear layers. Vision towers, routers and stacked experts stay frozen."""
+    """Names the text decoder's linear layers, without vision towers, routers or stacked experts."""
     inside = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
     mixers = [module for module in inside if "Mamba" in type(module).__name__]
     inside -= {getattr(mixer, "out_proj", None) for mixer in mixers}  # a kernel reads its weight
@@ -70,15 +70,8 @@ def lora_targets(model: Any) -> list[str]:
     ]
 
 
-class _DecoderOutput(BaseModelOutputWithPast):
-    def __getattr__(self, name: str) -> None:
-        """Models pass on further fields of their decoder's output, each under its own name."""
-        if name.startswith("_"):
-            raise AttributeError(name)
-
-
 def logits_of(model: Any, hidden: Tensor) -> Tensor:
-    """[N, width] to [N, vocab], with whatever cap or scale the model puts around its head.
+    """Maps hidden states [N, width] to logits [N, vocab], with the model's cap or scale.
 
     Only the model's forward pass knows those, so it is run with its decoder's output given.
     """
@@ -94,3 +87,10 @@ def logits_of(model: Any, hidden: Tensor) -> Tensor:
         del decoder.forward
         if own:
             decoder.forward = own
+
+
+class _DecoderOutput(BaseModelOutputWithPast):
+    def __getattr__(self, name: str) -> None:
+        """Models pass on further fields of their decoder's output, each under its own name."""
+        if name.startswith("_"):
+            raise AttributeError(name)

@@ -1,4 +1,4 @@
-"""What a model's folder holds and says of itself. Nothing here imports torch."""
+"""Reads a model's folder: its files, its base and its identity. Imports no torch."""
 
 import json
 from contextlib import suppress
@@ -18,13 +18,13 @@ def adapter_config(source: str | Path) -> dict[str, Any] | None:
 
 
 def base_of(source: str | Path) -> str:
-    """The full model under an adapter folder. Any other source is its own base."""
+    """Returns the full model under an adapter folder. Any other source is its own base."""
     config = adapter_config(source)
     return config["base_model_name_or_path"] if config else str(source)
 
 
 def agent_facts(source: str | Path) -> dict[str, Any]:
-    """The content of the folder's `AGENT_FILE`, or nothing if it has none."""
+    """Returns the content of the folder's `AGENT_FILE`, or {} if it has none."""
     path = Path(str(source).removesuffix(INT8), AGENT_FILE)
     try:
         return dict(json.loads(path.read_bytes()))
@@ -35,7 +35,7 @@ def agent_facts(source: str | Path) -> dict[str, Any]:
 
 
 def model_files(source: str) -> list[Path]:
-    """The files that define a local model, or none if the source is no model's folder."""
+    """Returns the files that define a local model, or [] if the source is no model folder."""
     folder = Path(source.removesuffix(INT8))
     with suppress(OSError, ValueError):  # The text need not be a possible path.
         if source and any((folder / n).is_file() for n in ("config.json", "adapter_config.json")):
@@ -44,7 +44,7 @@ def model_files(source: str) -> list[Path]:
 
 
 def identity_of(source: str) -> str:
-    """A folder's content, with its base if it is an adapter; a Hub model's name and commit."""
+    """Returns a folder's digest, with an adapter's base, or a Hub model's name and commit."""
     if source.endswith(INT8):
         return identity_of(source.removesuffix(INT8)) + INT8
     if not (files := model_files(source)):
@@ -54,14 +54,14 @@ def identity_of(source: str) -> str:
 
 
 def weights_digest(base: str) -> str:
-    """The digest of a full model's weights, or "" while they have not been downloaded."""
+    """Returns the digest of a full model's weights, or "" if they are not downloaded yet."""
     folder = Path(base) if Path(base).is_dir() else _snapshot(base)
     files = [*folder.glob("*.safetensors")] or [*folder.glob("pytorch_model*.bin")]
     return digest_of(folder, files) if files else ""
 
 
 def refuse_other_base(source: str | Path) -> None:
-    """An adapter means nothing on other weights than those that it was trained on."""
+    """Raises if the base's weights have changed since the adapter was trained on them."""
     then, base = agent_facts(source).get("base_weights"), base_of(source)
     if then and weights_digest(base) not in (then, ""):
         raise UserError(
@@ -75,5 +75,5 @@ def _snapshot(name: str) -> Path:
 
     from coa_core.models.loading import load_config
 
-    load_config(name)  # This explains a name that is no model's.
+    load_config(name)  # This raises a clear error if the name is not a model's.
     return Path(hf_hub_download(name, "config.json", local_files_only=True)).parent

@@ -34,7 +34,7 @@ class Backend(Protocol):
     async def load(self, adapter: str, folder: Path) -> None: ...
 
     def forget(self) -> None:
-        """Between batches: let nothing that was computed so far affect later rounding."""
+        """Drops cached state between batches, so earlier work cannot affect later rounding."""
 
     async def sleep(self) -> None:
         """Leave the GPU to the learner until `wake`."""
@@ -46,7 +46,7 @@ class Backend(Protocol):
 
 @dataclass(frozen=True)
 class LocalModel:
-    """One set of weights, as a `Sampler` and as a `Chat`."""
+    """One set of weights, which implements both `Sampler` and `Chat`."""
 
     backend: Backend
     adapter: str
@@ -112,7 +112,7 @@ class Host:
 
     @asynccontextmanager
     async def borrowing(self) -> AsyncIterator[None]:
-        """Models that are opened inside are freed at its end."""
+        """Unloads, on exit, the base models that were opened inside the block."""
         before = self.loaded
         yield
         for base in self.loaded - before:
@@ -131,7 +131,7 @@ class Host:
             await model.backend.wake()
 
     async def open(self, source: str | Path) -> LocalModel:
-        """A Hugging Face name, or a model or adapter folder."""
+        """Opens a model by its Hugging Face name, or a model or adapter folder."""
         base, adapter = base_of(source), adapter_config(source)
         if base not in self._bases:
             urls = self._settings.vllm.urls.get(base, ())
@@ -146,7 +146,7 @@ class Host:
         return model
 
     async def open_trained(self, folder: Path) -> LocalModel:
-        """Weights that will change. Full ones overwrite only replicas that are listed for that."""
+        """Opens weights for training. Full ones overwrite only the `trained` replicas."""
         if self._name == "vllm" and self._spare and adapter_config(folder) is None:
             urls, self._spare = self._spare, ()
             await self._start(str(folder), urls)
@@ -154,8 +154,8 @@ class Host:
         return await self.open(folder)
 
     def handover(self, saved: Path) -> Path:
-        """A folder for later versions of the weights in `saved`: in memory, if they are large and
-        every sampler can see it there. Otherwise it is `saved` itself."""
+        """Returns a folder for later versions of the weights in `saved`. It is in memory if they
+        are large and every sampler can see it there, and otherwise it is `saved` itself."""
         size = sum(file.stat().st_size for file in saved.iterdir())
         elsewhere = world() > local_world() or (self._name == "vllm" and self._settings.vllm.urls)
         folder = None if elsewhere or rank() else self._memory.reserve(size)
@@ -195,7 +195,7 @@ class ResidentModels:
         self._wanted: dict[str, Gate] = {}
 
     async def get(self, source: str) -> LocalModel:
-        """Good until the caller next waits for a model to be loaded."""
+        """Returns the model, which is valid until the caller next waits for one to load."""
         while source not in self._open:
             gate = self._wanted.setdefault(source, Gate())
             if (lockstep := current_lockstep.get()) is None:

@@ -1,4 +1,4 @@
-"""Hugging Face and PEFT folders, and where their weights go."""
+"""Loads Hugging Face models and tokenizers, and chooses their device and dtype."""
 
 import ctypes
 import sys
@@ -30,12 +30,12 @@ def dtype_of(hardware: Hardware) -> torch.dtype:
 
 
 def rounds_products(hardware: Hardware) -> bool:
-    """Whether a float32 model's frozen layers multiply in bfloat16."""
+    """Returns whether a float32 model's frozen layers multiply in bfloat16."""
     return hardware.dtype == "mixed" and torch.cpu._is_avx512_bf16_supported()
 
 
 def has_int8(hardware: Hardware) -> bool:
-    """The kernels are for x86 CPUs with AVX2."""
+    """Returns whether the int8 kernels can run. They need an x86 CPU with AVX2."""
     return on_x86() and device_of(hardware).type == "cpu"
 
 
@@ -76,7 +76,7 @@ def load_model(source: str, device: torch.device, dtype: torch.dtype | str) -> A
 
 
 def return_freed_memory() -> None:
-    """For when much has been freed for good, such as dense weights once they are packed."""
+    """Returns freed memory to the system, for example once dense weights are packed."""
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
@@ -84,10 +84,10 @@ def return_freed_memory() -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc unmaps every large tensor that is freed, and the next one faults its pages in again."""
+    """Stops glibc from unmapping large freed tensors, whose pages would fault in again."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         fast_bins, trim_threshold, mmap_threshold = 1, -1, -3
         mallopt(fast_bins, 0)  # else scraps of alignment keep freed tensors from being reused
         for size in (32 << 20, 256 << 20):  # older versions accept only the first
             mallopt(mmap_threshold, size)
-        mallopt(trim_threshold, -1)  # never, but by `return_freed_memory`
+        mallopt(trim_threshold, -1)  # Only `return_freed_memory` trims the heap.

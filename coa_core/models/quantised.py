@@ -1,4 +1,4 @@
-"""Loads a model that is never trained in int8, one weight matrix at a time."""
+"""Loads an inference-only model in int8, one weight matrix at a time."""
 
 import json
 from functools import partial
@@ -28,7 +28,7 @@ _CALIBRATION = (
 
 
 def load_int8(source: str) -> Any:
-    """An ordinary transformers model in float32, but for its linear layers and its embedding."""
+    """Returns a float32 transformers model with int8 linear layers and its stored embedding."""
     with reading(source), init_empty_weights():
         model = AutoModelForCausalLM.from_config(load_config(source), dtype=torch.float32).eval()
         files = _weight_files(source)
@@ -62,7 +62,7 @@ def load_int8(source: str) -> Any:
 
 
 def _weight_files(source: str) -> dict[str, str]:
-    """The file that holds each weight."""
+    """Maps each weight's name to the file that holds it."""
     index = cached_file(
         source, "model.safetensors.index.json", _raise_exceptions_for_missing_entries=False
     )

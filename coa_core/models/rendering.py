@@ -1,4 +1,4 @@
-"""Messages and text to token ids, by the model's own chat template."""
+"""Turns messages and text into token ids, with the model's own chat template."""
 
 import re
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ class Renderer:
         self.ends = frozenset({self.end, tokenizer.eos_token_id, *listed} - {None})
 
     def prompt(self, messages: Sequence[Message]) -> list[int]:
-        """Up to the first word of the reply, so with any header that the template gives a reply.
+        """Returns the tokens up to the reply's first word, including any reply header.
 
         A `<think>` left open is taken away.
         """
@@ -65,7 +65,7 @@ class Renderer:
         return self.tokens_of(text)
 
     def veiled(self, value: Any) -> Any:
-        """JSON whose texts can no longer pass for a template's markers."""
+        """Returns the JSON value with its strings escaped, so none reads as a template marker."""
         if isinstance(value, dict):
             return {self.veiled(key): self.veiled(inner) for key, inner in value.items()}
         if isinstance(value, list):
@@ -90,7 +90,7 @@ class Renderer:
         )
 
     def tokens_of(self, text: str) -> list[int]:
-        """Of a template's text, in which all that came from outside is veiled."""
+        """Tokenises rendered text. Markers that `veiled` escaped become ordinary tokens."""
         tokens: list[int] = []
         for piece in self._control.split(text):
             control = self._controls.get(piece)
@@ -106,13 +106,13 @@ class Renderer:
         )
 
     def decode_keeping(self, tokens: Sequence[int], markers: Sequence[str]) -> str:
-        """With these markers, also where they are control tokens."""
+        """Decodes the tokens, dropping every control token except the given markers."""
         hidden = {id_ for text, id_ in self._controls.items() if text not in markers}
         shown = [token for token in tokens if token not in hidden]
         return self._tokenizer.decode(shown, clean_up_tokenization_spaces=False)
 
     def finish(self, sampled: Sequence[int], stops: Sequence[str]) -> Literal["stop", "end"] | None:
-        """Whether the last token ended the turn or completed a stop string."""
+        """Returns "end" if the last token ends the turn, "stop" if it ends a stop string."""
         if sampled and sampled[-1] in self.ends:
             return "end"
         if not stops:
@@ -124,7 +124,7 @@ class Renderer:
         )
 
     def stops(self, sampled: Sequence[int], stops: Sequence[str]) -> bool:
-        """Whether a stop string stands anywhere in these tokens, but in opening white space."""
+        """Returns whether the tokens contain a stop string, ignoring leading white space."""
         return Sampling(0, stop=tuple(stops)).stop_index(self.decode(sampled)) is not None
 
     def _render(self, turns: Sequence[tuple[str, str]], add_generation_prompt: bool = False) -> str:
@@ -141,14 +141,14 @@ class Renderer:
             return False
 
     def _reply_header(self) -> str:
-        """What the template puts between its generation prompt and a reply, such as a channel."""
+        """Returns the text between the generation prompt and a reply, such as a channel."""
         opened = self._opened(_EXCHANGE[:1])
         before = _OPEN_THINK.sub("", self._render(_EXCHANGE).rpartition(_VEIL)[0])
         # A final space belongs to the reply's first token.
         return before[len(opened) :].rstrip(" ") if before.startswith(opened) else ""
 
     def _end_of_turn(self, listed: set[int]) -> int:
-        """Some templates have no closing token, and their models write the next role's marker."""
+        """Returns the end-of-turn token: the next role's marker if no token closes a turn."""
         if (closing := self._after_reply(_EXCHANGE)) is not None:
             return closing
         following = self._after_reply([*_EXCHANGE, _EXCHANGE[0]])
@@ -160,7 +160,7 @@ class Renderer:
 
 
 def _listed_ends(source: str) -> set[int]:
-    """The tokens that `model.generate` stops at. It reads config.json if the other is absent."""
+    """Returns the tokens at which `model.generate` stops, falling back to config.json."""
     for name in ("generation_config.json", "config.json") if source else ():
         with suppress(OSError, TypeError):  # Loading the weights will name what is missing.
             ends = GenerationConfig.from_pretrained(source, config_file_name=name).eos_token_id

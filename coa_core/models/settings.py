@@ -15,6 +15,11 @@ def require_positive(settings: object, *names: str) -> None:
             raise ValueError(f"{name} must be above 0, not {value}")
 
 
+def _require_share(share: float | None) -> None:
+    if share is not None and not 0 < share <= 1:
+        raise ValueError(f"gpu_memory is a share of the GPU, above 0 and at most 1, not {share}")
+
+
 @dataclass(frozen=True)
 class Hardware:
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -49,14 +54,9 @@ class Placement:
 
     @property
     def replicas(self) -> list[tuple[int, ...]]:
-        """The GPUs of each. On a CPU there is one replica, with none."""
+        """Returns each replica's GPUs. On a CPU there is one replica, with no GPU."""
         gpus, split = self.gpus or (), self.tensor_parallel or 1
         return [gpus[at : at + split] for at in range(0, len(gpus), split)] or [()]
-
-
-def _require_share(share: float | None) -> None:
-    if share is not None and not 0 < share <= 1:
-        raise ValueError(f"gpu_memory is a share of the GPU, above 0 and at most 1, not {share}")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class VllmSettings:
             raise ValueError("a server that a stage starts is on loopback; leave out --api-key")
 
     def wish(self, model: str) -> Placement:
-        """What these settings fix of the model's placement."""
+        """Returns the parts of the model's placement that these settings fix."""
         own = self.models.get(model, Placement())
         sleep = (self.sleep or None) if own.sleep is None else own.sleep
         return replace(own, gpu_memory=own.gpu_memory or self.gpu_memory, sleep=sleep)

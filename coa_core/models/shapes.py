@@ -17,14 +17,14 @@ GIB = 2**30
 @dataclass(frozen=True)
 class Shape:
     weights: int
-    embeddings: int  # the weights among those that are in the embedding and the head
-    bits: int | None  # of a weight, if the model is published in a quantised form
+    embeddings: int  # how many of the weights are in the embedding and the head
+    bits: int | None  # bits per weight, if the model is published in a quantised form
     layers: int
     width: int
     heads: int
     kv_heads: int
-    kv_values: int  # that one token leaves in the cache, over all layers
-    linear_widths: int  # the inputs and outputs of all linear layers: an adapter's weights a rank
+    kv_values: int  # KV cache values per token, over all layers
+    linear_widths: int  # summed input and output widths of linear layers: LoRA weights per rank
 
     def weight_bytes(self, itemsize: float) -> float:
         inner = self.bits / 8 if self.bits else itemsize

@@ -22,12 +22,12 @@ _refreshed: set[tuple[Path, bytes]] = set()
 
 
 def refresh_all() -> None:
-    """From now on no entry of an earlier process is used, and new results replace them."""
+    """Makes every cache ignore the entries of earlier processes, and overwrite them."""
     os.environ[_REFRESH] = "1"
 
 
 class Cache(Generic[_T]):
-    """At most `concurrency` misses are computed at once, and hits never wait for them."""
+    """A disk cache that computes at most `concurrency` misses at once. Hits never queue."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Cache(Generic[_T]):
         compute: Callable[[], Awaitable[_T]],
         keeps: Callable[[_T], bool] | None = None,
     ) -> _T:
-        """The value stored for `key`, or else that of `compute`.
+        """Returns the value stored for `key`, or else computes and stores it.
 
         Nothing is stored if `compute` raises or `keeps` refuses its value. Calls with equal keys
         take turns, so they all get the one value that a rerun will find.
@@ -89,7 +89,7 @@ class Cache(Generic[_T]):
                 _log.warning("Results are not being cached in %s: %s", self._folder, error)
 
     def _slots(self) -> AbstractAsyncContextManager[None]:
-        """A semaphore belongs to one event loop, and a cache outlives many."""
+        """Returns the semaphore, which is made anew for each event loop that the cache meets."""
         if self._concurrency is None:
             return nullcontext()
         if (loop := asyncio.get_running_loop()) is not self._loop:

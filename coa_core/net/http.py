@@ -23,8 +23,8 @@ from coa_core.system.errors import Outage, UserError
 from coa_core.system.secrets import scrubbed
 
 _T = TypeVar("_T")
-_LONGEST_WAIT_S = 60.0
-_DOUBLING = tenacity.wait_exponential(0.5, max=_LONGEST_WAIT_S)
+_MAX_WAIT_S = 60.0
+_BACK_OFF = tenacity.wait_exponential(0.5, max=_MAX_WAIT_S)
 _QUOTA_FACTOR = 8  # Five waits then outlast a quota that is counted by the minute.
 _ERROR_BYTES = 16_384
 _EXCERPT_CHARS = 400
@@ -62,7 +62,7 @@ async def request(
     retries: int,
     max_bytes: int,
 ) -> bytes:
-    """The body of a 2xx reply from a server that the user named, or `HttpError`.
+    """Returns the body of a 2xx reply from a server that the user named, or raises `HttpError`.
 
     `timeout_s` bounds each try, from look-up to last byte. A redirect is a failure, because
     following it would hand the key to another server.
@@ -94,7 +94,7 @@ async def send(
     max_bytes: int,
     **options: Any,
 ) -> tuple[bytes, Mapping[str, str]]:
-    """One try: the body and headers of a 2xx reply, or `HttpError`. `options` are aiohttp's."""
+    """Tries once, with aiohttp `options`. Returns a 2xx body and headers, or raises `HttpError`."""
     where = f"{url.scheme}://{headers.get('Host', url.host_port_subcomponent)}{url.path}"
     client = await _client()
     try:
@@ -119,37 +119,16 @@ async def send(
 
 
 def refusal(where: str, status: int, said: str, headers: Mapping[str, str]) -> HttpError:
-    passes = status in (408, 425, 429) or (status >= 500 and status != 501)
-    passes = (passes and "insufficient_quota" not in said) or (
+    transient = status in (408, 425, 429) or (status >= 500 and status != 501)
+    transient = (transient and "insufficient_quota" not in said) or (
         status == 402 and "Retry-After" in headers
     )
     message = f"{where} answered HTTP {status}"
-    return HttpError(message, status, said, transient=passes, headers=headers)
-
-
-async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
-    """The decoded body, abandoned as soon as it passes `limit`."""
-    body = bytearray()
-    async for chunk in reply.content.iter_any():
-        body += chunk
-        if len(body) > limit:
-            break
-    return bytes(body)
-
-
-def _wait_s(state: tenacity.RetryCallState) -> float:
-    """Jitter keeps calls that failed together from coming back together."""
-    error, asked = state.outcome and state.outcome.exception(), 0.0
-    assert isinstance(error, HttpError)
-    with suppress(ValueError, OverflowError):
-        date = parsedate_tz(retry_after := error.headers.get("Retry-After", ""))
-        asked = mktime_tz(date) - time.time() if date else float(retry_after)
-    slower = _QUOTA_FACTOR if error.status == 429 and not retry_after else 1
-    return min(max(slower * _DOUBLING(state) * _jitter.uniform(0.5, 1), asked), _LONGEST_WAIT_S)
+    return HttpError(message, status, said, transient=transient, headers=headers)
 
 
 def redact(text: str, url: URL, headers: Mapping[str, str]) -> str:
-    """A short line from `text`, without whatever of the request a server may have echoed."""
+    """Shortens `text` to one line, and masks any of the request that a server echoed in it."""
     sent = [*url.query.values(), *re.findall("=([^&]*)", url.raw_query_string)]
     sent += [url.user or "", url.password or ""]
     for name, value in headers.items():
@@ -160,30 +139,8 @@ def redact(text: str, url: URL, headers: Mapping[str, str]) -> str:
     return " ".join(re.sub(r"Basic \S+", "Basic ***", scrubbed(text)).split())[:_EXCERPT_CHARS]
 
 
-async def _client() -> aiohttp.ClientSession:
-    if (loop := asyncio.get_running_loop()) not in _clients:
-        lifetime = _lifetime(loop)
-        _clients[loop] = await anext(lifetime), lifetime
-    return _clients[loop][0]
-
-
-async def _lifetime(loop: asyncio.AbstractEventLoop) -> AsyncIterator[aiohttp.ClientSession]:
-    """`asyncio.run` closes unfinished generators as it ends, and with this one the client."""
-    # Callers limit their own concurrency and time, so no request waits in the pool.
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_S, ssl=_tls())
-    try:
-        async with aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-        ) as session:
-            yield session
-    finally:
-        del _clients[loop]
-
-
 def proxy_for(url: URL) -> URL | None:
-    """The proxy that the environment names, but never for a server on this machine."""
+    """Returns the proxy that the environment names, but never for a server on this machine."""
     if re.fullmatch(r"(.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|::1?", url.host or ""):
         return None
     try:
@@ -195,15 +152,8 @@ def proxy_for(url: URL) -> URL | None:
     return proxy.with_user(login.login).with_password(login.password) if login else proxy
 
 
-@functools.cache
-def _tls() -> ssl.SSLContext:
-    """Trusts the authorities that SSL_CERT_FILE or SSL_CERT_DIR names, or else certifi's."""
-    named = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
-    return ssl.create_default_context(cafile=None if named else certifi.where())
-
-
 class Throttle:
-    """The limit halves at a 429, and grows by one with each round of successes."""
+    """A concurrency limit that halves at a 429, and grows by one per round of successes."""
 
     def __init__(self, most: int) -> None:
         self._most, self.limit = most, float(most)
@@ -228,3 +178,53 @@ class Throttle:
         finally:
             self._running.remove(done)
             done.set_result(None)
+
+
+async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
+    """Reads the decoded body, and stops as soon as it passes `limit`."""
+    body = bytearray()
+    async for chunk in reply.content.iter_any():
+        body += chunk
+        if len(body) > limit:
+            break
+    return bytes(body)
+
+
+def _wait_s(state: tenacity.RetryCallState) -> float:
+    """Returns the back-off. Jitter keeps calls that failed together from retrying together."""
+    error, asked = state.outcome and state.outcome.exception(), 0.0
+    assert isinstance(error, HttpError)
+    with suppress(ValueError, OverflowError):
+        date = parsedate_tz(retry_after := error.headers.get("Retry-After", ""))
+        asked = mktime_tz(date) - time.time() if date else float(retry_after)
+    slower = _QUOTA_FACTOR if error.status == 429 and not retry_after else 1
+    return min(max(slower * _BACK_OFF(state) * _jitter.uniform(0.5, 1), asked), _MAX_WAIT_S)
+
+
+async def _client() -> aiohttp.ClientSession:
+    if (loop := asyncio.get_running_loop()) not in _clients:
+        lifetime = _lifetime(loop)
+        _clients[loop] = await anext(lifetime), lifetime
+    return _clients[loop][0]
+
+
+async def _lifetime(loop: asyncio.AbstractEventLoop) -> AsyncIterator[aiohttp.ClientSession]:
+    """Yields the loop's client, which is closed when `asyncio.run` closes this generator."""
+    # Callers limit their own concurrency and time, so no request waits in the pool.
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_S, ssl=_tls())
+    try:
+        async with aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+        ) as session:
+            yield session
+    finally:
+        del _clients[loop]
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    """Trusts the authorities that SSL_CERT_FILE or SSL_CERT_DIR names, or else certifi's."""
+    named = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+    return ssl.create_default_context(cafile=None if named else certifi.where())

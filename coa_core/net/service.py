@@ -23,7 +23,7 @@ class Service(Settings):
     @model_validator(mode="before")
     @classmethod
     def _refuse_secrets(cls, given: object) -> object:
-        # Not a ValueError, because pydantic would quote the input in its message.
+        # These raise UserError, because pydantic would quote the input of a ValueError.
         if not isinstance(given, Mapping):
             return given
         for name in given:
@@ -40,7 +40,7 @@ class Service(Settings):
 
 
 def check_url(url: str) -> None:
-    """Refuse a malformed URL or one that may hold a secret, without quoting it."""
+    """Refuses a malformed URL or one that may hold a secret, without quoting it."""
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -54,7 +54,7 @@ def check_url(url: str) -> None:
 
 
 def route(url: str, path: str) -> str:
-    """`url` with `path` at its end, whether or not the user wrote it there."""
+    """Returns `url` with `path` at its end, whether or not the user wrote it there."""
     parts = urlsplit(url)
     return parts._replace(path=parts.path.rstrip("/").removesuffix(path) + path).geturl()
 

@@ -1,4 +1,4 @@
-"""A sample of the run's episodes for the viewer, within a fixed size whatever the run's."""
+"""Samples the run's episodes for the viewer, within a fixed size however large the run is."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from coa_core.rollouts.tags import SUPPLIED
 from coa_core.types import derive_seed
 
 _TRAINED = ("comas", "rl", "sft")
-BUDGET = 6_000_000  # bytes of the page
+_MAX_BYTES = 6_000_000  # bytes of the page
 _PER_STAGE = 300
 _BLOCK_CHARS, _BLOCKS = 1500, 60
 _PART = re.compile(r"<([A-Za-z][A-Za-z0-9_.-]{0,63})>(.*?)(?:</\1>|\Z)", re.S)
@@ -25,9 +25,9 @@ class EpisodeSample:
 
 
 def sample(tables: Mapping[str, Iterable[pl.DataFrame]]) -> EpisodeSample:
-    """Of each stage the tasks with the lowest hashes, so that stages show the same tasks.
+    """Takes each stage's tasks with the lowest hashes, so that stages show the same tasks.
 
-    A table with a `model` column is a stage for each model.
+    A table with a `model` column counts as one stage for each model.
     """
     stages: dict[str, list[dict[str, Any]]] = {}
     total = 0
@@ -41,7 +41,7 @@ def sample(tables: Mapping[str, Iterable[pl.DataFrame]]) -> EpisodeSample:
             for episodes in stages.values():
                 episodes.sort(key=lambda episode: derive_seed(episode["id"]))
                 del episodes[_PER_STAGE:]
-    kept, left = [], BUDGET
+    kept, left = [], _MAX_BYTES
     for place in range(_PER_STAGE):
         layer = [episodes[place] for episodes in stages.values() if place < len(episodes)]
         if (left := left - _bytes(layer)) < 0:
@@ -51,8 +51,24 @@ def sample(tables: Mapping[str, Iterable[pl.DataFrame]]) -> EpisodeSample:
     return EpisodeSample(sorted(kept, key=lambda episode: order.index(episode["stage"])), total)
 
 
+def blocks_of(row: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:
+    """Yields (tag, text, trained). Where there is a loss mask, it decides `trained`."""
+    for block in () if row.get("pieces") else row.get("blocks") or ():
+        yield block["tag"], block["text"], block["tag"] not in SUPPLIED
+    untagged = row.get("transcript") or row.get("response")  # a team's, or an outage's cause
+    if untagged and not row.get("blocks") and not row.get("pieces"):
+        yield "", untagged, False
+    for piece in row.get("pieces") or ():
+        parts = iter(_PART.split(piece["text"]))
+        for loose in parts:
+            if loose.strip():
+                yield "", loose.strip(), piece["trained"]
+            if (tag := next(parts, None)) is not None:
+                yield tag, next(parts).strip(), piece["trained"]
+
+
 def _bytes(value: object) -> int:
-    """As Jinja's `tojson` writes it."""
+    """Returns the value's size as Jinja's `tojson` writes it."""
     text = json.dumps(value)
     return len(text) + 5 * sum(map(text.count, "<>&'"))
 
@@ -67,22 +83,6 @@ def _episode(stage: str, row: Mapping[str, Any]) -> dict[str, Any]:
         + [["", "[more blocks are left out]", False]] * (len(blocks) > _BLOCKS),
         "notes": {key: value for key, value in notes.items() if value is not None},
     }
-
-
-def blocks_of(row: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:
-    """Whether a block is trained comes from the loss mask, never from its tag."""
-    for block in () if row.get("pieces") else row.get("blocks") or ():
-        yield block["tag"], block["text"], block["tag"] not in SUPPLIED
-    untagged = row.get("transcript") or row.get("response")  # of a team, or an outage's cause
-    if untagged and not row.get("blocks") and not row.get("pieces"):
-        yield "", untagged, False
-    for piece in row.get("pieces") or ():
-        parts = iter(_PART.split(piece["text"]))
-        for loose in parts:
-            if loose.strip():
-                yield "", loose.strip(), piece["trained"]
-            if (tag := next(parts, None)) is not None:
-                yield tag, next(parts).strip(), piece["trained"]
 
 
 def _cut(text: str) -> str:

@@ -12,9 +12,9 @@ from jinja2 import Environment, FunctionLoader
 
 from coa_core.report import plots
 from coa_core.report.episodes import EpisodeSample
-from coa_core.report.tables import gain, interval, percent
+from coa_core.report.tables import agreement_note, gain, interval, percent
 
-FEW = 30  # below this many items, X-MAS figures only show the mechanism
+_FEW_ITEMS = 30  # below this many items, X-MAS figures only show the mechanism
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ def render_page(results: Results) -> str:
     return environment.get_template("page.html").render(
         **vars(results),
         caveats=results.caveats,
+        agreement=agreement_note(results.metrics["evaluate"]),
         plots=plots,
-        few=FEW,
+        few=_FEW_ITEMS,
         script=script,
         script_digest=digest,
     )

@@ -27,7 +27,7 @@ Scores = Mapping[str, Mapping[str, Any]]
 _COLOURS = ("#2f6fb2", "#d9822b", "#2e8b63", "#8a5cb8", "#c2453f", "#6b7683")
 _MODELS = dict(zip(("rl", "teacher", "sft", "comas", "plain", "base"), _COLOURS, strict=True))
 _MODELS["teacher_plain"] = "#8c6d31"
-_MOST_POINTS = 400  # of a curve
+_MAX_POINTS = 400  # in one curve
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
@@ -103,10 +103,10 @@ def funnel(domains: Scores) -> Figure:
 
 @_image
 def curves(curve: pl.DataFrame, panels: Mapping[str, Sequence[str]]) -> Figure:
-    """A panel for each title that has any of its columns. A long curve is averaged in bins."""
+    """Draws a panel for each title with any of its columns. Long curves are averaged in bins."""
     shown = {title: [c for c in columns if c in curve] for title, columns in panels.items()}
     shown = {title: columns for title, columns in shown.items() if columns}
-    size = -(-len(curve) // _MOST_POINTS)
+    size = -(-len(curve) // _MAX_POINTS)
     curve = curve.group_by(pl.int_range(pl.len()).alias("bin") // size, maintain_order=True).mean()
     rows = -(-len(shown) // 3)
     figure = Figure((10, 2.6 * rows))

@@ -19,7 +19,7 @@ def gain(gap: Mapping[str, float]) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """The first column is set to the left, and the others to the right."""
+    """Lays out a table with the first column aligned left, and the others right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
@@ -35,12 +35,32 @@ def score_table(scores: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def closing_table(metrics: Mapping[str, Any], notes: Mapping[str, str]) -> str:
-    """Every model and team, with the paired gains and the stages that did not train."""
+    """Lists every model and team, with the paired gains and the stages that did not train."""
     teams = {f"team {name}": row for name, row in metrics["xmas_design"].items()}
     scores = metrics["evaluate"] | teams
     if not scores:
         return "No model has been scored."
-    return "\n".join([score_table(scores), *_remarks(metrics["evaluate"], notes)])
+    return "\n".join(
+        [
+            score_table(scores),
+            *_remarks(metrics["evaluate"], notes),
+            *agreement_note(metrics["evaluate"]),
+        ]
+    )
+
+
+def agreement_note(scores: Mapping[str, Any]) -> list[str]:
+    """Says what accuracy means on the decisions of a log, and gives its parts."""
+    found = {name: row["agreement"] for name, row in scores.items() if "agreement" in row}
+    if not found:
+        return []
+    same = ", ".join(f"{name} {percent(each['same_tools'])}" for name, each in found.items())
+    return [
+        "This measures agreement with the logged agent, not success: a decision is right if it has "
+        "the same tools and arguments, or rightly none. The words of a reply are not judged.",
+        f"The same tools, whatever the arguments: {same}. A model that never calls a tool would "
+        f"score {percent(next(iter(found.values()))['never_calling'])}.",
+    ]
 
 
 def _remarks(scores: Mapping[str, Any], notes: Mapping[str, str]) -> Iterator[str]:
@@ -48,5 +68,7 @@ def _remarks(scores: Mapping[str, Any], notes: Mapping[str, str]) -> Iterator[st
         if notes.get(name):
             yield f"{name} was not trained: {notes[name]}"
         elif gap := row.get("over_baseline"):
-            better = ", the better baseline" * (name != "teacher" and "base" in scores)
+            better = ", the better baseline" * (
+                name != "teacher" and {"base", "plain"} <= scores.keys()
+            )
             yield f"{name} over {gap['baseline']}{better}: {gain(gap)}"

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from coa_core.rollouts.agent import Agent, Rollout
+from coa_core.rollouts.conversation import run_problem
 from coa_core.rollouts.episode import Usage
 from coa_core.rollouts.tags import Block
 from coa_core.types import Problem, derive_seed
@@ -37,4 +38,4 @@ Solver = Callable[[Problem], Awaitable[Attempt]]
 
 async def solve(agent: Agent, temperature: float, seed: int, problem: Problem) -> Attempt:
     own = derive_seed(seed, "evaluate", problem.question)
-    return attempt_of(await agent.run(problem.question, temperature, own, problem.setup))
+    return attempt_of(await run_problem(agent, problem, temperature, own))

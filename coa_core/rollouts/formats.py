@@ -1,6 +1,6 @@
 """A format says how blocks are spelt in tokens. Nothing else knows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple, Protocol
 
@@ -50,20 +50,24 @@ def first_message(question: str, blocks: Sequence[Block]) -> tuple[str, Sequence
     return question, blocks
 
 
-def replay(fmt: Format, question: str, blocks: Sequence[Block]) -> Episode:
+def replay(
+    fmt: Format, question: str, blocks: Sequence[Block], unlearnt: Collection[int] = ()
+) -> Episode:
     """A trajectory as the policy would have written it, turn by turn.
 
-    A query that failed stays as the context of its repair, and is not learnt.
+    A turn whose blocks are at `unlearnt` places stays only as context. So does a query that failed.
     """
-    question, blocks = first_message(question, blocks)
-    episode = fmt.start(question)
-    turns = [list(turn) for _, turn in groupby(blocks, lambda block: block.tag in SUPPLIED)]
-    for turn, following in zip(turns, [*turns[1:], []], strict=False):
+    question, later = first_message(question, blocks)
+    episode, placed = fmt.start(question), enumerate(later, len(blocks) - len(later))
+    turns = [dict(turn) for _, turn in groupby(placed, lambda each: each[1].tag in SUPPLIED)]
+    for own, following in zip(turns, [*turns[1:], {}], strict=False):
+        turn, results = list(own.values()), list(following.values())
         if turn[0].tag in SUPPLIED:
             fmt.supply(episode, turn)
-        else:
-            learnt = len(episode.written)
-            fmt.teach(episode, turn, last=not following)
-            if turn[-1].tag == SQL and following and is_failed_query(following[0].text):
-                del episode.written[learnt:]
+            continue
+        learnt = len(episode.written)
+        fmt.teach(episode, turn, last=not results and turn[-1].tag == "answer")
+        failed = turn[-1].tag == SQL and results and is_failed_query(results[0].text)
+        if failed or max(own) in unlearnt:
+            del episode.written[learnt:]
     return episode

@@ -118,6 +118,13 @@ class NativeTemplate:
                     "kind. Plain Hermes ones are added to it, here and in an export."
                 )
 
+    @property
+    def around_name(self) -> tuple[str, str]:
+        """The text of a call before its tool's name, and from there to its arguments."""
+        if self.parser == "hermes":
+            return '<tool_call>\n{"name": "', '", "arguments":'
+        return '{"name": "', '", "parameters":'
+
     def prompt(
         self, messages: Sequence[Mapping[str, Any]], tools: Sequence[Mapping[str, Any]]
     ) -> list[int]:

@@ -1,4 +1,4 @@
-"""What a process can do to itself on Linux with nothing installed: Landlock, seccomp, no root.
+"""Lets a Linux process confine itself with nothing installed: Landlock, seccomp and no root.
 
 Like `supervisor`, this is sent to the sandbox's interpreter and uses only the standard library.
 """
@@ -14,15 +14,7 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _KEEP_CAPS, _SECCOMP, _SUBREAPER, _NO_NEW_PRIVS, _AMBIENT = 8, 22, 36, 38, 47
 _CAP_DAC_OVERRIDE, _CAP_DAC_READ_SEARCH = 1, 2
-SCOPES_SIGNALS = 6  # the Landlock version that does
-
-
-def _call(function: str, *arguments: int | bytes | None) -> int:
-    words = (ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)
-    result: int = getattr(_libc, function)(*words)
-    if result < 0:
-        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
-    return result
+SCOPES_SIGNALS = 6  # the first Landlock version that can confine signals
 
 
 def landlock_version() -> int:
@@ -37,14 +29,14 @@ def adopt_orphans() -> None:
 
 
 def keep_capabilities() -> None:
-    """Over the coming change of user, so that `restrict` can choose which one stays."""
+    """Keeps capabilities across the change of user, so that `restrict` can choose one."""
     _call("prctl", _KEEP_CAPS, 1, 0, 0, 0)
 
 
 def restrict(readable: list[str], landlock: int, seccomp: bytes, was_root: bool) -> None:
-    """For good, and for all descendants. Only the working folder stays writable."""
+    """Confines this process and its descendants for good. Only the working folder is writable."""
     _call("prctl", _NO_NEW_PRIVS, 1, 0, 0, 0)
-    # An interpreter under root's 0700 home must stay readable. Landlock still says what is.
+    # An interpreter under root's 0700 home must stay readable. Landlock still limits reads.
     # Containers grant root only the wider of the two capabilities.
     if not (was_root and (_keep_only(_CAP_DAC_READ_SEARCH) or _keep_only(_CAP_DAC_OVERRIDE))):
         _set_capabilities(0)
@@ -52,6 +44,14 @@ def restrict(readable: list[str], landlock: int, seccomp: bytes, was_root: bool)
     program = ctypes.create_string_buffer(seccomp)
     header = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(program))
     _call("prctl", _SECCOMP, 2, header, 0, 0)
+
+
+def _call(function: str, *arguments: int | bytes | None) -> int:
+    words = (ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)
+    result: int = getattr(_libc, function)(*words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
+    return result
 
 
 def _set_capabilities(bits: int) -> None:

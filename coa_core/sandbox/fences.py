@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 PYTHON = ("py", "python", "python3", "py3", "")
 
-# It opens anywhere in a line, and closes at the start or end of one, or with the text.
+# A fence opens anywhere in a line, and closes at the start or end of one, or where the text ends.
 _FENCE = re.compile(
     r"(?<!`)(`{3,}+)(?:[ \t]*+([\w+#-]*+)[ \t\r]*+\n|(python3?|py|sh|sql)[ \t]+)"
     r"(.*?)(?:^[ \t]*+\1|\1(?=[ \t\r]*+$)|\Z)",

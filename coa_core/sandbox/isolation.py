@@ -11,7 +11,7 @@ from pathlib import Path
 
 from coa_core.sandbox import confine
 
-# Machine: (its column in the tables below, its AUDIT_ARCH).
+# Each machine has a column in the tables below, and an AUDIT_ARCH.
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 
 SystemCalls = dict[str, tuple[int, int | None]]
@@ -24,13 +24,13 @@ _ALWAYS: SystemCalls = {
     "bpf": (321, 280), "perf_event_open": (298, 241), "userfaultfd": (323, 282),
     "keyctl": (250, 219), "add_key": (248, 217), "request_key": (249, 218),
     "open_by_handle_at": (304, 265),
-    # Memory that the address-space limit does not count, or that outlives the run.
+    # These make memory that the address-space limit does not count, or that outlives the run.
     "memfd_create": (319, 279), "mq_open": (240, 180),
     "shmget": (29, 194), "shmat": (30, 196), "shmctl": (31, 195),
     "msgget": (68, 186), "msgsnd": (69, 189), "msgrcv": (70, 188), "msgctl": (71, 187),
     "semget": (64, 190), "semop": (65, 193), "semctl": (66, 191), "semtimedop": (220, 192),
 }
-# What namespaces would have made harmless, and Landlock does not cover.
+# Namespaces would make these calls harmless, and Landlock does not cover them.
 WITHOUT_NAMESPACES: SystemCalls = {
     "setsid": (112, 157), "setpgid": (109, 154),  # so that killing the group kills everything
     "setpriority": (141, 140), "sched_setaffinity": (203, 122), "sched_setscheduler": (144, 119),
@@ -56,7 +56,7 @@ PACKAGES = [path for path in site.getsitepackages() if Path(path).is_dir()]
 
 _SYSTEM = ("/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/lib")
 _INTERPRETER = (PYTHON, f"{sys.base_prefix}/lib", f"{sys.base_prefix}/{sys.platlibdir}")
-# Never a whole prefix: projects and their data are often kept under one.
+# No whole prefix is readable, since projects and their data are often kept under one.
 READABLE = [
     path
     for path in dict.fromkeys((*_SYSTEM, "/etc/ld.so.cache", *_INTERPRETER, *PACKAGES))
@@ -64,12 +64,46 @@ READABLE = [
 ]
 
 
-def _op(code: int, value: int, skip_if: int = 0, skip_else: int = 0) -> bytes:
-    return struct.pack("HBBI", code, skip_if, skip_else, value)
+@dataclass(frozen=True)
+class Isolation:
+    bubblewrap: tuple[str, ...] = ()  # the command, up to the program that it runs
+    landlock: int = 0  # the Landlock version, or 0 if it is not used
+    seccomp: bytes = b""
 
 
-def seccomp_filter(also: SystemCalls) -> bytes:
-    """Empty on a system whose call numbers are not listed here."""
+def with_bubblewrap(program: str, scratch_bytes: int) -> list[Isolation]:
+    """Returns the variants to try, best first: before 0.7, bwrap cannot limit scratch size."""
+    command = [program, "--die-with-parent", "--as-pid-1", "--hostname", "sandbox"]
+    command += [f"--unshare-{space}" for space in ("pid", "net", "ipc", "uts", "cgroup-try")]
+    if os.getuid() == 0:
+        # No user namespace, so that the program can become a real user with a process limit.
+        command += ["--cap-drop", "ALL"]
+        for capability in ("CAP_SETUID", "CAP_SETGID", "CAP_KILL"):
+            command += ["--cap-add", capability]
+    for path in READABLE:
+        command += ["--dir", str(Path(path).parent), "--ro-bind", path, path]
+    variants = []
+    for size in (["--size", str(scratch_bytes)], []):
+        scratch = ["--perms", "1777", *size, "--tmpfs"]
+        # The scratch folder comes first, since the interpreter may live under /tmp.
+        mounts = [*scratch, "/tmp", *command[1:], "--proc", "/proc", "--dev", "/dev"]
+        mounts += [*scratch, "/dev/shm", "--chdir", "/tmp"]
+        for path in ("/proc", "/dev", "/"):
+            mounts += ["--remount-ro", path]
+        variants.append(Isolation((program, *mounts), seccomp=_seccomp_filter({})))
+    return variants
+
+
+def without_install() -> Isolation | None:
+    """Returns Landlock for files with seccomp for the network, or None if either is missing."""
+    landlock = confine.landlock_version() if sys.platform == "linux" else 0
+    signals = {} if landlock >= confine.SCOPES_SIGNALS else SIGNALS
+    seccomp = _seccomp_filter(WITHOUT_NAMESPACES | signals)
+    return Isolation((), landlock, seccomp) if landlock and seccomp else None
+
+
+def _seccomp_filter(also: SystemCalls) -> bytes:
+    """Returns the BPF program, or b"" on a system whose call numbers are not listed here."""
     if sys.platform != "linux" or platform.machine() not in _MACHINES:
         return b""
     column, arch = _MACHINES[platform.machine()]
@@ -91,39 +125,5 @@ def seccomp_filter(also: SystemCalls) -> bytes:
     return b"".join([*program, allow])
 
 
-@dataclass(frozen=True)
-class Isolation:
-    bubblewrap: tuple[str, ...] = ()  # the command, up to the program that it runs
-    landlock: int = 0  # its version
-    seccomp: bytes = b""
-
-
-def with_bubblewrap(program: str, scratch_bytes: int) -> list[Isolation]:
-    """Best first: before 0.7, bubblewrap cannot limit the size of a scratch folder."""
-    command = [program, "--die-with-parent", "--as-pid-1", "--hostname", "sandbox"]
-    command += [f"--unshare-{space}" for space in ("pid", "net", "ipc", "uts", "cgroup-try")]
-    if os.getuid() == 0:
-        # No user namespace, so that the program can become a real user with a process limit.
-        command += ["--cap-drop", "ALL"]
-        for capability in ("CAP_SETUID", "CAP_SETGID", "CAP_KILL"):
-            command += ["--cap-add", capability]
-    for path in READABLE:
-        command += ["--dir", str(Path(path).parent), "--ro-bind", path, path]
-    variants = []
-    for size in (["--size", str(scratch_bytes)], []):
-        scratch = ["--perms", "1777", *size, "--tmpfs"]
-        # The scratch folder comes first, since the interpreter may live under /tmp.
-        mounts = [*scratch, "/tmp", *command[1:], "--proc", "/proc", "--dev", "/dev"]
-        mounts += [*scratch, "/dev/shm", "--chdir", "/tmp"]
-        for path in ("/proc", "/dev", "/"):
-            mounts += ["--remount-ro", path]
-        variants.append(Isolation((program, *mounts), seccomp=seccomp_filter({})))
-    return variants
-
-
-def without_install() -> Isolation | None:
-    """Landlock confines files, and seccomp the network. Without both there is no sandbox."""
-    landlock = confine.landlock_version() if sys.platform == "linux" else 0
-    signals = {} if landlock >= confine.SCOPES_SIGNALS else SIGNALS
-    seccomp = seccomp_filter(WITHOUT_NAMESPACES | signals)
-    return Isolation((), landlock, seccomp) if landlock and seccomp else None
+def _op(code: int, value: int, skip_if: int = 0, skip_else: int = 0) -> bytes:
+    return struct.pack("HBBI", code, skip_if, skip_else, value)

@@ -18,7 +18,7 @@ def usable_cores() -> int:
 
 
 class Sandbox:
-    """One fresh interpreter a call, and one call a core. It belongs to no event loop."""
+    """Runs each call in a fresh interpreter, one per core, and belongs to no event loop."""
 
     def __init__(self, settings: SandboxSettings) -> None:
         self.settings = settings
@@ -36,7 +36,7 @@ class Sandbox:
         return bool(self._isolation and self._isolation.bubblewrap)
 
     def _confinement(self) -> Isolation:
-        """A run that has no code to execute needs no sandbox, so this is not asked at once."""
+        """Returns the isolation, or raises. It is checked late, as a run may execute no code."""
         if not self._isolation:
             raise UserError(
                 f"Model-written code cannot be confined here: {self._problem}, and the kernel "
@@ -47,7 +47,7 @@ class Sandbox:
         return self._isolation
 
     async def run(self, code: str, stdin: str = "") -> Execution:
-        """Whatever the program does gives a `Run`. Raises `Outage` if it could not be started."""
+        """Returns a result whatever the program does. Raises `Outage` if it cannot start."""
         lines: list[SupervisorSocket] = []  # opened only in its turn, to spare file descriptors
         isolation, cancelled = self._confinement(), False
 
@@ -74,17 +74,17 @@ class Sandbox:
 
 @functools.cache
 def _choose(bwrap: str | None) -> tuple[Isolation | None, str]:
-    """The strongest isolation that works here, and why it is not bubblewrap."""
+    """Returns the strongest isolation that works here, and why it is not bubblewrap."""
     problem = "bubblewrap is not installed"
     for isolation in with_bubblewrap(bwrap, SCRATCH_BYTES) if bwrap else []:
-        if not (failure := _try(isolation)):
+        if not (failure := _probe(isolation)):
             return isolation, ""
         problem = f"bubblewrap does not work here ({failure})"
     fallback = without_install()
-    return fallback if fallback and not _try(fallback) else None, problem
+    return fallback if fallback and not _probe(fallback) else None, problem
 
 
-def _try(isolation: Isolation) -> str:
+def _probe(isolation: Isolation) -> str:
     try:
         return execute(
             "import zlib, keyword", "", SandboxSettings(), isolation, SupervisorSocket()

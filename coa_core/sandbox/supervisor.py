@@ -113,9 +113,8 @@ def _watch(pid: int, line: int, timeout_s: float, wall_s: float, scratch: str) -
             return "timeout"
         if scratch and _is_overfull(scratch):
             return "full"
-        ready = select.select([woken, line], [], [], min(allowed - spent, 0.02 if scratch else 9))[
-            0
-        ]
+        wait_s = min(allowed - spent, 0.02 if scratch else 9)
+        ready = select.select([woken, line], [], [], wait_s)[0]
         if line in ready:
             return "stopped"
         if ready:
@@ -123,7 +122,7 @@ def _watch(pid: int, line: int, timeout_s: float, wall_s: float, scratch: str) -
 
 
 def _is_overfull(scratch: str) -> bool:
-    """Outside bubblewrap the folder is on a disk. One that cannot be measured counts as full."""
+    """Measures the scratch folder, on disk without bwrap. An unreadable one counts as full."""
     folders, size = [scratch], 0
     while folders and size <= _DISK_BYTES:
         try:
@@ -140,7 +139,7 @@ def _is_overfull(scratch: str) -> bool:
 
 
 def _queued_s(pid: int) -> float:
-    """How long the program has waited for a core, which is the machine's fault and not its own."""
+    """Returns how long the program has waited for a core, which is not charged to it."""
     waits = [0]
     try:
         for thread in os.listdir(f"/proc/{pid}/task"):

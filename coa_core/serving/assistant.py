@@ -13,12 +13,12 @@ from coa_core.models.host import LocalModel
 from coa_core.params import read_params, with_current_index
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.attempt import Attempt, attempt_of
+from coa_core.rollouts.conversation import Conversation, NextTurn, next_turn
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import find_checkpoint
 from coa_core.runtime.resources import open_runtime
-from coa_core.serving.caller_tools import ToolStep, next_step
 from coa_core.sql.catalogue import Catalogue, setup_for
 from coa_core.system.errors import BadQuestion, UserError
 from coa_core.types import Chat, Kind, Message, Problem, Reply, Sample, Sampling, Setup, derive_seed
@@ -30,6 +30,7 @@ from coa_core.xmas.team import TeamSolver
 Listener = Callable[[str, bool], None]  # text, and whether a model wrote it rather than a tool
 _CHUNK = 8  # tokens. The sampler's prefix cache makes going on nearly free.
 BEST_TEAM = paths.ARTIFACTS / "xmas_design" / "team.json"
+_TRIES = 3  # for a call that can be run
 TOO_LONG = "The question does not fit the context. Shorten it, or raise sampler.context_tokens."
 
 
@@ -146,17 +147,26 @@ class Assistant:
         counts = (usage.prompt_tokens, usage.generated_tokens, usage.tool_calls)
         return Answer(text, "".join(heard), done.truncated, *counts)
 
+    @property
+    def _has_own_tools(self) -> bool:
+        """If not, a conversation is only ever continued by one turn."""
+        own = self._solver
+        return not (
+            isinstance(own, _AgentSolver) and own.limits.format == "native" and not own.tools.specs
+        )
+
     async def _step(
-        self, messages: Sequence[Any], tools: Sequence[Any], options: Mapping[str, Any]
-    ) -> ToolStep:
+        self, conversation: Conversation, must_call: Sequence[str], options: Mapping[str, Any]
+    ) -> NextTurn:
         """For the endpoint, whose caller has tools of its own."""
         if not isinstance(self._solver, _AgentSolver):
             raise BadQuestion("A team cannot use the caller's tools. Serve a single model.")
-        agent = self._solver.agent(options["max_tokens"])
-        step = await next_step(
-            agent, messages, tools, options.get("temperature", 0.0), options["seed"]
+        agent, temperature = (
+            self._solver.agent(options["max_tokens"]),
+            options.get("temperature", 0.0),
         )
-        if step.truncated and not step.usage.generated_tokens:
+        step = await next_turn(agent, conversation, temperature, options["seed"], _TRIES, must_call)
+        if step.truncated and not step.episode.usage.generated_tokens:
             raise BadQuestion(TOO_LONG)
         return step
 

@@ -5,7 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 
-from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, TAG_NAME
+from coa_core.data.logs.messages import Unreadable, standard_messages
+from coa_core.rollouts.conversation import Conversation
+from coa_core.system.errors import BadQuestion
 from coa_core.types import Kind, Sampling
 
 
@@ -15,15 +17,9 @@ class _Text(BaseModel):
 
 
 class _Function(BaseModel):
-    name: str = Field(pattern=f"^{TAG_NAME}$")
+    name: str = Field(min_length=1, max_length=256)
     description: str | None = None
     parameters: dict[str, Any] | None = None
-
-    @model_validator(mode="after")
-    def _is_no_role(self) -> Self:
-        if self.name in (*ROLE_TAGS, *SUPPLIED):
-            raise ValueError(f"the name {self.name} is taken")
-        return self
 
 
 class _Tool(BaseModel):
@@ -59,7 +55,8 @@ class ChatRequest(BaseModel, extra="allow"):
     stop: str | list[str] | None = None
     n: Literal[1] | None = 1
     tools: list[_Tool] | None = None
-    tool_choice: Literal["auto"] | None = None
+    tool_choice: Literal["auto", "none", "required"] | _Tool | None = None
+    parallel_tool_calls: bool | None = None
     domain: str | None = None  # these two are ours, for teams
     kind: Kind | None = None
 
@@ -71,6 +68,8 @@ class ChatRequest(BaseModel, extra="allow"):
             each.role == "tool" or each.content is None for each in self.messages
         ):
             raise ValueError("a conversation with tool calls needs `tools`")
+        if self.tool_choice not in (None, "auto", "none") and not self.must_call:
+            raise ValueError("`tool_choice` asks for a tool that is not in `tools`")
         extra = self.model_extra or {}
         for name in ("functions", "logprobs", "logit_bias"):
             if extra.get(name):
@@ -78,6 +77,25 @@ class ChatRequest(BaseModel, extra="allow"):
         if extra.get("response_format") not in (None, {"type": "text"}):
             raise ValueError("`response_format` is not supported")
         return self
+
+    @property
+    def must_call(self) -> list[str]:
+        """The tools of which the reply must call one, if it must."""
+        names, choice = [tool.function.name for tool in self.tools or ()], self.tool_choice
+        if isinstance(choice, _Tool):
+            return [name for name in names if name == choice.function.name]
+        return names if choice == "required" else []
+
+    @property
+    def conversation(self) -> Conversation:
+        given = self.model_dump(include={"messages", "tools"})
+        try:
+            messages = standard_messages(given["messages"])
+        except Unreadable as error:
+            raise BadQuestion(str(error)) from None
+        if not any(each["role"] == "user" for each in messages):
+            raise BadQuestion("There is no message of the user's.")
+        return Conversation(messages, [] if self.tool_choice == "none" else given["tools"] or [])
 
     @property
     def question(self) -> str:

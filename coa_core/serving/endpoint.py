@@ -54,7 +54,7 @@ def make_app(
     async def answer(chat: ChatRequest, events: Events) -> Answer:
         try:
             async with asyncio.timeout(limits.timeout_s):
-                if chat.tools:
+                if chat.tools or not assistant._has_own_tools:
                     done = await _one_turn(assistant, chat, events)
                 else:
                     done = await _all_turns(assistant, chat, events, database)
@@ -113,8 +113,11 @@ async def _all_turns(
 
 
 async def _one_turn(assistant: Assistant, chat: ChatRequest, events: Events) -> Answer:
-    given = chat.model_dump(include={"messages", "tools"})
-    turn, truncated, usage = await assistant._step(given["messages"], given["tools"], chat.options)
+    turn, truncated, _, episode = await assistant._step(
+        chat.conversation, chat.must_call, chat.options
+    )
+    most = 0 if chat.tool_choice == "none" else None if chat.parallel_tool_calls is not False else 1
+    turn, usage = turn._replace(calls=turn.calls[:most]), episode.usage
     events.put_nowait(turn.reasoning)
     calls = assistant_message(turn, f"call_{uuid.uuid4().hex[:24]}").get("tool_calls", [])
     counts = (usage.prompt_tokens, usage.generated_tokens, len(calls))

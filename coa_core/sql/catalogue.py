@@ -52,7 +52,7 @@ def database_name(setup: Setup | None) -> str:
 
 
 class Catalogue:
-    """Databases by name. Where there is only one, it serves whatever name a task gives."""
+    """Finds databases by name. If there is only one, it serves whatever name a task gives."""
 
     def __init__(self, settings: DatabaseSettings) -> None:
         self._settings = settings

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from coa_core.sandbox.fences import fences
 
 ONLY_SELECT = "only one SELECT statement can be run."
-MOST_BYTES = 64 << 20  # of one result
+_MAX_BYTES = 64 << 20  # in one result
 
 Row = tuple[Any, ...]
 _LANGUAGES = ("sql", "sqlite", "sqlite3", "postgres", "postgresql", "pgsql", "psql", "mysql")
@@ -18,7 +18,7 @@ _OPENING = re.compile(r"[( ]*+(?:select\b|values ?\(|with .{1,300}? as (?:\w+ ){
 
 
 class QueryError(Exception):
-    """The query's own fault, which its writer is shown. A database that fails is an `Outage`."""
+    """The query is at fault, and its writer is shown why. A failing database is an `Outage`."""
 
 
 class Column(NamedTuple):
@@ -38,7 +38,7 @@ class Result(NamedTuple):
 
 
 class Database(Protocol):
-    """Its methods block, and may be called from several threads."""
+    """A read-only database. Its methods block, and may be called from several threads."""
 
     @property
     def dialect(self) -> str: ...
@@ -48,10 +48,10 @@ class Database(Protocol):
 
     @property
     def digests(self) -> list[str]:
-        """They change when the database does, as far as that can be seen."""
+        """Returns hashes that change when the database does, as far as that can be seen."""
 
     def quoted(self, name: str) -> str:
-        """The name as a query must spell it."""
+        """Returns the name as a query must spell it."""
 
     def run(self, query: str, max_rows: int) -> Result: ...
 
@@ -66,14 +66,14 @@ def fetch(cursor: Any, max_rows: int) -> Result:
         if len(rows) == max_rows:
             return Result([each[0] for each in cursor.description], rows, True)
         size += sum(len(value) if isinstance(value, str | bytes) else 8 for value in row)
-        if size > MOST_BYTES:
-            raise QueryError(f"the result is larger than {MOST_BYTES >> 20} MB.")
+        if size > _MAX_BYTES:
+            raise QueryError(f"the result is larger than {_MAX_BYTES >> 20} MB.")
         rows.append(tuple(row))
     return Result([each[0] for each in cursor.description], rows, False)
 
 
 def query_in(reply: str) -> str | None:
-    """The last `sql` fence. With none, the last plain fence or whole reply that is a query."""
+    """Returns the last `sql` fence, else the last plain fence or whole reply that is a query."""
     found = fences(reply)
     if marked := [fence.body for fence in found if fence.language in _LANGUAGES]:
         return marked[-1].strip() or None
@@ -86,17 +86,17 @@ def is_query(text: str) -> bool:
 
 
 def on_one_line(query: str) -> str:
-    """The same query without its comments, its layout and a closing semicolon."""
+    """Returns the query without its comments, its layout and a closing semicolon."""
     return _GAP.sub(lambda gap: gap[1] or " ", query).strip(" ;")
 
 
 def words_of(query: str) -> list[str]:
-    """Its tokens in lower case, with no comments. A quoted one keeps its quotes."""
+    """Returns the query's tokens in lower case, without comments. Quotes are kept."""
     return _TOKEN.findall(on_one_line(query).lower())
 
 
 def orders_rows(query: str) -> bool:
-    """An ORDER BY inside brackets belongs to a subquery or a window, and orders no result."""
+    """Looks for an ORDER BY outside brackets. One inside orders only a subquery or a window."""
     depth, words = 0, words_of(query)
     for at, word in enumerate(words):
         depth += (word == "(") - (word == ")")

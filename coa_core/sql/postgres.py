@@ -21,7 +21,7 @@ from coa_core.sql.database import ONLY_SELECT, Column, QueryError, Result, Table
 from coa_core.system.errors import Outage
 
 _CONNECTIONS = 8
-_ROWS_AT_ONCE = 1000
+_FETCH_SIZE = 1000
 _COLUMNS = """
 SELECT c.oid::regclass::text, a.attname, k.confrelid::regclass::text, target.attname
 FROM pg_class c
@@ -53,11 +53,11 @@ class Postgres:
 
     def __init__(self, url: str, variable: str, timeout_s: float) -> None:
         self._url, self._variable, self._timeout_s = url, variable, timeout_s
-        self._places = threading.Semaphore(_CONNECTIONS)
+        self._slots = threading.Semaphore(_CONNECTIONS)
 
     @cached_property
     def tables(self) -> list[Table]:
-        """The server spells a table's name, with its schema and quotes where they are needed."""
+        """Lists the tables, named as the server spells them, with schema and quotes if needed."""
         return [
             Table(name, [Column(own, table and (table, to)) for _, own, table, to in columns])
             for name, columns in groupby(self._catalogue(_COLUMNS), lambda row: row[0])
@@ -65,7 +65,7 @@ class Postgres:
 
     @property
     def digests(self) -> list[str]:
-        """Of the schema alone, since reading every row could take hours."""
+        """Hashes the schema alone, since reading every row could take hours."""
         return [hashlib.sha256(repr(self.tables).encode()).hexdigest()]
 
     def quoted(self, name: str) -> str:
@@ -88,7 +88,7 @@ class Postgres:
                 raise QueryError(_explained(error, query)) from None
 
     def _refuse_forbidden(self, query: str) -> None:
-        """Strings and comments count too, so that no way of quoting can hide a name."""
+        """Refuses a forbidden name even in a string or comment, so no quoting can hide one."""
         if "\0" in query or re.search(r'u&"', query, re.I):
             raise QueryError(ONLY_SELECT)
         lowered = query.lower()
@@ -113,13 +113,13 @@ class Postgres:
 
     @contextmanager
     def _connected(self) -> Iterator[psycopg.Connection]:
-        """Nothing is ever committed. The driver's messages may quote the URL, so none is shown."""
+        """Connects, and never commits. Driver messages may quote the URL, so none is shown."""
         limits = (
             "SELECT set_config('statement_timeout', %s, true), set_config('lock_timeout', %s, true)"
         )
         milliseconds = max(2, round(1000 * self._timeout_s))
         try:
-            with self._places, closing(psycopg.connect(self._url, connect_timeout=10)) as opened:
+            with self._slots, closing(psycopg.connect(self._url, connect_timeout=10)) as opened:
                 opened.read_only = True
                 opened.execute(limits, [str(milliseconds), str(milliseconds // 2)])
                 yield opened
@@ -131,11 +131,11 @@ class Postgres:
 
 
 class _Rows:
-    """A cursor's rows, with one limit on time for all the fetches."""
+    """Iterates over a cursor's rows, with one time limit for all the fetches."""
 
     def __init__(self, cursor: Any, wanted: int, timeout_s: float) -> None:
         self.description, self._cursor = cursor.description or [], cursor
-        self._size, self._timeout_s = min(wanted, _ROWS_AT_ONCE), timeout_s
+        self._size, self._timeout_s = min(wanted, _FETCH_SIZE), timeout_s
 
     def __iter__(self) -> Iterator[Any]:
         deadline = time.monotonic() + self._timeout_s

@@ -14,7 +14,7 @@ _SUGGESTIONS = 2
 
 
 def schema_text(database: Database, max_chars: int) -> str:
-    """A line for each table. If that is too long, as many of the tables' names as fit."""
+    """Returns a line for each table, or if that is too long, as many table names as fit."""
     heading = f"Tables of the {database.dialect} database:\n"
     if len(whole := _lines(database, database.tables)) <= max_chars:
         return heading + whole
@@ -30,7 +30,7 @@ def is_abridged(schema: str) -> bool:
 
 
 def described(database: Database, names: str) -> str:
-    """For each name its table, or else every table that has it in its name or in a column's."""
+    """Describes the table of each name, or else those with it in their or a column's name."""
     found: dict[str, Table] = {}
     for name in filter(None, map(_bare, names.split(","))):
         exact = [table for table in database.tables if _bare(table.name) == name]
@@ -41,12 +41,12 @@ def described(database: Database, names: str) -> str:
 
 
 def hint(database: Database, query: str, error: str) -> str:
-    """SQLite says only that a name is unknown. A model that is told the near ones can mend it."""
+    """Suggests near names, so a model can mend a query. SQLite only says a name is unknown."""
     if not (unknown := _UNKNOWN_NAME.match(error)):
         return ""
     quoted, (owner, _, name) = database.quoted, map(_bare, unknown[2].rpartition("."))
     if unknown[1] == "no such table":
-        return _asked(_closest(name, [(t.name, quoted(t.name)) for t in database.tables]))
+        return _did_you_mean(_closest(name, [(t.name, quoted(t.name)) for t in database.tables]))
     words = list(map(_bare, words_of(query)))
     joined = {word for before, word in pairwise(words) if before in ("from", "join")}
     tables = sorted(database.tables, key=lambda table: table.name.lower() not in joined)
@@ -57,15 +57,17 @@ def hint(database: Database, query: str, error: str) -> str:
         columns = [(table, own) for table, own in columns if table.lower() in joined]
     elif any((table.lower(), own.lower()) == (owner, name) for table, own in columns):
         return ". Its table has an alias." if owner in joined else ". Its table is not joined."
-    return _asked(_closest(name, [(own, f"{quoted(t)}.{quoted(own)}") for t, own in columns]))
+    return _did_you_mean(
+        _closest(name, [(own, f"{quoted(t)}.{quoted(own)}") for t, own in columns])
+    )
 
 
-def _asked(names: Sequence[str]) -> str:
+def _did_you_mean(names: Sequence[str]) -> str:
     return f". Did you mean {' or '.join(names)}?" if names else ""
 
 
 def _closest(name: str, known: Sequence[tuple[str, str]]) -> list[str]:
-    """`known` has each name with its spelling in a query. Of equally near ones the first wins."""
+    """Returns the spellings of the nearest `known` (name, spelling). The first wins a tie."""
     if same := [spelt for own, spelt in known if own.lower() == name]:
         return same[:_SUGGESTIONS]
     near = difflib.get_close_matches(name, {own.lower() for own, _ in known}, _SUGGESTIONS, 0.5)
@@ -77,7 +79,7 @@ def _bare(name: str) -> str:
 
 
 def _lines(database: Database, tables: Iterable[Table]) -> str:
-    """Foreign keys are written as the conditions that join on them."""
+    """Writes a line for each table, and the foreign keys as the conditions that join on them."""
     quoted, lines, keys = database.quoted, list[str](), list[str]()
     for table, columns in ((quoted(table.name), table.columns) for table in tables):
         lines.append(f"{table}({', '.join(quoted(column.name) for column in columns)})")

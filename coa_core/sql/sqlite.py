@@ -16,8 +16,8 @@ _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE
 # Full-text tables read `data_version` whenever they are searched.
 _PRAGMAS = ("table_info", "table_xinfo", "table_list", "foreign_key_list", "data_version")
 _UNSAFE_FUNCTIONS = ("load_extension", "fts3_tokenizer")
-_FAULTS_OF_THE_FILE = ("BUSY", "LOCKED", "IOERR", "CORRUPT", "CANTOPEN", "NOTADB", "PROTOCOL")
-_LONGEST_VALUE = 16 << 20
+_FILE_ERRORS = ("BUSY", "LOCKED", "IOERR", "CORRUPT", "CANTOPEN", "NOTADB", "PROTOCOL")
+_MAX_VALUE_BYTES = 16 << 20
 _STEPS_BETWEEN_CHECKS = 1000
 
 
@@ -39,7 +39,7 @@ class Sqlite:
 
     @property
     def digests(self) -> list[str]:
-        """Recent writes may still be in the write-ahead log."""
+        """Hashes the file and its write-ahead log, which may still hold recent writes."""
         log = self.path.with_name(f"{self.path.name}-wal")
         files = [self.path, log] if log.is_file() and log.stat().st_size else [self.path]
         return [digest_of(file) for file in files]
@@ -48,10 +48,10 @@ class Sqlite:
         return name if _is_plain(name) else '"' + name.replace('"', '""') + '"'
 
     def run(self, query: str, max_rows: int) -> Result:
-        """The limit is on processor time, so a busy machine fails no query."""
+        """Runs the query under a limit on CPU time, so that a busy machine fails no query."""
         with self._connected() as connection:
             deadline = time.thread_time() + self._timeout_s
-            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)
+            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
             connection.set_authorizer(_authorise)
             connection.set_progress_handler(
                 lambda: time.thread_time() > deadline, _STEPS_BETWEEN_CHECKS
@@ -63,7 +63,7 @@ class Sqlite:
                 return fetch(cursor, max_rows)
             except (sqlite3.Error, ValueError, MemoryError) as error:
                 code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
-                if code.startswith(_FAULTS_OF_THE_FILE):
+                if code.startswith(_FILE_ERRORS):
                     raise
                 if code == "INTERRUPT":
                     raise too_slow(self._timeout_s) from None
@@ -93,7 +93,7 @@ def _authorise(action: int, first: str | None, second: str | None, *_: object) -
 
 
 def _table(connection: sqlite3.Connection, name: str) -> Table | None:
-    """None for a broken view or a table of a missing extension, which no query could read."""
+    """Returns None for a broken view or a missing extension's table, which no query can read."""
     keys = """SELECT "from", "table", coalesce("to", (
         SELECT name FROM pragma_table_info("table") WHERE pk = seq + 1), 'rowid')
         FROM pragma_foreign_key_list(?)"""
@@ -110,7 +110,7 @@ def _table(connection: sqlite3.Connection, name: str) -> Table | None:
 
 @cache
 def _is_plain(name: str) -> bool:
-    """SQLite lists its keywords nowhere that Python can reach, so it is asked."""
+    """Asks SQLite whether a name needs no quotes, since Python cannot list its keywords."""
     if not re.fullmatch(r"[^\W\d]\w*", name):
         return False
     with closing(sqlite3.connect(":memory:")) as connection:

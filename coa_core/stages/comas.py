@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from coa_core.comas.peers import Comas, DevScores, Peer
 from coa_core.data.overlap import Question
-from coa_core.data.tables import load_problems, load_tasks
+from coa_core.data.tables import count_rows, load_problems, load_tasks
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.settings import AgentSettings
@@ -44,9 +44,10 @@ class Params(GradedParams):
 
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
-    settings = params.comas
-    if not settings.enabled:
-        write_checkpoints(tracker, [read_checkpoints("rl")[0].handed_on("switched off")])
+    settings, last = params.comas, read_checkpoints("rl")[0]
+    if not settings.enabled or (last.distilled and not count_rows(paths.split("comas"))):
+        why = "there are no questions for it" if settings.enabled else "switched off"
+        write_checkpoints(tracker, [last.handed_on(why)])
         return {"updates": 0}
     if not (problems := load_problems(paths.split("comas"))):
         raise UserError(

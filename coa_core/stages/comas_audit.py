@@ -25,7 +25,7 @@ class Params(GradedParams):
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     settings, agents = params.comas, read_checkpoints("comas")
-    if not settings.enabled:
+    if not settings.enabled or not paths.table("comas", "curve").exists():
         write_checkpoints(tracker, agents)
         return {"agent": 0}
 

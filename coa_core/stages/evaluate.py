@@ -121,8 +121,13 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
         agent_number, chosen = chosen_agent()
         checkpoints = _checkpoints(params, chosen)
+        names: Collection[str] = settings.models
+        if not tasks or any(task.kind == "decision" for task in tasks):
+            # Only an agent can go on with a logged conversation.
+            names = ()
+            checkpoints = {n: c for n, c in checkpoints.items() if tasks and n != "plain"}
         few = list(first_of_each_domain(tasks, settings.teacher_tasks))
-        results = await evaluate_teachers(params, runtime, runner, settings.models, few)
+        results = await evaluate_teachers(params, runtime, runner, names, few)
         results |= await evaluate_students(params, runtime, runner, checkpoints, tasks)
         for name, table in (await _reworded(params, runtime, runner, checkpoints)).items():
             tracker.table(f"{REWORDED}_{name}", table)

@@ -9,8 +9,7 @@ from typing import Any
 import polars as pl
 
 from coa_core.data.tables import TableWriter, read_parts, read_table
-from coa_core.data.trajectories import MODEL_LABELLED
-from coa_core.distill.chat_lines import chat_line
+from coa_core.data.trajectories import IMPORTED, LOW_REWARD, MODEL_LABELLED, NOTHING_TO_LEARN
 from coa_core.distill.filters import (
     FILTERS,
     FilterSettings,
@@ -19,6 +18,7 @@ from coa_core.distill.filters import (
     follows_instructions,
     trimmed,
 )
+from coa_core.distill.imported import chat_line
 from coa_core.models.remote.endpoint import ChatModel
 from coa_core.models.settings import Hardware, SamplerSettings
 from coa_core.rollouts.formats import FormatName
@@ -40,6 +40,11 @@ _ADVICE = {
     "complexity": "lower filter.min_tool_calls or filter.min_interactions",
     "quality": "use a stronger teacher.model, or raise data.splits.sft or generate.attempts",
     "reflection": "raise filter.keep_unreflective",
+}
+_ADVICE_ON_LOGS = {
+    "low reward": "lower the source's `min_reward`, or name another field as its `reward`",
+    "no turn to learn": "every turn has weight 0 or a call that failed, so bring other logs",
+    "ignored instructions": "bring other logs, or remove filter.instruction_checker",
 }
 
 
@@ -87,9 +92,9 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     tracker.attach(kept_path)
     tracker.attach(dropped_path)
     good = read_table(kept_path, "domain", "weight", "trimmed_calls", "outcome")
-    lost = read_table(dropped_path, "domain", "filter", "reason")
+    lost = read_table(dropped_path, "domain", "filter", "reason", "outcome")
     if good.is_empty():
-        _explain_nothing_kept(lost, params.filter.allow_empty)
+        _explain_nothing_kept(lost, params.filter.allow_empty, params.filter.strict_imports)
     domains = sorted({*good["domain"], *lost["domain"]})
     return _funnel(good, lost) | {
         "reasons": dict(sorted(Counter(lost["reason"]).items())),
@@ -125,15 +130,23 @@ def _funnel(kept: pl.DataFrame, dropped: pl.DataFrame) -> dict[str, Any]:
     }
 
 
-def _explain_nothing_kept(dropped: pl.DataFrame, allowed: bool) -> None:
+def _explain_nothing_kept(dropped: pl.DataFrame, allowed: bool, strict: bool) -> None:
     if dropped.is_empty():  # generate is switched off
         return
+    is_log = pl.col("outcome").is_in([IMPORTED, LOW_REWARD, NOTHING_TO_LEARN])
     message = f"None of the {len(dropped)} trajectories survived the filters:" + "".join(
-        f"\n  {name} took {count} ({reason}): {_ADVICE[name]}"
-        for (name, reason), count in Counter(dropped["filter", "reason"].rows()).items()
+        f"\n  {cause[0]} took {count} ({cause[1]}): {_advice(cause[0], cause[1], cause[2], strict)}"
+        for cause, count in Counter(dropped.select("filter", "reason", is_log).rows()).items()
     )
     if not allowed:
         raise UserError(
             f"{message}\nOr set filter.allow_empty: true, to go on with the untrained student."
         )
     log.warning("%s\nThe run goes on with the untrained student.", message)
+
+
+def _advice(name: str, reason: str, is_log: bool, strict: bool) -> str:
+    if not is_log:
+        return _ADVICE[name]
+    usual = "set filter.strict_imports to false" if strict else "read them with `coa show filter`"
+    return _ADVICE_ON_LOGS.get(reason, usual)

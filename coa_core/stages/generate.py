@@ -63,6 +63,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
         specs, system = runtime.tools.specs, params.agent.system
         tools = pl.lit(runtime.tools.tags, dtype=pl.List(pl.String))
         told = {"tools": tools, "specs": pl.lit(stored_specs(specs)), "system": pl.lit("")}
+        told["conversation"] = pl.lit(None)
         with TableWriter(path, SCHEMA) as table:
             if settings.enabled and params.teacher:
                 teacher = cached_teacher(params.teacher, runtime, system)

@@ -3,9 +3,9 @@
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -15,13 +15,11 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 from coa_core.data.files.corpus import read_passages
 from coa_core.data.files.sources import FileSource, HubSource
 from coa_core.data.files.tasks import read_tasks
+from coa_core.data.logs.holdout import HeldOut, import_logs
 from coa_core.data.options import shuffle_options
-from coa_core.data.overlap import marks, overlaps, turns_of
-from coa_core.data.splits import Duplicate, apart_from, deal, deal_unlabelled, marks_of
-from coa_core.data.tables import TableWriter, load_tasks, write_problems, write_tasks
-from coa_core.data.trajectories import SCHEMA, imported_row
+from coa_core.data.splits import Duplicate, apart_from, deal, deal_unlabelled
+from coa_core.data.tables import load_tasks, write_problems, write_tasks
 from coa_core.data.world import REWORDED, build_world
-from coa_core.distill.logs import ImportedRun, read_logs
 from coa_core.runtime import paths
 from coa_core.runtime.fingerprint import UserFiles
 from coa_core.runtime.pinned_splits import PINNED, read_pinned
@@ -58,6 +56,7 @@ class Splits(Settings):
 
 class Data(Settings):
     splits: Splits = Splits()
+    held_out: HeldOut = HeldOut()
     files: dict[str, FileSource] = Field(default={})
     """These are your files, by name. With none here or in `hub`, the built-in world is used."""
     hub: dict[str, HubSource] = Field(default={})
@@ -71,6 +70,12 @@ class Data(Settings):
     def _usable(self) -> Self:
         if twice := self.files.keys() & self.hub.keys():
             raise ValueError(f"{sorted(twice)} is in both files and hub; rename one")
+        if any(
+            s.kind == "decision" and s.use not in ("test", "dev") for s in self.sources.values()
+        ):
+            raise ValueError(
+                "only a test or dev source has kind decision; train on `use: trajectories`"
+            )
         if odd := [name for name in self.sources if not name.replace("-", "_").isidentifier()]:
             raise ValueError(
                 f"name sources with letters, digits, - and _, and no digit first, unlike {odd[0]!r}"
@@ -116,12 +121,17 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     else:
         splits, passages = build_world(params.seed, _world_sizes(params.data.splits))
 
+    logs = import_logs(
+        sources, held_out, params.data.held_out, sizes, paths.table("prepare", "imported")
+    )
+    duplicates += logs.duplicates
+    for name, decisions in logs.decisions.items():
+        splits[name] += decisions
     for name, tasks in splits.items():  # only now, since duplicates are told by their wording
         shuffled = [shuffle_options(task, derive_seed(params.seed, task.id)) for task in tasks]
         write_tasks(shuffled, paths.split("comas_gold" if name == "comas" else name))
     gold = paths.split("comas_gold")
     write_problems(load_tasks(gold), paths.split("comas"), digest_of(gold))
-    imported = _import(params.data, held_out, duplicates)
     dealt = {task.id for tasks in splits.values() for task in tasks}
     source_ids = {id_: own for id_, own in source_ids.items() if id_ in dealt}
     ids = {"id": list(source_ids), "source_id": list(source_ids.values())}
@@ -139,7 +149,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     return {
         "tasks": {name: len(tasks) for name, tasks in splits.items()},
         "duplicates": len(duplicates),
-        "imported": imported,
+        "imported": logs.rows,
         "passages": _index(passages, paths.INDEX, corpus_key),
     }
 
@@ -147,7 +157,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
 def _tasks(params: Params, use: str) -> list[Task]:
     tasks, databases = [], Catalogue(params.tools.sql) if params.tools.sql else None
     for name, source in params.data.sources.items():
-        if source.use != use:
+        if source.use != use or source.kind == "decision":
             continue
         for task in read_tasks(
             source, for_environment=params.tools.environment, databases=databases
@@ -170,28 +180,6 @@ def _keep_apart(splits: dict[str, list[Task]], drawn: Mapping[str, bool]) -> lis
     return duplicates
 
 
-def _import(data: Data, held_out: list[Task], duplicates: list[Duplicate]) -> int:
-    """A trajectory with a test or dev question in any turn is left out, and is a duplicate."""
-    logs = {name: source for name, source in data.sources.items() if source.use == "trajectories"}
-    taken = marks_of(held_out if logs else ())
-
-    def runs() -> Iterator[ImportedRun]:
-        for name, source in logs.items():
-            for run in read_logs(source):
-                yield run._replace(problem=replace(run.problem, id=f"{name}/{run.problem.id}"))
-
-    stream = runs()
-    with TableWriter(paths.table("prepare", "imported"), SCHEMA) as table:
-        while part := list(islice(stream, 1024)):
-            turns = (turns_of(r.problem.id, r.problem.question, r.blocks) for r in part)
-            same = overlaps(marks(chain.from_iterable(turns)), taken) if held_out else {}
-            problems = (run.problem for run in part if run.problem.id in same)
-            duplicates += [Duplicate(each.id, same[each.id], each.question) for each in problems]
-            if rows := [imported_row(*run) for run in part if run.problem.id not in same]:
-                table.add(pl.DataFrame(rows, schema=SCHEMA))
-    return table.rows
-
-
 def current_index(params: Params) -> Path:
     """The index of the documents as they are now. After an edit it is built in the cache, so that
     a command neither searches old passages nor changes a stage's outputs."""
@@ -207,19 +195,26 @@ def current_index(params: Params) -> Path:
     return own
 
 
+def _without_logs(data: Data) -> Data:
+    def documents(sources: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            n: s for n, s in sources.items() if s.use != "trajectories" and s.kind != "decision"
+        }
+
+    return Data(files=documents(data.files), hub=documents(data.hub))
+
+
 def _corpus_key(params: Params) -> str:
-    sources = {
-        n: result_settings(s) for n, s in params.data.sources.items() if s.use != "trajectories"
-    }
-    world = None if params.data.sources else [params.seed, result_settings(params.data)]
-    return digest([sources, world, UserFiles(params.data).digests()]).hex()[:20]
+    if not params.data.sources:
+        return digest([params.seed, result_settings(params.data)]).hex()[:20]
+    own = _without_logs(params.data)
+    return digest([result_settings(own), UserFiles(own).digests()]).hex()[:20]
 
 
 def _passages(params: Params) -> Iterable[Passage]:
-    if not (sources := params.data.sources):
+    if not params.data.sources:
         return build_world(params.seed, _world_sizes(params.data.splits))[1]
-    documents = (each for each in sources.values() if each.use != "trajectories")
-    return chain.from_iterable(map(read_passages, documents))
+    return chain.from_iterable(map(read_passages, _without_logs(params.data).sources.values()))
 
 
 def _world_sizes(splits: Splits) -> dict[str, int]:

@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import field_validator, model_validator
 
 from coa_core.data.overlap import Question
-from coa_core.data.tables import load_tasks
+from coa_core.data.tables import count_rows, load_tasks
 from coa_core.evaluation.runner import EvalRunner
 from coa_core.evaluation.scoring import outcome_of
 from coa_core.models.remote.endpoint import ModelName
@@ -77,8 +77,9 @@ class Params(GradedParams):
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     settings, start = params.rl, read_checkpoints("sft")[0]
-    if not settings.enabled:
-        write_checkpoints(tracker, [start.handed_on("switched off")])
+    if not settings.enabled or (start.distilled and not count_rows(paths.split("rl"))):
+        why = "there are no tasks for it" if settings.enabled else "switched off"
+        write_checkpoints(tracker, [start.handed_on(why)])
         return {"updates": 0}
 
     from coa_core.runtime.graded import open_graded

@@ -14,9 +14,11 @@ import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from coa_core.comas.review import review_examples
-from coa_core.data.overlap import Question, turns_of
+from coa_core.data.overlap import Question, conversation_mark, turns_of
 from coa_core.data.tables import StoredTasks, count_rows, load_tasks, read_parts
 from coa_core.rollouts.agent import Agent, format_of
+from coa_core.rollouts.conversation import Conversation
+from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.formats import replay
 from coa_core.rollouts.settings import AgentPrompt, AgentSettings
 from coa_core.rollouts.tags import CONTEXT, Block, without_closing_review
@@ -163,6 +165,8 @@ def _questions(settings: Sft) -> Iterator[Question]:
     for row in _rows(_KEPT):
         id_, blocks = row.get("id", ""), (Block(**block) for block in row["blocks"])
         yield from [tasks[id_]] if id_ in tasks else turns_of(id_, row["question"], blocks)
+        if row.get("conversation"):
+            yield Question(id_, conversation_mark(Conversation.of(row["conversation"])))
 
 
 async def _updates(
@@ -266,17 +270,12 @@ def stored_runs(
     runs, too_long, most = [], 0, settings.max_tokens
     with progress("tokenising", count_rows(kept)) as bar:
         for row in (row for row in _rows(kept) if takes(row.get("id", ""))):
-            own = agent.model_copy(update={"system": row.get("system") or agent.system})
-            fmt = format_of(codec, specs_of(row), own)
-            blocks = [Block(**block) for block in row["blocks"]]
-            taught = blocks if settings.closing_review else without_closing_review(blocks)
-            taught = [block for block in taught if settings.plans or block.tag != "plan"]
-            episode = replay(fmt, row["question"], taught)
+            episode, context = _episode(row, codec, settings, agent)
             if len(episode.tokens) > most:
                 too_long += 1
             else:
                 episode = episode if settings.mask_observations else episode.unmasked()
-                stored = store.add(episode, blocks[0].text if blocks[0].tag == CONTEXT else "")
+                stored = store.add(episode, context)
                 runs += [((row["domain"], row["difficulty"]), [stored])] * row["weight"]
             bar.update()
     if not runs and not too_long:
@@ -286,6 +285,22 @@ def stored_runs(
     if too_long:
         log.warning("%d trajectories are longer than sft.max_tokens, and are left out.", too_long)
     return runs, too_long
+
+
+def _episode(
+    row: Mapping[str, Any], codec: Tokens, settings: Sft, agent: AgentPrompt
+) -> tuple[Episode, str]:
+    """The run in tokens, and the context that stands before its question."""
+    if row.get("conversation"):
+        episode, _ = Conversation.of(row["conversation"]).episode(codec, specs_of(row), agent)
+        del episode.tokens[episode.written[-1] + 1 :]
+        return episode, ""
+    own = agent.model_copy(update={"system": row.get("system") or agent.system})
+    blocks = [Block(**block) for block in row["blocks"]]
+    taught = blocks if settings.closing_review else without_closing_review(blocks)
+    taught = [block for block in taught if settings.plans or block.tag != "plan"]
+    episode = replay(format_of(codec, specs_of(row), own), row["question"], taught)
+    return episode, blocks[0].text if blocks[0].tag == CONTEXT else ""
 
 
 def _stored_reviews(

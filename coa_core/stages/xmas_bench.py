@@ -41,14 +41,15 @@ class Params(PoolParams):
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     settings, taken, tasks = params.xmas_bench, Counter[str](), []
-    if not settings.enabled:
+    dev = load_tasks(paths.split("dev"))
+    if not settings.enabled or all(task.kind == "decision" for task in dev):
         (paths.ARTIFACTS / "xmas_bench" / "off").touch()  # DVC would not restore an empty folder
         return {}
 
     from coa_core.runtime.graded import open_graded
     from coa_core.xmas.members import caller_of, open_members
 
-    for task in for_teams(load_tasks(paths.split("dev"))):
+    for task in for_teams(dev):
         taken[task.domain] += 1
         if taken[task.domain] <= settings.items_per_cell:
             tasks.append(task)

@@ -61,7 +61,7 @@ class Params(PoolParams):
 
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
-    if not params.xmas_bench.enabled:
+    if (paths.ARTIFACTS / "xmas_bench" / "off").exists():
         (_FOLDER / "off").touch()
         return {}
 

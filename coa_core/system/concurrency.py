@@ -1,4 +1,4 @@
-"""Running programs side by side, and the lockstep that makes their batches repeatable.
+"""Runs programs side by side, in a lockstep that makes their batches repeatable.
 
 Which requests share a batch changes rounding, and normally depends on timing. Coroutines started
 through this module form a lockstep group that counts its running members. A deterministic sampler
@@ -28,11 +28,11 @@ class Lockstep:
             asyncio.get_running_loop().call_soon(self._advance)
 
     def at_rest(self, rank: int, step: Callable[[], bool]) -> None:
-        """Call `step` whenever no member runs, until it returns False. Lowest rank first."""
+        """Calls `step` whenever no member runs, until it returns False. Lower ranks go first."""
         self._steps[rank] = step
 
     def when_idle(self, chore: Callable[[], Awaitable[None]]) -> None:
-        """Run `chore` once no member runs and no step is left: when all wait at gates."""
+        """Runs `chore` once no member runs and no step is left: when all wait at gates."""
         self._chore = chore
 
     def _advance(self) -> None:
@@ -53,7 +53,7 @@ current_lockstep: ContextVar[Lockstep | None] = ContextVar("lockstep", default=N
 
 
 class Gate:
-    """Where members wait for something, without counting as running."""
+    """Lets members of a lockstep group wait for something without counting as running."""
 
     def __init__(self) -> None:
         self.waiting: list[tuple[asyncio.Future[Exception | None], Lockstep]] = []
@@ -80,7 +80,7 @@ class Gate:
 
 
 async def gather(jobs: Iterable[Awaitable[R]]) -> list[R]:
-    """Results in order. The first failure cancels the rest and is raised as it is."""
+    """Returns the results in order. The first failure cancels the rest and is raised as it is."""
     waiting = list(jobs)
     if not waiting:
         return []
@@ -109,7 +109,7 @@ async def gather(jobs: Iterable[Awaitable[R]]) -> list[R]:
 
 
 async def for_each(work: Callable[[T], Awaitable[None]], items: Iterable[T], limit: int) -> None:
-    """`work` on every item, `limit` at a time. An item is drawn only when there is room for it."""
+    """Runs `work` on every item, `limit` at a time, and draws an item only when there is room."""
     queue = iter(items)
 
     async def worker(first: T) -> None:
@@ -121,7 +121,7 @@ async def for_each(work: Callable[[T], Awaitable[None]], items: Iterable[T], lim
 
 
 async def each(work: Callable[[T], Awaitable[R]], items: Sequence[T], limit: int) -> list[R]:
-    """`work` on every item, `limit` at a time, with results in order."""
+    """Runs `work` on every item, `limit` at a time, and returns the results in order."""
     results: dict[int, R] = {}
 
     async def keep(index: int) -> None:

@@ -10,7 +10,7 @@ _OTHERS = ("cp1251", "cp1253", "cp1256", "cp932", "cp949", "gb18030")
 
 
 def encoding_of(data: bytes) -> str:
-    """One of the Unicode encodings or Windows-1252. For anything else it is UTF-8, which fails."""
+    """Detects Unicode or Windows-1252. Anything else is called UTF-8, so that decoding fails."""
     found = chardet.detect(
         data, max_bytes=len(data) + 1, include_encodings=("ascii", *_READ, *_OTHERS)
     )

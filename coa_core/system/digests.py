@@ -18,7 +18,7 @@ _SETTLED_S = 2  # A file's times are too coarse to show a second write within th
 
 
 def digest(value: object) -> bytes:
-    """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
+    """Returns the SHA-256 of anything that JSON can hold, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).digest()
 
 
@@ -28,7 +28,7 @@ def sha256_of(file: Path) -> bytes:
 
 
 def digest_of(path: Path, files: Iterable[Path] | None = None) -> str:
-    """The digest of a file, or of a folder's `files` and their names, by default all of them."""
+    """Hashes a file, or a folder's `files` and their names. The default is all of its files."""
     if files is None:
         inside = (each for each in path.rglob("*") if "__pycache__" not in each.parts)
         files = [path] if path.is_file() else filter(Path.is_file, inside)
@@ -37,19 +37,11 @@ def digest_of(path: Path, files: Iterable[Path] | None = None) -> str:
 
 
 def stamp(file: Path) -> tuple[int, ...]:
-    """A value that changes whenever the file is written, even by a copy that keeps its times."""
+    """Returns a value that changes at every write, even by a copy that keeps the file's times."""
     with suppress(OSError):
         found = file.stat()
         return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
     return ()
-
-
-def _content(file: Path) -> bytes:
-    """A large file, such as a model's weights, is read again only after it has been written."""
-    found = file.stat()
-    if found.st_size < _LARGE or time.time() - found.st_ctime < _SETTLED_S:
-        return sha256_of(file)
-    return _remembered(digest([str(file.resolve()), stamp(file)]), lambda: sha256_of(file))
 
 
 class Module(NamedTuple):
@@ -58,7 +50,7 @@ class Module(NamedTuple):
 
 
 def read_module(file: Path, docstrings: bool) -> Module:
-    """Comments and layout never count. A module that does not parse counts by its bytes."""
+    """Hashes a module without comments and layout, or by its bytes if it does not parse."""
     source = file.read_bytes()
 
     def parse() -> bytes:
@@ -70,11 +62,24 @@ def read_module(file: Path, docstrings: bool) -> Module:
         return json.dumps([digest(_shape(tree, docstrings)).hex(), imports]).encode()
 
     key = hashlib.sha256(_own_source() + bytes([docstrings]) + source).digest()
-    return Module(*json.loads(_remembered(key, parse)))
+    return Module(*json.loads(_memoised(key, parse)))
+
+
+def user_cache() -> Path:
+    """The folder for what any workspace of this user can make again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "coa")  # noqa: PTH111
+
+
+def _content(file: Path) -> bytes:
+    """Hashes a file. A large one, such as weights, is read again only after it is written."""
+    found = file.stat()
+    if found.st_size < _LARGE or time.time() - found.st_ctime < _SETTLED_S:
+        return sha256_of(file)
+    return _memoised(digest([str(file.resolve()), stamp(file)]), lambda: sha256_of(file))
 
 
 def _shape(node: Any, docstrings: bool) -> Any:
-    """A syntax tree without its empty fields, which differ between versions of Python."""
+    """Returns a syntax tree without its empty fields, which differ between Python versions."""
     if isinstance(node, list):
         return [_shape(each, docstrings) for each in node if docstrings or not _is_docstring(each)]
     if isinstance(node, ast.Constant):
@@ -90,7 +95,7 @@ def _is_docstring(node: object) -> bool:
 
 
 def _imports(node: ast.AST) -> Iterator[str]:
-    """Those inside functions count too, but not those that only a type checker follows."""
+    """Yields imported names, inside functions too, but not those under `TYPE_CHECKING`."""
     match node:
         case ast.Import(names=names):
             yield from (alias.name for alias in names)
@@ -106,8 +111,8 @@ def _imports(node: ast.AST) -> Iterator[str]:
         yield from _imports(child)
 
 
-def _remembered(key: bytes, compute: Callable[[], bytes]) -> bytes:
-    """This only saves time, so a store that cannot be used is passed over."""
+def _memoised(key: bytes, compute: Callable[[], bytes]) -> bytes:
+    """Memoises `compute` on disk. That only saves time, so an unusable store is skipped."""
     with suppress(OSError):
         if value := _store().get(key):
             return value
@@ -119,8 +124,7 @@ def _remembered(key: bytes, compute: Callable[[], bytes]) -> bytes:
 
 @cache
 def _store() -> Store:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Store(Path(home, "coa", "digests.sqlite"))
+    return Store(user_cache() / "digests.sqlite")
 
 
 @cache

@@ -6,7 +6,7 @@ class UserError(Exception):
 
 
 class BadQuestion(UserError):
-    """The one mistake that is the asker's, and that a server may tell its caller."""
+    """The asker made a mistake. This is the only error that a server may show its caller."""
 
 
 class Outage(Exception):

@@ -26,14 +26,14 @@ ImportPath = Annotated[str, AfterValidator(check_import_path)]
 
 
 def load_plugin(path: str, key: str, options: Mapping[str, Any]) -> Callable[[Any], Any]:
-    """One that takes one argument, and its options by name."""
+    """Loads a plugin that takes one argument, and binds its `options` by keyword."""
     found = find_plugin(path, key)
     refuse_unless_callable_with(found, path, key, None, **options)
     return update_wrapper(partial(found, **resolved(options, key)), found)
 
 
 def find_plugin(path: str, key: str) -> Callable[..., Any]:
-    """From the workspace, or from any installed package. `key` is where params names it."""
+    """Imports from the workspace or an installed package. `key` is where params names it."""
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
     try:

@@ -15,15 +15,15 @@ from typing import IO, Any, NoReturn, TypeVar
 
 from torch import distributed
 
+T = TypeVar("T")
 # The watcher's pipe closes when we die, and it then ends the whole process group.
 _WATCHED = (
     'exec 3<&0; (trap "" TERM; read -r _ <&3; kill -TERM 0; sleep 10; kill -KILL 0) '
     '>/dev/null 2>&1 & exec "$@" </dev/null'
 )
 _GRACE_S = 40
-T = TypeVar("T")
 ROOT = Path("/dev/shm")
-SMALLEST = 1 << 28  # bytes. A disk writes less than this in no time.
+SMALLEST = 1 << 28  # bytes; anything smaller is written to disk fast enough
 
 
 class Child:
@@ -55,7 +55,7 @@ class Child:
         self.stop()
 
     def stop(self) -> None:
-        """With piped output this also waits for the command's own children, who hold the pipe."""
+        """Ends the group. With piped output it also waits for descendants that hold the pipe."""
         with suppress(ProcessLookupError, subprocess.TimeoutExpired):
             os.killpg(self.process.pid, signal.SIGTERM)
             self.process.communicate(timeout=20)
@@ -112,7 +112,7 @@ def world() -> int:
 
 
 def all_gather(value: T, group: Any = None) -> list[T]:
-    """Each process's value, once all have got here."""
+    """Returns every process's value, once all of them have got here."""
     if world() == 1:
         return [value]
     values: list[Any] = [None] * world()
@@ -130,7 +130,7 @@ class MemoryFolders:
         self._reserved = 0
 
     def reserve(self, size: int) -> Path | None:
-        """None if it is not worth it, or if there is no room for an old and a new version."""
+        """Makes a folder in RAM, unless `size` is small or an old and a new copy won't fit."""
         if size < SMALLEST or not os.access(ROOT, os.W_OK):
             return None
         if shutil.disk_usage(ROOT).free < self._reserved + 2 * size:

@@ -45,7 +45,7 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[ProgressBar]:
 
 
 def count_work(calls: int = 0, tokens: int = 0) -> None:
-    """Models report finished calls, and tokens read or written, to the innermost bar."""
+    """Adds a model's finished calls, and tokens read or written, to the innermost bar."""
     global _calls
     _calls += calls
     if _open:
@@ -55,11 +55,11 @@ def count_work(calls: int = 0, tokens: int = 0) -> None:
 
 
 def count_reused() -> None:
-    """An episode came from a cache, so it says nothing about the time that remains."""
+    """Notes that an episode came from a cache, so that the time estimate leaves it out."""
     if _open:
         _open[-1].reused += 1
 
 
 def finished_calls() -> int:
-    """The calls that models have answered in this process."""
+    """Returns how many calls models have answered in this process."""
     return _calls

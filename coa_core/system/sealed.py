@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and whose damage is noticed: what a stage resumes from."""
+"""Writes the files that a stage resumes from, so each is whole or absent and damage is noticed."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Keys stay in the environment. Params are committed, and observations are trained on."""
+"""Keeps keys in the environment, since params are committed and observations are trained on."""
 
 import os
 import re
@@ -17,15 +17,15 @@ _SHAPED = re.compile(
     r"(?=[\w-]*[\dA-Z])[\w-]{12,}|\bAKIA[A-Z\d]{16}\b|\beyJ[\w-]{10,}\.[\w.-]{10,}"
     r"|(?<=\bBearer )(?=[\w.~+/-]*[\d_-])[\w.~+/=-]{8,}|(?<=://)[^\s/@:]*+:[^\s/@]++(?=@)"
 )
-# As in `--api-key X`, `API_KEY=X`, `?token=X` and `Authorization: X`.
+# This matches `--api-key X`, `API_KEY=X`, `?token=X` and `Authorization: X`.
 _SETTING = re.compile(r"(?<![\w-])(?=(?:--([\w-]++)[ =]|([\w-]++)(?:=|\"?: ?))\"?([^\s&\"]++))")
 _FREE_FORM = ("extra_body", "options", "command", "args")
-_SHORTEST = 8  # A shorter value could be any word of an observation.
+_MIN_CHARS = 8  # A shorter value could be any word of an observation.
 _in_use: set[str] = set()
 
 
 def refuse_secrets(params: Mapping[str, Any], where: str) -> None:
-    """The message names the place, and never quotes the value."""
+    """Raises if params seem to hold a key. The message names the place, never the value."""
     if place := next(_secret_places(params, ()), None):
         raise UserError(
             f"{where}: {'.'.join(place)} seems to hold a key, which would be committed and logged. "
@@ -35,7 +35,7 @@ def refuse_secrets(params: Mapping[str, Any], where: str) -> None:
 
 
 def from_environment(variable: str, needed_by: str) -> str:
-    """From now on its value is kept out of observations."""
+    """Reads a key from the environment, and from then on keeps it out of observations."""
     if not (value := os.environ.get(variable, "").strip()):
         raise UserError(f"{needed_by} needs a key: set the environment variable {variable}.")
     _in_use.add(value)
@@ -43,7 +43,7 @@ def from_environment(variable: str, needed_by: str) -> str:
 
 
 def resolved(value: Any, needed_by: str) -> Any:
-    """With that variable's value for each {env: NAME}."""
+    """Replaces each {env: NAME} inside the value by that environment variable's value."""
     if variable := _variable(value):
         return from_environment(variable, needed_by)
     if isinstance(value, Mapping):
@@ -54,11 +54,11 @@ def resolved(value: Any, needed_by: str) -> Any:
 
 
 def scrubbed(text: str) -> str:
-    """Without the keys in the environment, or anything else that has the shape of one."""
+    """Masks the keys that are in the environment, and anything else that is shaped like one."""
     named = (os.environ[name] for name in os.environ if _is_secret(name, os.environ[name]))
     secrets = {part for value in (*_in_use, *named) for part in (value, *value.split()[1:])}
     for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***") if len(secret) >= _SHORTEST else text
+        text = text.replace(secret, "***") if len(secret) >= _MIN_CHARS else text
     return _SHAPED.sub("***", text)
 
 
@@ -68,7 +68,7 @@ def _variable(value: object) -> str:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    """A `sort_key` of "price" is none, and neither is an `api_key_file`."""
+    """Guesses whether a setting is a key. `sort_key: price` and `api_key_file` are not."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
     words = name.split("_")
     if _NAMED.fullmatch(words[-1]) or _NAMED.fullmatch("_".join(words[-2:])):

@@ -17,7 +17,7 @@ class Settings(BaseModel):
     only_whether_set: ClassVar[tuple[str, ...]] = ()  # such as the address of an optional server
 
     def idle_keys(self) -> set[str]:
-        """The keys that have no effect on the result, given the values of the others."""
+        """Returns the keys that have no effect on the result, given the others' values."""
         return set()
 
     def keys_but(self, *keys: str) -> set[str]:
@@ -25,13 +25,13 @@ class Settings(BaseModel):
 
 
 def result_settings(params: Settings) -> dict[str, Any]:
-    """The settings that define a result, as JSON."""
+    """Returns the settings that define a result, as JSON."""
     return _defining(params, params.model_dump(mode="json"))
 
 
 def sections(value: object) -> Iterator[tuple[object, str, object]]:
-    """Each section at any depth, with each of its keys that defines a result, and that value.
-    A list or a mapping is given item by item."""
+    """Yields (section, key, value) for each key, at any depth, that defines a result. A list or a
+    mapping is yielded item by item."""
     for key in _defining_keys(value):
         for item in _items(getattr(value, key)):
             yield value, key, item

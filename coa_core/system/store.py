@@ -1,4 +1,4 @@
-"""Bytes by key in one SQLite file, which the processes of one machine may share."""
+"""Stores bytes by key in one SQLite file, which the processes of one machine may share."""
 
 import errno
 import logging
@@ -37,7 +37,7 @@ class Store:
             db.executemany(f"INSERT OR REPLACE INTO {self._table} VALUES (?, ?)", packed)
 
     def values(self) -> Iterator[bytes]:
-        """In the order in which they were written."""
+        """Yields the values in the order in which they were written."""
         with self._open() as db:
             for (packed,) in db.execute(f"SELECT value FROM {self._table} ORDER BY rowid"):
                 if (value := self._unpacked(packed)) is not None:

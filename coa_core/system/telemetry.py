@@ -1,4 +1,4 @@
-"""The libraries report usage by default, each with a switch of its own."""
+"""Switches off the usage reports that libraries send by default, each by its own variable."""
 
 import os
 

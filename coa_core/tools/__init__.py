@@ -1,1 +1,1 @@
-"""Text in, observation out. A model's mistake is an observation; an outage is an error."""
+"""Tools turn text into observations. A model's mistake is an observation; an outage raises."""

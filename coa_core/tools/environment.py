@@ -48,7 +48,7 @@ class SimulatedUser:
     def meeting(
         self, task: Mapping[str, Any], seed: int
     ) -> Callable[[str], Awaitable[str | None]] | None:
-        """None for a task that has no brief."""
+        """Returns a function that gives the user's next turn, or None if the task has no brief."""
         lines = [f"You: {task['question']}"]
 
         async def say(reply: str) -> str | None:
@@ -105,7 +105,7 @@ class Environments(Toolbox):
 
     @property
     def specs(self) -> list[ToolSpec]:
-        """Any tool may read what a method has changed, so none counts as free of state."""
+        """Marks every tool as stateful, since any of them may read what a method changed."""
         shared = [replace(spec, stateful=True) for spec in super().specs]
         return shared + [method.spec for method in self._methods]
 
@@ -113,7 +113,7 @@ class Environments(Toolbox):
     async def episode(
         self, question: str, setup: Setup | None, seed: int
     ) -> AsyncIterator[Toolbox]:
-        """Its code runs in one thread of its own, as an SQLite connection needs."""
+        """Makes an instance whose code all runs in one thread, as an SQLite connection needs."""
         thread, limit = Worker(), self._settings.timeout_s
         task = {"question": question} | (json.loads(setup.columns) if setup else {})
 
@@ -143,16 +143,6 @@ class Environments(Toolbox):
                     await run(instance.close)
         finally:
             thread.shutdown(wait=False)
-
-
-def _reset_arguments(reset: Callable[..., Any], task: dict[str, Any]) -> dict[str, Any]:
-    """`reset(task)` gets the row. `reset(**columns)`, as TRL has it, gets the columns by name."""
-    named = inspect.signature(reset).parameters
-    if any(each.kind == each.VAR_KEYWORD for each in named.values()):
-        return task
-    if len(named) == 1 and (only := next(iter(named))) not in task.keys() - {"task"}:
-        return {only: task}
-    return {name: task[name] for name in named if name in task}
 
 
 class _Episode(Toolbox):
@@ -191,3 +181,13 @@ class _Episode(Toolbox):
         if not isinstance(value, Real) or not math.isfinite(value):
             raise UserError(f"{_KEY}: get_reward gave {value!r:.40}. Return a finite number.")
         return float(value)
+
+
+def _reset_arguments(reset: Callable[..., Any], task: dict[str, Any]) -> dict[str, Any]:
+    """`reset(task)` gets the row. `reset(**columns)`, as TRL has it, gets the columns by name."""
+    named = inspect.signature(reset).parameters
+    if any(each.kind == each.VAR_KEYWORD for each in named.values()):
+        return task
+    if len(named) == 1 and (only := next(iter(named))) not in task.keys() - {"task"}:
+        return {only: task}
+    return {name: task[name] for name in named if name in task}

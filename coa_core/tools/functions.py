@@ -1,21 +1,25 @@
 """A Python function as a tool. Its signature and its docstring make its schema."""
 
 import asyncio
+import dataclasses
 import inspect
 import re
 import sqlite3
 import threading
 import traceback
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Set
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
+from numbers import Number
 from queue import SimpleQueue
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from coa_core.rollouts.toolbox import ToolSpec, as_json, json_object
@@ -30,6 +34,7 @@ _NETWORK = re.compile(
     r"(requests|urllib3|urllib\.(request|error)|http|httpx|httpcore|h11|aiohttp|socket|ssl|grpc"
     r"|websockets|botocore|openai|anthropic)(\.|$)"
 )
+_MOST_ITEMS = 100_000  # of an iterator, which is far more than an observation can show
 _Parameter = inspect.Parameter
 _AT_ONCE = 32  # a call's time starts when it has its place
 
@@ -88,7 +93,8 @@ class Signature:
         doc = docstring_parser.parse(inspect.getdoc(function) or "")
         own = _parameters(function, hidden)
         kinds = [each.annotation for each in own]
-        takes_text = not stateful and (kinds == [str] or _Parameter.empty in kinds)
+        has_field = any(isinstance(each.default, FieldInfo) for each in own)
+        takes_text = not (stateful or has_field) and (kinds == [str] or _Parameter.empty in kinds)
         told = doc.short_description if takes_text else " ".join((doc.description or "").split())
         if not (description := description or told):
             raise UserError(f"{key}: give {name} a docstring, or set `description`.")
@@ -137,18 +143,13 @@ def _parameters(function: Callable[..., Any], hidden: Collection[str]) -> list[_
 
 def _model(own: list[_Parameter], notes: dict[str, str | None]) -> type[BaseModel]:
     """Fields go by aliases, since an argument may be named like a method of pydantic's."""
-    fields: dict[str, Any] = {
-        f"argument{number}": (
-            Any if each.annotation is _Parameter.empty else each.annotation,
-            Field(
-                ... if each.default is _Parameter.empty else each.default,
-                alias=each.name,
-                **dict[str, Any]({"description": notes[each.name]} if each.name in notes else {}),
-            ),
-        )
-        for number, each in enumerate(own)
-    }
-    return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+    arguments: dict[str, Any] = {}
+    for number, each in enumerate(own):
+        kind = Any if each.annotation is _Parameter.empty else each.annotation
+        noted: dict[str, Any] = {"description": notes[each.name]} if each.name in notes else {}
+        default = ... if each.default is _Parameter.empty else each.default
+        arguments[f"argument{number}"] = (Annotated[kind, Field(alias=each.name, **noted)], default)
+    return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **arguments)
 
 
 @dataclass(frozen=True)
@@ -176,16 +177,43 @@ class FunctionTool:
         typed = self.signature.arguments is not None
         try:
             call = self.signature.bound(self.function, text)
-            result = await awaited(call, self.threads, self.timeout_s)
+            # A cursor can only be read in the thread that made it.
+            result = await awaited(lambda: _as_data(call()), self.threads, self.timeout_s)
         except Exception as error:
             is_mistake = _is_mistake(error) or (typed and isinstance(error, LookupError))
             if is_mistake and not _is_of_the_network(error):
                 return f"Error: {'not found: ' * isinstance(error, KeyError)}{error}"
             # Its message is left out, since it may quote a key.
             raise Outage(f"the tool {self.tag} raised {type(error).__name__}") from error
-        if isinstance(result, BaseModel) and typed:
-            result = result.model_dump(mode="json")
-        return as_json(result) if typed and isinstance(result, dict | list) else str(result)
+        data = _as_data(result)
+        return as_json(data) if isinstance(data, dict | list) else str(data)
+
+
+def _as_data(value: Any) -> Any:
+    """Rows of a database, data frames, models and iterators as lists and mappings."""
+    if isinstance(value, str | bytes | Number | None) or inspect.isawaitable(value):
+        return value
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif hasattr(value, "_asdict"):  # a named tuple, or a row of SQLAlchemy
+        value = value._asdict()
+    elif hasattr(value, "to_dicts"):  # polars
+        value = value.to_dicts()
+    elif hasattr(value, "to_dict") and hasattr(value, "columns"):  # pandas
+        value = value.to_dict("records")
+    elif hasattr(value, "tolist"):  # NumPy
+        return value.tolist()
+    if hasattr(value, "keys"):
+        return {str(key): _as_data(value[key]) for key in value.keys()}  # noqa: SIM118
+    if isinstance(value, Set):
+        return sorted(map(_as_data, value), key=str)
+    return (
+        [_as_data(each) for each in islice(value, _MOST_ITEMS)]
+        if isinstance(value, Iterable)
+        else value
+    )
 
 
 async def awaited(call: Callable[[], Any], threads: Executor | None, timeout_s: float) -> Any:

@@ -1,9 +1,10 @@
 """The tools of MCP servers, through the protocol's own SDK."""
 
 import asyncio
+import json
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,10 +46,7 @@ class McpTool:
             if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
                 return f"Error: {error.message}"
             raise Outage(f"the MCP server {self.server} failed ({_kind(error)})") from error
-        parts = [
-            getattr(part, "text", f"[{part.type} content is left out]") for part in result.content
-        ]
-        output = "\n".join(parts) or as_json(result.structured_content)
+        output = _shown(result.content, result.structured_content)
         return f"Error: {output}" if result.is_error and output[:5] != "Error" else output
 
 
@@ -86,6 +84,37 @@ async def open_mcp(name: str, settings: McpServerSettings) -> AsyncIterator[list
         leave.set()
         with suppress(asyncio.CancelledError):
             await holder
+
+
+def _shown(parts: Sequence[Any], structured: Any) -> str:
+    """The text of each part, and then the structured content unless that text already holds it."""
+    texts = [_text(part) for part in parts]
+    output = "\n".join(texts)
+    if structured is None:
+        return output
+    parsed = [_parsed(text) for text in texts]
+    bare = (
+        structured["result"]
+        if isinstance(structured, dict) and [*structured] == ["result"]
+        else structured
+    )
+    is_held = any(each in (parsed, texts, output, *parsed) for each in (structured, bare))
+    return output if is_held and texts else "\n".join([*texts, as_json(structured)])
+
+
+def _text(part: Any) -> str:
+    own = getattr(part, "resource", part)
+    if (text := getattr(own, "text", None)) is not None:
+        return text
+    place = f" at {own.uri}" if hasattr(own, "uri") else ""
+    return f"[{part.type} content{place} is not text, and is left out]"
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def _client(name: str, settings: McpServerSettings) -> Client:

@@ -35,7 +35,7 @@ class PythonTool:
 
 
 def _split(text: str) -> tuple[str, str]:
-    """The program and its input."""
+    """Returns the program and its standard input."""
     found = fences(text)
     programs = [textwrap.dedent(fence.body) for fence in found if fence.language in PYTHON]
     inputs = [fence.body for fence in found if fence.language in ("sh", "bash", "shell")]

@@ -35,9 +35,9 @@ NOTHING_FOUND = "No page matches."
 _DIGEST = "passages.sha256"
 _HEAP_BYTES = 256_000_000
 _QUERY_CHARS, _QUERY_WORDS, _NAME_WORDS = 2000, 64, 12
-_TITLE_WEIGHT = 0.5  # of each query word in a title, beside 1 in the text
-_NAME_WEIGHT = 1.0  # of a whole title in the query, times the rarity of its words
-_LEAD = "¶"  # after a name, marks the first passage of a page. No word has this character.
+_TITLE_WEIGHT = 0.5  # A query word counts this much in a title, and 1 in the text.
+_NAME_WEIGHT = 1.0  # A whole title in the query counts this much, times its words' rarity.
+_LEAD = "¶"  # After a name, this marks a page's first passage. No word has this character.
 _SPARE_HITS = 16  # fetched beyond `top_k`, so that most ties need no second search
 _TIE = 1e-5  # relative; float32 sums differ by about this with the order of their terms
 _STOP_WORDS = """a an and are as at be been but by did do does for from had has have he her his how
@@ -57,7 +57,7 @@ def observation(lines: Iterable[str]) -> str:
 
 
 def build_index(passages: Iterable[Passage], folder: Path) -> int:
-    """Replace the index in `folder`, and return how many distinct passages it holds."""
+    """Replaces the index in `folder`, and returns how many distinct passages it holds."""
     schema = SchemaBuilder()
     schema.add_text_field("text", tokenizer_name="stems", index_option="freq")
     schema.add_text_field("title", tokenizer_name="stems", index_option="freq")
@@ -90,13 +90,13 @@ def build_index(passages: Iterable[Passage], folder: Path) -> int:
 
 
 def index_digest(folder: Path) -> str:
-    """The same for every index of the same passages, whose files have random names."""
+    """Returns a hash of the indexed passages. The index's own files have random names."""
     named = folder / _DIGEST
     return named.read_text() if named.is_file() else ""
 
 
 def note_digest(folder: Path) -> None:
-    """For a folder that `build_index` did not fill. Later stages depend on this file alone."""
+    """Writes the digest, on which alone later stages depend, if `build_index` did not."""
     if not (named := folder / _DIGEST).is_file():
         named.write_text(digest_of(folder))
 
@@ -121,7 +121,7 @@ class LocalSearch:
         return observation(bytes(document["line"][0]).decode() for document in documents)
 
     def _query(self, text: str) -> Query:
-        """Built from terms and never parsed, so no text is a syntax error."""
+        """Builds the query from terms and never parses it, so no text is a syntax error."""
         words = _words().build().analyze(_normal(text[:_QUERY_CHARS]))[:_QUERY_WORDS]
         stemmer = _stems()
         stems = [stemmer.analyze(word) for word in words]  # none for a stop word
@@ -149,7 +149,7 @@ class LocalSearch:
         return math.log(1 + (self._searcher.num_docs - having + 0.5) / (having + 0.5))
 
     def _best(self, query: Query) -> list[DocAddress]:
-        """Ties go to the earlier passage. Tantivy's own order depends on how segments merged.
+        """Returns the top hits, with ties to the earlier passage. Tantivy's order varies by merge.
 
         When more passages tie for the last place than were fetched, only an earlier one can take
         that place, so the search is repeated on the passages up to the one that holds it.
@@ -169,7 +169,7 @@ class LocalSearch:
 
 
 def _ranked(found: Mapping[int, tuple[float, DocAddress]]) -> list[tuple[float, int]]:
-    """Score and position, best first. Scores that differ only by rounding are made equal."""
+    """Returns (score, position), best first. Scores that differ only by rounding are tied."""
     levels: list[tuple[float, int]] = []
     for score, position in sorted(((hit[0], at) for at, hit in found.items()), reverse=True):
         ties = levels and score > levels[-1][0] * (1 - _TIE)

@@ -17,7 +17,7 @@ from coa_core.types import Setup, Tool
 
 NO_ROWS = "No rows."
 _LOOKING_UP = re.compile(rf"\s*{LOOK_UP}\b(.*)", re.I | re.S)
-_LONGEST_CELL = 80
+_MAX_CELL_CHARS = 80
 
 
 @dataclass(frozen=True)
@@ -42,22 +42,6 @@ class SqlTool:
             return f"Error: {error}{hint(database, query, str(error))}"
 
 
-def _shown(result: Result) -> str:
-    if not result.rows:
-        return NO_ROWS
-    lines = ["|".join(map(_cell, row)) for row in (result.columns, *result.rows)]
-    if is_failed_query(lines[0]):  # A column's name must not make a result look like an error.
-        lines[0] = f'"{lines[0]}"'
-    return "\n".join(lines + ["(more rows)"] * result.has_more)
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, bytes):
-        return f"({len(value)} bytes)"
-    text = "NULL" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
-    return text[:_LONGEST_CELL].replace("\n", " ") + "…" * (len(text) > _LONGEST_CELL)
-
-
 class Databases(Toolbox):
     """Each episode is shown its database's schema, and its `sql` tool queries that database."""
 
@@ -71,7 +55,7 @@ class Databases(Toolbox):
     async def episode(
         self, question: str, setup: Setup | None, seed: int
     ) -> AsyncIterator[Toolbox]:
-        """A task of another kind, which has no setup, may look things up and answer in words."""
+        """Opens the task's database. A task with no setup may query it, but answers in words."""
         if not (setup or self._catalogue.only):
             yield self
             return
@@ -91,7 +75,7 @@ class _AnsweredByQuery(Toolbox):
         return "empty" if call.tag == SQL and result.text == NO_ROWS else "worked"
 
     def answer(self, reply: str | None, blocks: Sequence[Block]) -> str | None:
-        """A query is not written out twice. Unless the reply has one, the last that ran counts."""
+        """Returns the reply's query, else the last that ran, so none is written out twice."""
         calls = [
             (not is_failed_query(result.text), query_in(call.text) or call.text)
             for call, result in pairwise(blocks)
@@ -100,3 +84,19 @@ class _AnsweredByQuery(Toolbox):
         ran = [query for worked, query in calls if worked] or [query for _, query in calls]
         fenced = query_in(reply) if reply and ("```" in reply or not ran) else None
         return fenced or (ran[-1] if ran else None)
+
+
+def _shown(result: Result) -> str:
+    if not result.rows:
+        return NO_ROWS
+    lines = ["|".join(map(_cell, row)) for row in (result.columns, *result.rows)]
+    if is_failed_query(lines[0]):  # A column's name must not make a result look like an error.
+        lines[0] = f'"{lines[0]}"'
+    return "\n".join(lines + ["(more rows)"] * result.has_more)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bytes):
+        return f"({len(value)} bytes)"
+    text = "NULL" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    return text[:_MAX_CELL_CHARS].replace("\n", " ") + "…" * (len(text) > _MAX_CELL_CHARS)

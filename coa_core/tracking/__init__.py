@@ -1,1 +1,1 @@
-"""MLflow, at arm's length: stages write events to disk, and another process delivers them."""
+"""Tracks runs in MLflow: stages write events to disk, and another process delivers them."""

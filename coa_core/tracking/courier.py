@@ -19,9 +19,9 @@ from typing import Any
 from coa_core.system.errors import UserError
 from coa_core.tracking import outbox
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 _EVERY_S, _SYSTEM_EVERY_S, _LAST_S = 3, 10, 60
-_ENVIRONMENT = {  # the outbox is the retry
+_ENVIRONMENT = {  # MLflow need not retry, since an undelivered event stays in the outbox.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
     "MLFLOW_ENABLE_ASYNC_TRACE_LOGGING": "false",
@@ -29,17 +29,8 @@ _ENVIRONMENT = {  # the outbox is the retry
 }
 
 
-@cache
-def _server() -> Any:
-    os.environ.update(_ENVIRONMENT | dict(os.environ))
-    logging.disable(logging.WARNING)
-    from coa_core.tracking.server import TrackingServer
-
-    return TrackingServer()
-
-
 def deliver() -> str | None:
-    """Why not all could be delivered: the error's type alone, as its text may hold a password."""
+    """Delivers all, or returns why not: only an error's type, as its text may hold a password."""
     outbox.folder().mkdir(parents=True, exist_ok=True)
     with (outbox.folder() / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -52,6 +43,44 @@ def deliver() -> str | None:
         except Exception as error:
             return f"{type(error).__name__} {getattr(error, 'error_code', '')}".strip()
     return "their runs are on another server" if outbox.waiting() else None
+
+
+@contextmanager
+def courier(run: str) -> Iterator[None]:
+    command = [sys.executable, "-m", __name__, run]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    try:
+        yield
+    finally:
+        process.communicate(b"ended")
+        if process.returncode:
+            _log.warning(
+                "MLflow has not taken %d events. They wait in %s for the next stage or `coa sync`.",
+                len(outbox.waiting()),
+                outbox.folder(),
+            )
+
+
+def main(run: str) -> None:
+    ended = threading.Thread(target=_watch_stage, args=[run])
+    ended.start()
+    monitors, start, samples = _monitors(), time.monotonic(), 0
+    while ended.is_alive():
+        if time.monotonic() - start >= samples * _SYSTEM_EVERY_S:
+            _post_system_metrics(run, monitors, samples)
+            samples += 1
+        deliver()
+        ended.join(_EVERY_S)
+    os._exit(1 if deliver() else 0)  # a second sooner than a tidy exit
+
+
+@cache
+def _server() -> Any:
+    os.environ.update(_ENVIRONMENT | dict(os.environ))
+    logging.disable(logging.WARNING)
+    from coa_core.tracking.server import TrackingServer
+
+    return TrackingServer()
 
 
 def _deliver_one(server: Any, path: Path) -> None:
@@ -68,22 +97,6 @@ def _deliver_one(server: Any, path: Path) -> None:
         return
     path.unlink()
     shutil.rmtree(path.with_suffix(""), ignore_errors=True)
-
-
-@contextmanager
-def courier(run: str) -> Iterator[None]:
-    command = [sys.executable, "-m", __name__, run]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-    try:
-        yield
-    finally:
-        process.communicate(b"ended")
-        if process.returncode:
-            log.warning(
-                "MLflow has not taken %d events. They wait in %s for the next stage or `coa sync`.",
-                len(outbox.waiting()),
-                outbox.folder(),
-            )
 
 
 def _monitors() -> list[Any]:
@@ -106,23 +119,10 @@ def _post_system_metrics(run: str, monitors: list[Any], step: int) -> None:
 
 
 def _watch_stage(run: str) -> None:
-    """Input ends when the stage does. Whatever the server is doing, we end soon after."""
+    """Waits for stdin to close with the stage, then sets an alarm in case the server hangs."""
     if not sys.stdin.buffer.read():
         outbox.post(run, "end", status="KILLED")
     signal.alarm(_LAST_S)
-
-
-def main(run: str) -> None:
-    ended = threading.Thread(target=_watch_stage, args=[run])
-    ended.start()
-    monitors, start, samples = _monitors(), time.monotonic(), 0
-    while ended.is_alive():
-        if time.monotonic() - start >= samples * _SYSTEM_EVERY_S:
-            _post_system_metrics(run, monitors, samples)
-            samples += 1
-        deliver()
-        ended.join(_EVERY_S)
-    os._exit(1 if deliver() else 0)  # a second sooner than a tidy exit
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ FORMAT = 1
 
 
 def home() -> Path:
-    """`dvc exp run --temp` works in a copy that is then deleted. DVC_ROOT is the real workspace."""
+    """Returns the real workspace, DVC_ROOT, as `dvc exp run --temp` deletes its working copy."""
     return Path(os.environ.get("DVC_ROOT", ".")).resolve()
 
 
@@ -25,7 +25,7 @@ def waiting() -> list[Path]:
 
 
 def post(run: str, kind: str, file: Path | None = None, **fields: Any) -> None:
-    """`run` is our own id for the run, since the server may not have given one yet."""
+    """Queues an event. `run` is our own id, since the server may not have given one yet."""
     now = time.time_ns()
     event = folder() / f"{now:020}-{uuid.uuid4().hex[:8]}"
     folder().mkdir(parents=True, exist_ok=True)

@@ -23,22 +23,8 @@ _ADDRESSES = {
 }
 
 
-def _follow_the_workspace(recorded: str) -> None:
-    """MLflow stores absolute addresses, and has no call that changes them. In a workspace that was
-    copied or moved, they would lead to the old place."""
-    if recorded == (here := (home() / "mlruns").as_uri()) or not recorded.endswith("/mlruns"):
-        return
-    with closing(sqlite3.connect(home() / "mlflow.db", timeout=60)) as database, database:
-        for table, column in _ADDRESSES.items():
-            database.execute(
-                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
-                {"old": recorded, "new": here},
-            )
-
-
 class TrackingServer:
-    """A method a kind of event. Each takes MLflow's run id, the time, and the event's fields."""
+    """Has one method per kind of event, which takes MLflow's run id, the time and the fields."""
 
     def __init__(self) -> None:
         given = os.environ.get("MLFLOW_TRACKING_URI")
@@ -52,13 +38,13 @@ class TrackingServer:
                 )
             self._experiment = found.experiment_id
             if not given:
-                _follow_the_workspace(found.artifact_location)
+                _relocate_artifacts(found.artifact_location)
         else:
             artifacts = None if given else (home() / "mlruns").as_uri()
             self._experiment = self._client.create_experiment(name, artifacts, _FOR_TRAINING)
 
     def deliver(self, path: Path, run: str, kind: str, at: int, fields: dict[str, Any]) -> bool:
-        """False if the run was begun on another server."""
+        """Applies one event. Returns False if its run was begun on another server."""
         if run not in self._ids:
             found = self._newest(f"tags.`coa.id` = '{run}'")
             self._ids[run] = found.info.run_id if found else ""
@@ -110,7 +96,7 @@ class TrackingServer:
             raise ConnectionError("the trace was not stored")
 
     def _link(self, id_: str, _: int, results: dict[str, str]) -> None:
-        """A run has one parent, so a stage that is reused stays under the pipeline that ran it."""
+        """Nests stage runs under a pipeline's. A reused one stays under its first parent."""
         lines = []
         for stage, result in results.items():
             if run := self._newest(f"tags.`coa.result` = '{result}'"):
@@ -127,3 +113,17 @@ class TrackingServer:
     def _newest(self, condition: str) -> Any:
         found = self._client.search_runs([self._experiment], condition, max_results=1)
         return found[0] if found else None
+
+
+def _relocate_artifacts(recorded: str) -> None:
+    """Rewrites MLflow's absolute addresses after the workspace was copied or moved. MLflow has no
+    call that changes them, so this edits its database."""
+    if recorded == (here := (home() / "mlruns").as_uri()) or not recorded.endswith("/mlruns"):
+        return
+    with closing(sqlite3.connect(home() / "mlflow.db", timeout=60)) as database, database:
+        for table, column in _ADDRESSES.items():
+            database.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+                {"old": recorded, "new": here},
+            )

@@ -12,19 +12,19 @@ from typing import Any, TypeVar
 from coa_core.types import Task, derive_seed
 
 T = TypeVar("T")
-_TOGETHER = 4  # More would save little, and leave a batch with few kinds of task.
-_MEMORY = 0.5  # the weight of earlier steps in a stratum's pass rate
-_FLOOR = 0.05  # so that a stratum that is mastered is still practised
+_BUNDLE = 4  # tasks of one context in a row. More saves little, and makes batches less varied.
+_EMA_DECAY = 0.5  # the weight of earlier steps in a stratum's pass rate
+_FLOOR = 0.05  # the least sampling weight, so that a mastered stratum is still practised
 
 
 def shuffled(contexts: Sequence[Hashable], seed: int) -> list[int]:
-    """Places in a seeded order. Those with one context, such as a schema, come a few together, so
+    """Returns shuffled indices. Those with one context, such as a schema, come a few together, so
     that a batch computes it once for them. An empty context is shared with nothing."""
     order = random.Random(seed).sample(range(len(contexts)), len(contexts))
     bundles: list[list[int]] = []
     latest: dict[Hashable, list[int]] = {}
     for place in order:
-        if not contexts[place] or len(latest.get(contexts[place], ())) in (0, _TOGETHER):
+        if not contexts[place] or len(latest.get(contexts[place], ())) in (0, _BUNDLE):
             bundles.append([])
             latest[contexts[place]] = bundles[-1]
         latest[contexts[place]].append(place)
@@ -36,7 +36,7 @@ def shuffled(contexts: Sequence[Hashable], seed: int) -> list[int]:
 def endless(
     items: Sequence[T], seed: int, context: Callable[[T], Hashable] = lambda _: ""
 ) -> Iterator[tuple[T, int]]:
-    """Epoch after shuffled epoch, each item with a seed for this visit of it."""
+    """Yields (item, seed) through endless shuffled epochs, with a new seed for each visit."""
     contexts = list(map(context, items))
     for epoch in count():
         for index in shuffled(contexts, derive_seed(seed, epoch)):
@@ -44,8 +44,8 @@ def endless(
 
 
 class Curriculum:
-    """Without `focus`, epochs over all tasks. With it, each stratum of domain and difficulty is
-    drawn in proportion to its size and to how often the policy now fails at it."""
+    """Draws tasks in epochs. With `focus`, each stratum of domain and difficulty is drawn in
+    proportion to its size and to how often the policy now fails at it."""
 
     def __init__(self, tasks: Sequence[Task], seed: int, focus: bool) -> None:
         self._seed, self._focus = seed, focus
@@ -65,7 +65,7 @@ class Curriculum:
         }
 
     def drawn(self) -> Iterator[Task]:
-        """Every task that has been drawn so far."""
+        """Yields every task that has been drawn so far, once each."""
         for name, own in self._strata.items():
             yield from (t for t, _ in islice(self._order(name), min(self._drawn[name], len(own))))
 
@@ -75,7 +75,7 @@ class Curriculum:
         return twin
 
     def draw(self, count: int) -> list[tuple[Task, int]]:
-        """Each with a seed for this visit of it. Strata get their shares to within one task."""
+        """Returns `count` (task, seed) pairs. Each stratum gets its share to within one task."""
         weights = {
             name: len(own) * max(1 - self._rates[name], _FLOOR)
             for name, own in self._strata.items()
@@ -90,12 +90,12 @@ class Curriculum:
         return visits
 
     def learn(self, results: Sequence[tuple[Task, bool]]) -> dict[str, float]:
-        """Takes a step's episodes, and gives its part of the curve."""
+        """Updates the pass rates from a step's results, and returns the metrics to log."""
         seen: dict[str, list[bool]] = {}
         for task, correct in results:
             seen.setdefault(self._stratum(task), []).append(correct)
         for name, found in seen.items():
-            self._rates[name] = _MEMORY * self._rates[name] + (1 - _MEMORY) * fmean(found)
+            self._rates[name] = _EMA_DECAY * self._rates[name] + (1 - _EMA_DECAY) * fmean(found)
         rates = {f"pass_rate/{name}": rate for name, rate in self._rates.items()}
         return rates | {f"drawn/{name}": count for name, count in self._drawn.items()}
 

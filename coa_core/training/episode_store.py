@@ -12,7 +12,7 @@ from coa_core.rollouts.episode import Episode
 
 
 class EpisodeStore:
-    """The file has no name, so it goes with the process however that ends."""
+    """Keeps episodes in an unnamed temporary file, which goes however the process ends."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -25,7 +25,7 @@ class EpisodeStore:
         self._file.close()
 
     def add(self, episode: Episode, context: str = "") -> "StoredEpisode":
-        """A trained token is stored as its complement, which is negative."""
+        """Appends an episode. A trained token is stored as its complement, which is negative."""
         tokens = np.array(episode.tokens, dtype=np.int32)
         tokens[episode.written] = ~tokens[episode.written]
         stored = StoredEpisode(self, self._file.tell(), tokens.nbytes, hash(context))

@@ -1,4 +1,4 @@
-"""Three ways from rewarded episodes to advantages. Each keeps the episodes' order."""
+"""Three estimators turn rewarded episodes into advantages. Each keeps the episodes' order."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ from coa_core.training.trainee import Experience, Trainee
 if TYPE_CHECKING:
     from coa_core.training.settings import CriticSettings
 
-Scored = tuple[Episode, float]  # its reward; it has at least one written token
-Estimate = tuple[list[Experience], dict[str, float]]  # and what to log
+Scored = tuple[Episode, float]  # an episode with at least one written token, and its reward
+Estimate = tuple[list[Experience], dict[str, float]]  # the experiences, and the metrics to log
 
 
 def against_group(groups: Sequence[Sequence[Scored]]) -> Estimate:
@@ -34,8 +34,8 @@ def against_group(groups: Sequence[Sequence[Scored]]) -> Estimate:
 def against_batch(
     trainee: Trainee, scored: Sequence[Scored], keys: Sequence[Hashable] = ()
 ) -> Estimate:
-    """REINFORCE++, whose KL term is in the return and not in the loss. With `keys`, one an
-    episode, each is normalised among those that share its key."""
+    """Returns REINFORCE++ advantages, whose KL term is in the return and not in the loss. With
+    `keys`, one for each episode, rewards are normalised among episodes that share a key."""
     episodes, rewards = [episode for episode, _ in scored], [reward for _, reward in scored]
     anchors = trainee.anchors(episodes)
     log_ratios = [np.subtract(e.logprobs, a) for e, a in zip(episodes, anchors, strict=True)]
@@ -58,7 +58,7 @@ class Critic:
     settings: "CriticSettings"
 
     def estimate(self, scored: Sequence[Scored], mini_batches: int) -> Estimate:
-        """GAE from the values as they are. The critic then learns from the returns."""
+        """Computes GAE from the current values, and then trains the critic on the returns."""
         settings, episodes = self.settings, [episode for episode, _ in scored]
         values = self.learner.logprobs([TokenRow(e.tokens, e.written) for e in episodes], 1.0)
         advantages = [

@@ -1,4 +1,4 @@
-"""Work that is split among the processes of a stage. With one process, nothing here does much."""
+"""Splits work among the processes of a stage. It also works with a single process."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
@@ -16,7 +16,7 @@ from coa_core.system.processes import all_gather, local_rank, rank, world
 
 T = TypeVar("T")
 R = TypeVar("R")
-_sampling: Any = None  # A group of its own, since the learner may use the default one meanwhile.
+_sampling: Any = None  # a separate process group, as the learner may be using the default one
 
 
 def join(hardware: Hardware, meeting: Path) -> None:

@@ -15,8 +15,8 @@ from coa_core.training.trainee import Experience
 
 
 def repairs(group: Sequence[RewardedRollout], most: int) -> list[Experience]:
-    """For a few distinct first calls that failed or found nothing, the shortest right episode's
-    call as the next turn. It has the advantage of a right episode in a group that is half right."""
+    """Returns examples that follow up to `most` distinct failed or empty first calls with the
+    shortest right episode's call. Their advantage is 1, as if half of the group were right."""
     right = [each.rollout for each in group if each.correct and _useful(each.rollout.call_turns)]
     if not right:
         return []
@@ -33,14 +33,14 @@ def repairs(group: Sequence[RewardedRollout], most: int) -> list[Experience]:
 
 
 def without_credit_for_failures(experience: Experience, turns: Sequence[CallTurn]) -> Experience:
-    """An episode that ends right does not make its failed calls likelier."""
+    """Caps the advantage of failed calls at 0, so a right episode does not reinforce them."""
     failed = {at for t in turns if t.outcome == "failed" for at in range(t.start, t.end)}
     pairs = zip(experience.episode.written, experience.advantages, strict=True)
     return Experience(experience.episode, [min(a, 0) if at in failed else a for at, a in pairs])
 
 
 def _useful(turns: Sequence[CallTurn]) -> list[CallTurn]:
-    """The best first. The right result may be an empty one."""
+    """Returns the calls that worked, or else the empty ones, last first: empty may be right."""
     return [t for t in turns if t.outcome == "worked"] or [
         t for t in reversed(turns) if t.outcome == "empty"
     ]

@@ -10,6 +10,7 @@ from coa_core.evaluation.scoring import score
 from coa_core.losses.advantages import overlong_penalty
 from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.attempt import attempt_of
+from coa_core.rollouts.conversation import run_problem
 from coa_core.system.errors import Outage, UserError
 from coa_core.types import Grader, Solution, Task
 
@@ -54,7 +55,7 @@ class EpisodeRunner:
 
     async def __call__(self, task: Task, temperature: float, seed: int) -> RewardedRollout | Outage:
         try:
-            rollout = await self._agent.run(task.question, temperature, seed, task.setup)
+            rollout = await run_problem(self._agent, task.problem, temperature, seed)
             solution = await self._graded(task, rollout)
             reward = await self._worth(solution)
         except Outage as outage:
@@ -64,7 +65,7 @@ class EpisodeRunner:
         return RewardedRollout(task, rollout, solution.correct, reward, penalty)
 
     async def _graded(self, task: Task, rollout: Rollout) -> Solution:
-        judged = self._name == "judge" and task.kind not in ("code", "state")
+        judged = self._name == "judge" and task.kind not in ("code", "state", "decision")
         asked = replace(task, kind="judged") if judged else task
         _, grade = await score(self._grader, asked, attempt_of(rollout))
         if grade.correct is None:

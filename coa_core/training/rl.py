@@ -25,9 +25,8 @@ from coa_core.types import Task, derive_seed
 if TYPE_CHECKING:
     from coa_core.training.settings import RlSettings
 
-RunEpisode = Callable[
-    [Task, float, int], Awaitable[RewardedRollout | Outage]
-]  # at a temperature and seed
+# Runs one episode of a task, at a temperature and with a seed.
+RunEpisode = Callable[[Task, float, int], Awaitable[RewardedRollout | Outage]]
 Group = list[RewardedRollout]
 
 
@@ -38,10 +37,10 @@ class RlLoop:
     outages: OutageWatch
     settings: "RlSettings"
     critic: Critic | None = None
-    on_group: Callable[[int, Group], None] = lambda step, group: None  # is shown one group a step
+    on_group: Callable[[int, Group], None] = lambda step, group: None  # gets one group per step
 
     async def train(self, curriculum: Curriculum, done: int = 0) -> AsyncIterator[dict[str, float]]:
-        """`done` counts the steps of an earlier run.
+        """Yields each step's metrics, starting after the `done` steps of an earlier run.
 
         With `max_staleness`, the next batch is sampled during the update. It draws from a copy of
         the curriculum, so that a run which resumes from this step draws the same tasks.
@@ -68,7 +67,7 @@ class RlLoop:
             yield await self.trainee.improve(work, meanwhile) | seen | counts | self.outages.counts
 
     async def _fill_batch(self, curriculum: Curriculum) -> tuple[list[Group], list[Group]]:
-        """Dynamic sampling: a group with equal outcomes teaches nothing, and is replaced."""
+        """Returns the kept and all sampled groups. Uniform ones are replaced (dynamic sampling)."""
         batch: list[Group] = []
         sampled: list[Group] = []
         for _ in range(self.settings.sampling_rounds):
@@ -95,8 +94,8 @@ def update(
     critic: Critic | None = None,
     rollouts: Sequence[Group] = (),
 ) -> dict[str, float]:
-    """Mini-batches hold whole groups, whose episodes share the most tokens. `rollouts` has the
-    same groups, with what became of their calls."""
+    """Updates the policy. Mini-batches hold whole groups, whose episodes share the most tokens.
+    `rollouts` has the same groups, with the outcomes of their tool calls."""
     groups = [[each for each in group if each[0].written] for group in groups]
     if not (scored := [each for group in groups for each in group]):
         return {"updates": 0}
@@ -127,7 +126,7 @@ def update(
 
 
 def _differs(group: Sequence[RewardedRollout]) -> bool:
-    """Before the length penalty, or a group that is all wrong would teach only to be brief."""
+    """Returns whether unshaped rewards differ. Shaped, an all-wrong group teaches only brevity."""
     return len({episode.unshaped for episode in group}) > 1
 
 

@@ -1,4 +1,4 @@
-"""RL tasks by pass rate: not answerable from memory, and neither trivial nor hopeless."""
+"""Selects RL tasks by pass rate: not answerable from memory, not trivial, not hopeless."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -68,7 +68,7 @@ async def from_memory(
 async def select(
     name: str, band: Band, try_: Try, tasks: Sequence[Task], runner: EvalRunner, seed: int
 ) -> tuple[list[Task], pl.DataFrame]:
-    """The tasks within the band, and every task's pass rate. One that has none is kept."""
+    """Returns the tasks within the band, and all pass rates. A task with no rate is kept."""
     from coa_core.training.ranks import distributed_map
 
     async def tries(task: Task) -> list[bool | Outage]:

@@ -32,7 +32,7 @@ class PolicySettings(Settings):
     """The largest importance weight that corrects a token for vLLM's rounding or older weights."""
 
     def rate(self, step: int) -> float:
-        """The share of the learning rate. Adam's first updates move each weight by all of it."""
+        """Returns the warm-up factor, since Adam's first steps move weights by the full rate."""
         return min(1.0, (step + 1) / (self.warmup_steps + 1))
 
 

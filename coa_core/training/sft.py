@@ -23,8 +23,8 @@ def sft_batches(
     seed: int,
     contexts: Sequence[Hashable] = (),
 ) -> list[Batch]:
-    """The episodes of an example share most of their tokens, so they stay together. `contexts`
-    names for each example what stands before its question."""
+    """Returns shuffled batches. An example's episodes share most of their tokens, so they stay
+    together. `contexts` names for each example the text before its question."""
     batches: list[Batch] = []
     for epoch in range(epochs):
         places = shuffled(contexts or [""] * len(examples), derive_seed(seed, "sft", epoch))
@@ -39,7 +39,7 @@ def sft_batches(
 def balanced_batches(
     kinds: Iterable[Sequence[Example]], each: int, batch_size: int, seed: int
 ) -> list[Batch]:
-    """Equally many examples of every kind. Those of a rare kind are repeated."""
+    """Returns batches with `each` examples of every kind, repeating those of a rare kind."""
     drawn = (islice(endless(kind, derive_seed(seed, n)), each) for n, kind in enumerate(kinds))
     return sft_batches([example for kind in drawn for example, _ in kind], 1, batch_size, seed)
 
@@ -47,9 +47,9 @@ def balanced_batches(
 def train_sft(
     learner: Learner, batches: Sequence[Batch], done: int = 0, closing: Sequence[Batch] = ()
 ) -> Iterator[dict[str, float]]:
-    """The `closing` batches have a lower schedule of their own."""
-    rates = [warm_up_and_decay(step, len(batches)) for step in range(len(batches))]
-    rates += [_CLOSING_RATE * warm_up_and_decay(n, len(closing)) for n in range(len(closing))]
+    """Yields each update's metrics. The `closing` batches have their own, lower schedule."""
+    rates = [_lr_schedule(step, len(batches)) for step in range(len(batches))]
+    rates += [_CLOSING_RATE * _lr_schedule(n, len(closing)) for n in range(len(closing))]
     for readers, rate in islice(zip([*batches, *closing], rates, strict=True), done, None):
         batch = [read() for read in readers]
         weight = 1 / sum(len(episode.written) for episode in batch)
@@ -57,7 +57,7 @@ def train_sft(
         yield learner.update(rows, cross_entropy, rate=rate)
 
 
-def warm_up_and_decay(step: int, steps: int) -> float:
-    """Up to 1 over the first twentieth of the steps, then linearly down towards 0."""
+def _lr_schedule(step: int, steps: int) -> float:
+    """Returns a factor that rises to 1 over 5% of the steps, then falls linearly towards 0."""
     warm = math.ceil(steps / 20)
     return min((step + 1) / warm, (steps - step) / (steps - warm + 1))

@@ -1,4 +1,4 @@
-"""What training resumes from: every learner's weights and optimiser, and the loop's state.
+"""Saves and restores every learner's weights and optimiser, and the training loop's state.
 
 The number of steps fixes the schedule, and every seed derives from the position in the data.
 """
@@ -29,7 +29,7 @@ _STATE = "state.json"  # written last, so a snapshot without it was never finish
 
 
 class Stateful(Protocol):
-    """A part of a loop that carries something, which JSON can hold, from one step to the next."""
+    """A part of a training loop that carries JSON state from one step to the next."""
 
     def state_dict(self) -> dict[str, Any]: ...
 
@@ -37,7 +37,7 @@ class Stateful(Protocol):
 
 
 def oldest_step(folder: Path) -> int:
-    """The earliest that a run could resume after, short of starting anew."""
+    """Returns the earliest step that a run could resume from, or 0 if none is saved."""
     return min((int(step.name.removeprefix("step-")) for step in folder.glob("step-*")), default=0)
 
 
@@ -46,11 +46,11 @@ class Snapshots:
         self, folder: Path, learners: Sequence[Learner], parts: Mapping[str, Stateful]
     ) -> None:
         self.folder, self.learners, self.parts = folder, learners, parts
-        self.seconds = 0.0  # that this process took to write its part of the latest
+        self.seconds = 0.0  # how long this process took to write its part of the latest
         self._pending: tuple[Future[None], Path, dict[str, str]] | None = None
 
     def save(self, curve: Curve) -> None:
-        """A large one is copied to the CPU, and written while training goes on."""
+        """Saves a snapshot. A large one is copied to the CPU and written in the background."""
         self.finish()
         target = self.folder / f"step-{len(curve):08}"
         states = {
@@ -81,7 +81,8 @@ class Snapshots:
         self.seconds = time.monotonic() - started
 
     def finish(self, wait: bool = True) -> bool:
-        """Whether no snapshot is under way. The one before stays, in case this one is damaged."""
+        """Finishes any pending snapshot, keeping the one before in case it is damaged. Returns
+        False if it is still being written and `wait` is off."""
         if not self._pending:
             return True
         writing, target, texts = self._pending
@@ -101,7 +102,7 @@ class Snapshots:
         return True
 
     def restore(self) -> Curve:
-        """From the newest snapshot that is whole, however many processes saved it.
+        """Restores the newest intact snapshot, however many processes saved it.
 
         With none, the learners and the parts stay as they are.
         """

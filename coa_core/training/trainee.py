@@ -24,7 +24,7 @@ _TOTALS = ("tokens", "computed_tokens")
 @dataclass(frozen=True)
 class Experience:
     episode: Episode
-    advantages: Sequence[float]  # one a written token
+    advantages: Sequence[float]  # one for each written token
 
     def row(self, weight: float) -> TokenRow:
         columns = {"advantage": self.advantages, "sampled": self.episode.logprobs}
@@ -50,7 +50,7 @@ class Trainee:
         settings: "PolicySettings",
         reference: Learner | None = None,
     ) -> Self:
-        """Give the `reference` of a trainee that started from the same weights, to share it."""
+        """Starts a trainee. Those that start from the same weights can share a `reference`."""
         learner.save(folder, for_sampler=True)
         reference = reference or (learner.fork() if settings.kl_weight else None)
         policy = await host.open_trained(folder)
@@ -76,7 +76,7 @@ class Trainee:
                 sampling.cancel()
         if logged["updates"]:
             await self.publish()
-        else:  # that too empties the cache, which no checkpoint holds
+        else:  # Publishing also empties the cache, which no checkpoint holds.
             self.policy.backend.forget()
         return logged
 
@@ -87,7 +87,7 @@ class Trainee:
         mean_over: "MeanOver",
         step: int = 0,
     ) -> Metrics:
-        """One update a batch."""
+        """Makes one update for each batch, and returns their combined metrics."""
         versions = {v for batch in batches for each in batch for v in each.episode.versions}
         staleness = self.policy.version - min(versions, default=self.policy.version)
         if self.policy.backend.exact and not staleness:
@@ -96,9 +96,9 @@ class Trainee:
         if not updates:
             return {"updates": 0}
         if self.reference and loss.kl_weight:
-            updates = [self._with("reference", self.reference, rows) for rows in updates]
+            updates = [self._with_logprobs("reference", self.reference, rows) for rows in updates]
         if loss.correction_cap:  # the first update's own pass is still on the old weights
-            updates[1:] = [self._with("old", self.learner, rows) for rows in updates[1:]]
+            updates[1:] = [self._with_logprobs("old", self.learner, rows) for rows in updates[1:]]
         temperature, rate = self.settings.temperature, self.settings.rate(step)
         logs = [self.learner.update(rows, loss, temperature, rate) for rows in updates]
         merged = {k: (sum if k in _TOTALS else fmean)([log[k] for log in logs]) for k in logs[0]}
@@ -111,20 +111,20 @@ class Trainee:
         barrier()  # no process is still reading when the next version is written
 
     def anchors(self, episodes: Sequence[Episode]) -> list[list[float]]:
-        """The reference's log-probabilities of the written tokens; with none, the sampler's."""
+        """Returns the written tokens' log-probabilities by the reference, or else the sampler."""
         if not self.reference:
             return [episode.logprobs for episode in episodes]
         rows = [TokenRow(episode.tokens, episode.written) for episode in episodes]
         return self.reference.logprobs(rows, self.settings.temperature)
 
-    def _with(self, column: str, learner: Learner, rows: list[TokenRow]) -> list[TokenRow]:
+    def _with_logprobs(self, column: str, learner: Learner, rows: list[TokenRow]) -> list[TokenRow]:
         pairs = zip(rows, learner.logprobs(rows, self.settings.temperature), strict=True)
         return [replace(row, columns={**row.columns, column: values}) for row, values in pairs]
 
     def _weighted(
         self, batch: Sequence[Experience], mean_over: "MeanOver", loss: ClippedLoss
     ) -> list[TokenRow]:
-        """Tokens that can have no gradient count in the mean, and are never computed."""
+        """Returns weighted rows. Rows with no gradient count in the mean, but are dropped."""
         batch = [experience for experience in batch if experience.advantages]
         tokens = sum(len(experience.advantages) for experience in batch)
         rows = (

@@ -1,4 +1,4 @@
-"""Accuracy on dev during training, and the weights that had the best.
+"""Measures accuracy on dev during training, and keeps the weights that did best.
 
 The weights that a stage got are checked first, and later ones replace them only by doing better.
 """
@@ -45,7 +45,7 @@ class Validation:
 
     @property
     def has_fallen(self) -> bool:
-        """Whether the latest check is below the first by more than chance allows."""
+        """Returns whether the latest check is significantly below the first."""
         count, scores = len(self.tasks), self.scores
         return bool(scores) and wilson(round(scores[max(scores)] * count), count)[1] < scores[0]
 
@@ -62,7 +62,7 @@ class Validation:
     async def along(
         self, steps: AsyncIterator[dict[str, float]], every: int, done: int
     ) -> AsyncIterator[dict[str, float]]:
-        """The steps, with a check before the first, after the last, and every so many."""
+        """Yields the steps, with a check before the first, after the last, and each `every`."""
         step = done
         first = {} if step else {f"{self.prefix}dev_at_start": await self._check(0)}
         async for metrics in steps:
@@ -75,8 +75,8 @@ class Validation:
             await self._check(step)
 
     def restore_best(self) -> dict[str, Any]:
-        """Puts the best weights in the trainee's folder. `dev_gain` is that of the best trained
-        weights over the first, which is a loss or nothing if the first are kept."""
+        """Puts the best weights in the trainee's folder. `dev_gain` compares the best trained
+        weights with the initial ones, so it is at most 0 if the initial ones are kept."""
         scores = self.scores
         step = _best(scores)
         if rank() == 0:
@@ -121,5 +121,5 @@ class Validation:
 
 
 def _best(scores: Mapping[int, float]) -> int:
-    """A tie goes to the earlier weights."""
+    """Returns the step with the best score. A tie goes to the earlier step."""
     return max(scores, key=lambda step: (scores[step], -step))

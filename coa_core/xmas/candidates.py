@@ -22,8 +22,8 @@ class Candidate:
     program: str
     roles: dict[str, Roles]
     options: dict[str, Any] = field(default_factory=dict)
-    members: tuple[str, ...] = ()  # that its program asks by name
-    # By dev task, what it would be had it not learnt from that task.
+    members: tuple[str, ...] = ()  # the members that its program asks by name
+    # For each dev task, the same candidate fitted without that task.
     unseen: Mapping[str, "Candidate"] = field(default_factory=dict, compare=False)
 
     @property
@@ -54,7 +54,7 @@ class Answers:
 
     @cached_property
     def ranked(self) -> list[str]:
-        """The most accurate first, and of equals the cheapest."""
+        """Returns the members, most accurate first. Ties go to the cheaper one."""
         return sorted(
             self.tables, key=lambda n: (-accuracy(self.tables[n])["accuracy"], self.costs[n])
         )
@@ -65,7 +65,7 @@ class Answers:
 
     @property
     def ceiling(self) -> float:
-        """The share of tasks that some member got right."""
+        """Returns the share of tasks that at least one member got right."""
         return float(self._right.max(1).mean())
 
     def candidates(self, wanted: Sequence[Selector]) -> Iterator[tuple[str, Candidate]]:
@@ -91,7 +91,7 @@ class Answers:
             yield f"early_vote_{member}", _selecting("early_vote", {"member": member}, member)
 
     def _cross_validated(self, learner: str, worth: float) -> Candidate:
-        """A candidate that was scored on the tasks that it learnt from would look too good."""
+        """Fits a candidate, with folds so that none is scored on the tasks it learnt from."""
         ids, unit = self.tables[self.ranked[0]]["id"], self.costs[self.ranked[0]] or 1
         handicaps = [worth * self.costs[name] / unit for name in self.ranked]
         learn = self._router if learner == "router" else self._by_domain

@@ -23,7 +23,7 @@ class PricedChat:
 
 
 def unit_of(pool: Pool) -> CostUnit:
-    """Tokens are the last resort, for a pool with an endpoint of unknown size and price."""
+    """Returns the pool's cost unit: tokens if an endpoint has neither a size nor a price."""
     members = pool.members
     if all(_price(pool, name) for name in members):
         return "money"
@@ -32,7 +32,7 @@ def unit_of(pool: Pool) -> CostUnit:
 
 
 def cost_rule(pool: Pool, name: str) -> Callable[[Reply], float]:
-    """A token takes two operations for each weight, unless a prefix cache holds it."""
+    """Returns a reply's cost function. In FLOPs, an uncached token costs 2 per weight."""
     unit, price = unit_of(pool), _price(pool, name)
     if unit == "money" and price:
         return lambda reply: price.of(reply.prompt_tokens, reply.generated_tokens)

@@ -73,7 +73,7 @@ class XmasDesign(Sampled):
         return self
 
     def design(self, name: str) -> tuple[str, dict[str, JsonValue], dict[Function, int]]:
-        """The program, its options, and the most calls that it makes of each function."""
+        """Returns a team's program, its options, and its most calls of each function."""
         if own := self.custom.get(name):
             return own.path, own.options, dict.fromkeys(FUNCTIONS, 1) | own.calls
         calls = dict(TEAMS[name].calls)
@@ -83,7 +83,8 @@ class XmasDesign(Sampled):
         return name, {"approaches": self.approaches, "cycles": self.cycles}, calls
 
     def allows(self, answers: pl.DataFrame, single: pl.DataFrame, pool: Pool) -> bool:
-        """`single` has the single model's answers to these tasks, and perhaps to later ones."""
+        """Returns whether the answers' cost is within the limits. `single` has the single model's
+        answers to these tasks, and perhaps to later ones."""
         own, rival = scores(answers), scores(single.head(len(answers)))
         ratio, unit = self.max_cost_ratio, "cost_per_task" if pool.prices else "tokens_per_task"
         if ratio and own["cost_per_task"] > ratio * rival["cost_per_task"]:
@@ -91,8 +92,8 @@ class XmasDesign(Sampled):
         return self.max_cost is None or own[unit] <= self.max_cost
 
     def team(self, name: str, pool: Pool, grid: pl.DataFrame, domains: list[str]) -> Candidate:
-        """A trained agent has only ever seen bare questions, so it gets no role that reads others'
-        answers, unless `roles` says so or there is no one else."""
+        """Assigns a team's roles. A trained agent has only seen bare questions, so it gets no role
+        that reads others' answers, unless `roles` says so or there is no one else."""
         program, options, calls = self.design(name)
         if not pool.prices:  # The ceiling is then in tokens.
             grid = grid.with_columns(cost="tokens_per_task")

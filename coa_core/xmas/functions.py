@@ -1,4 +1,4 @@
-"""The five functions of X-MAS, as single calls. The bench measures them and teams combine them."""
+"""Defines the five functions of X-MAS as single calls, for the bench and for teams."""
 
 import re
 from collections import Counter
@@ -51,7 +51,7 @@ _NO_VERDICT = re.compile(r"correct or incorrect|\bthe (?:correct|right)\b(?= \w+
 
 @dataclass(frozen=True)
 class Calls:
-    """The functions, on one question.
+    """Makes the five functions' calls on one question.
 
     A call's seed comes from its request and how often that was made before. So the order of calls
     does not matter, and teams that ask a model the same thing get the same reply.
@@ -65,7 +65,7 @@ class Calls:
     kind: Kind | None = None
 
     def anew(self, made: int = 0) -> "Calls":
-        """On the same bill, as if the bare question had been asked only this often."""
+        """Returns a copy that shares the usage, as if the bare question was asked `made` times."""
         return replace(self, _made=Counter({"": made}))
 
     async def answer(self, model: Chat, guidance: str = "") -> Reply:
@@ -77,7 +77,7 @@ class Calls:
         return await self._solve(model, request)
 
     async def aggregate(self, model: Chat, answers: Sequence[str]) -> Reply:
-        """A reply that only names the best candidate stands for that candidate."""
+        """Merges answers. A reply that only names the best candidate gets that one's text."""
         request = f"{listed(answers)}Weigh the candidates, and give the best answer."
         reply = await self._solve(model, request)
         picked = _PICK.match(reply.text)
@@ -87,7 +87,7 @@ class Calls:
         return reply
 
     async def rank(self, model: Chat, answers: Sequence[str], keep: int) -> list[int]:
-        """The places of up to `keep` candidates, best first."""
+        """Returns the indices of up to `keep` candidates, best first."""
         request = (
             f"{listed(answers)}Do not answer. Give the numbers of the best {keep}, best first."
         )
@@ -103,7 +103,7 @@ class Calls:
         return await self._ask(model, _PLANNING, request, greedy=True)
 
     async def _solve(self, model: Chat, request: str) -> Reply:
-        """A call that wants an answer to the question, for which an agent uses its tools."""
+        """Asks for an answer to the question, for which an agent may use its tools."""
         prompt = _NAMING if self.kind == "text" else ANSWERING
         return _closed(await self._ask(model, prompt, request, wants_answer=True))
 
@@ -124,14 +124,6 @@ class Calls:
         return reply
 
 
-def _closed(reply: Reply) -> Reply:
-    """A model that ends its turn inside its answer has answered. One that is cut off has not."""
-    _, opened, answer = reply.text.rpartition("<answer>")
-    if reply.truncated or not opened or "</answer>" in answer:
-        return reply
-    return replace(reply, text=reply.text.rstrip().removesuffix("</answer") + "</answer>")
-
-
 def listed(answers: Sequence[str]) -> str:
     return "".join(f"Candidate {number}: {text}\n" for number, text in enumerate(answers, 1))
 
@@ -141,6 +133,14 @@ def read_list(text: str) -> list[str]:
 
 
 def read_verdict(text: str) -> bool | None:
-    """The first in the text. "Correct or incorrect" and "the correct answer is" are none."""
+    """Returns the first verdict, skipping "correct or incorrect" and "the correct answer is"."""
     found = _VERDICT.search(_NO_VERDICT.sub("", text))
     return None if found is None else bool(found[1]) != bool(found[2])
+
+
+def _closed(reply: Reply) -> Reply:
+    """Closes an `<answer>` tag that the model left open, unless the reply was cut off."""
+    _, opened, answer = reply.text.rpartition("<answer>")
+    if reply.truncated or not opened or "</answer>" in answer:
+        return reply
+    return replace(reply, text=reply.text.rstrip().removesuffix("</answer") + "</answer>")

@@ -25,7 +25,7 @@ class Draft:
     correct: bool
 
 
-Drafts = Mapping[str, list[Draft]]  # by task. The first is the one that is revised and judged.
+_Drafts = Mapping[str, list[Draft]]  # by task. The first is the one that is revised and judged.
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Bench:
     max_roles: int
 
     async def helper_answers(self, tasks: Sequence[Task]) -> pl.DataFrame:
-        """Three a task. With fewer helpers, they take turns."""
+        """Returns at least three helper answers per task. Fewer than three helpers take turns."""
         names = [
             list(self.helpers)[n % len(self.helpers)] for n in range(max(3, len(self.helpers)))
         ]
@@ -50,7 +50,7 @@ class Bench:
     async def run(
         self, pool: Mapping[str, Chat], tasks: Sequence[Task], helped: pl.DataFrame
     ) -> pl.DataFrame:
-        """A row for each model, function and task."""
+        """Returns a row for each model, function and task."""
         drafts = self._shuffled(helped)
         tasks = [task for task in tasks if task.id in drafts]
 
@@ -76,7 +76,7 @@ class Bench:
     async def _helped(self, helper: Chat, number: int, problem: Problem) -> Attempt:
         return await self.caller.alone(helper, problem, "helper", number)
 
-    def _shuffled(self, helped: pl.DataFrame) -> Drafts:
+    def _shuffled(self, helped: pl.DataFrame) -> _Drafts:
         drafts: dict[str, list[Draft]] = {}
         for id_, text, outcome in helped["id", "response", "outcome"].rows():
             if outcome not in LOST:
@@ -87,7 +87,7 @@ class Bench:
         }
 
     async def _attempt(
-        self, model: Chat, function: Function, drafts: Drafts, problem: Problem
+        self, model: Chat, function: Function, drafts: _Drafts, problem: Problem
     ) -> Attempt:
         calls, texts = self.caller.calls(problem), [draft.text for draft in drafts[problem.id]]
         match function:
@@ -105,7 +105,7 @@ class Bench:
         return replied(reply, calls)
 
     async def _follow(self, plan: Reply, problem: Problem) -> Reply:
-        """The helpers play the roles in turn, on a bill of their own. With no roles, no answer."""
+        """Has the helpers play the plan's roles in turn, billed apart. No roles means no answer."""
         calls, helpers = self.caller.calls(problem, "roles"), list(self.helpers.values())
         reply = Reply("", 0, 0, plan.truncated)
         for turn, role in enumerate(read_list(plan.text)[: self.max_roles]):
@@ -127,7 +127,7 @@ def cells(results: pl.DataFrame) -> pl.DataFrame:
 
 
 def _balanced(rows: pl.DataFrame) -> dict[str, float | None]:
-    """The mean of the accuracies on right and on wrong drafts, where the cell has both."""
+    """Returns the mean accuracy on right and on wrong drafts, if the cell has both."""
     sides = [counted(rows.filter(draft_right=truth)) for truth in (True, False)]
     if rows["function"][0] != "evaluation" or not all(map(len, sides)):
         return dict.fromkeys(_BALANCED)

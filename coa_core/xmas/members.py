@@ -1,4 +1,4 @@
-"""The pool's members as chat models: loaded when needed, and cached by what they are."""
+"""Opens the pool's members as chat models, which load on demand and cache their replies."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +22,42 @@ from coa_core.types import Chat, Grader, Message, Reply, Sampling, derive_seed
 from coa_core.xmas.costs import PricedChat, cost_rule
 from coa_core.xmas.pool import PoolParams
 from coa_core.xmas.team import TeamSolver
+
+
+def caller_of(params: PoolParams, grader: Grader, runtime: Runtime) -> TeamSolver:
+    pool, keys = params.xmas, runtime.agreement(grader)
+    return TeamSolver(pool.max_tokens, pool.temperature, derive_seed(params.seed, "xmas"), keys)
+
+
+async def open_members(
+    params: PoolParams, runtime: Runtime, names: Iterable[str], live: bool = False
+) -> dict[str, Chat]:
+    """Opens the named members. `live` ones, for users, all load now and skip the local cache."""
+    pool, members = params.xmas, dict[str, Chat]()
+    residents = ResidentModels(runtime.host, len(pool.members) if live else pool.resident)
+    for name in dict.fromkeys(names):
+        model: Chat
+        match entry := pool.members[name]:
+            case list():
+                model = ReplicatedChat(entry, paths.cache())
+            case str():
+                own = trained_agent(entry)
+                own = own or (Checkpoint(entry, False) if name in pool.with_tools else None)
+                model = local = _LocalMember(
+                    own.source if own else entry, own, residents, params, runtime
+                )
+                if live:
+                    await residents.get(local.source)
+                else:
+                    model = _CachedChat(local, runtime.episodes.replies(local.key))
+            case _:
+                model = await runtime.chat(entry)
+        if not isinstance(entry, str):
+            model = ChatAgent(
+                model, runtime.tools if name in pool.with_tools else None, params.agent
+            )
+        members[name] = PricedChat(model, cost_rule(pool, name))
+    return members
 
 
 @dataclass(frozen=True)
@@ -57,8 +93,8 @@ class ChatAgent:
 
 
 @dataclass(frozen=True)
-class LocalMember:
-    """One that has a checkpoint is an agent, with tools."""
+class _LocalMember:
+    """A local member of the pool. With a checkpoint, it is an agent that has tools."""
 
     source: str
     checkpoint: Checkpoint | None
@@ -76,7 +112,7 @@ class LocalMember:
 
     @property
     def key(self) -> str:
-        """All that a reply depends on beside its request."""
+        """Returns a cache key for all that a reply depends on, apart from its request."""
         agent, episodes = self.params.agent, self.runtime.episodes
         if self.checkpoint is None:
             return episodes.key(instructed.__module__, [self.source], agent.system, tools=False)
@@ -84,46 +120,10 @@ class LocalMember:
         return episodes.key(Agent.__module__, [self.source], settings)
 
 
-class CachedChat:
+class _CachedChat:
     def __init__(self, model: Chat, cache: Cache[Reply]) -> None:
         self._model, self._cache = model, cache
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         key = [messages, settings.cache_key, settings.wants_answer]
         return await self._cache.get(key, partial(self._model.reply, messages, settings))
-
-
-def caller_of(params: PoolParams, grader: Grader, runtime: Runtime) -> TeamSolver:
-    pool, keys = params.xmas, runtime.agreement(grader)
-    return TeamSolver(pool.max_tokens, pool.temperature, derive_seed(params.seed, "xmas"), keys)
-
-
-async def open_members(
-    params: PoolParams, runtime: Runtime, names: Iterable[str], live: bool = False
-) -> dict[str, Chat]:
-    """`live` members answer users: they are all loaded at once, and local ones are not cached."""
-    pool, members = params.xmas, dict[str, Chat]()
-    residents = ResidentModels(runtime.host, len(pool.members) if live else pool.resident)
-    for name in dict.fromkeys(names):
-        model: Chat
-        match entry := pool.members[name]:
-            case list():
-                model = ReplicatedChat(entry, paths.cache())
-            case str():
-                own = trained_agent(entry)
-                own = own or (Checkpoint(entry, False) if name in pool.with_tools else None)
-                model = local = LocalMember(
-                    own.source if own else entry, own, residents, params, runtime
-                )
-                if live:
-                    await residents.get(local.source)
-                else:
-                    model = CachedChat(local, runtime.episodes.replies(local.key))
-            case _:
-                model = await runtime.chat(entry)
-        if not isinstance(entry, str):
-            model = ChatAgent(
-                model, runtime.tools if name in pool.with_tools else None, params.agent
-            )
-        members[name] = PricedChat(model, cost_rule(pool, name))
-    return members

@@ -1,4 +1,4 @@
-"""From the dev grid to a model for each of a team's functions."""
+"""Assigns a model to each of a team's functions, from the dev grid."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -26,16 +26,8 @@ class _Option(NamedTuple):
     cost: float
 
 
-def _mean(value: pl.Expr, where: pl.Expr) -> pl.Expr:
-    return (
-        ((value * pl.col("n")).filter(where).sum() / pl.col("n").filter(where).sum())
-        .fill_nan(0)
-        .round(9)
-    )
-
-
 def ranking(grid: pl.DataFrame) -> list[str]:
-    """The best single model first: by question answering, then by all functions."""
+    """Returns the models, best first: by question answering, then by all functions."""
     scores = grid.group_by("model", maintain_order=True).agg(
         qa=_mean(_SCORE, pl.col("function") == "qa"), overall=_mean(_SCORE, pl.col("n") >= 0)
     )
@@ -49,8 +41,8 @@ def assign(
     fixed: Mapping[Function, str],
     ceiling: float | None = None,
 ) -> Roles:
-    """The highest sum of scores whose cost, at the most calls that the team makes, is within the
-    ceiling. `fixed` roles stay as they are."""
+    """Returns the roles with the highest sum of scores whose cost, at the most calls that the team
+    makes, is within the ceiling. `fixed` roles stay as they are."""
     options = {
         function: _front(
             [o for o in _options(grid, function, domain) if fixed.get(function, o.model) == o.model]
@@ -76,7 +68,7 @@ def assign(
 
 
 def _options(grid: pl.DataFrame, function: Function, domain: str) -> list[_Option]:
-    """Best first. Ties go to the better in all domains, then to the better single model."""
+    """Returns the options, best first. Ties go by all domains, then by `ranking`."""
     rows = grid.filter(function=function)
     cell = pl.col("domain") == domain if domain in rows["domain"] else pl.col("n") >= 0
     scores = rows.group_by("model").agg(
@@ -90,5 +82,13 @@ def _options(grid: pl.DataFrame, function: Function, domain: str) -> list[_Optio
 
 
 def _front(options: list[_Option]) -> list[_Option]:
-    """A worse model is of use only if it is cheaper than all better ones."""
+    """Keeps only the options that are cheaper than all better ones."""
     return [o for n, o in enumerate(options) if all(o.cost < better.cost for better in options[:n])]
+
+
+def _mean(value: pl.Expr, where: pl.Expr) -> pl.Expr:
+    return (
+        ((value * pl.col("n")).filter(where).sum() / pl.col("n").filter(where).sum())
+        .fill_nan(0)
+        .round(9)
+    )

@@ -21,7 +21,7 @@ _MAX_BYTES = 1_000_000
 
 
 def program_of(name: str, options: dict[str, JsonValue]) -> Callable[[Team], Awaitable[str]]:
-    """A built-in team by its name, or the user's by its import path."""
+    """Returns a built-in team's program by its name, or the user's by its import path."""
     if name in TEAMS:
         return partial(TEAMS[name].program, **options)
     if name in SELECTORS:
@@ -34,7 +34,7 @@ class SavedTeam(Settings):
     program: str
     options: dict[str, JsonValue] = {}
     roles: dict[str, dict[Function, str]]  # by domain; `all` serves any other
-    members: tuple[str, ...] = ()  # that the program asks by name
+    members: tuple[str, ...] = ()  # the members that the program asks by name
     xmas: Pool
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""The search on dev, and each finalist against what a user could run in its place."""
+"""Searches on dev, and compares each finalist with what a user could run in its place."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,7 @@ from coa_core.xmas.saved_team import program_of
 from coa_core.xmas.team import TeamSolver
 
 BETTER, AS_GOOD, SINGLE = "better", "as good and cheaper", "use the single model"
-CHEAPER = 0.9  # of the single model's cost, at most
+_CHEAPER = 0.9  # A system counts as cheaper at up to this share of the single model's cost.
 _FIRST_ROUND = 16
 
 
@@ -43,7 +43,7 @@ class CandidateRunner:
     async def vote(
         self, model: str, rivals: Sequence[pl.DataFrame], most: int
     ) -> list[tuple[int, pl.DataFrame]]:
-        """For each rival, the model's vote of as many samples as it takes to cost as much."""
+        """Returns for each rival a sample count that costs as much, and the model's vote."""
 
         async def more(count: int) -> list[pl.DataFrame]:
             numbers = range(len(samples), min(len(samples) + count, most))
@@ -83,11 +83,6 @@ class CandidateRunner:
         )
 
 
-def _cost(table: pl.DataFrame) -> float:
-    rows = counted(table)
-    return round(float(rows["cost"].sum()) / max(len(rows), 1), 12)
-
-
 def scores(table: pl.DataFrame) -> dict[str, Any]:
     return summarise(table) | {"cost_per_task": _cost(table)}
 
@@ -100,7 +95,9 @@ def judged(
     gaps = {name: compare(table, rival, tested) for name, rival in rivals.items()}
     verdicts = {name: verdict(gap) for name, gap in gaps.items()}
     wins = set(verdicts.values()) == {BETTER}
-    saves = _cost(table) <= CHEAPER * _cost(rivals["single"]) and gaps["single"]["ci_low"] > -margin
+    saves = (
+        _cost(table) <= _CHEAPER * _cost(rivals["single"]) and gaps["single"]["ci_low"] > -margin
+    )
     fallbacks = table["fallbacks"].explode().drop_nulls().to_list()
     return (
         scores(table)
@@ -127,7 +124,7 @@ def point_of(table: pl.DataFrame) -> Point:
 
 
 def frontier(points: Mapping[str, Point]) -> list[str]:
-    """Cheapest first, each more accurate than all before it. Of equals, the first that is named."""
+    """Returns the Pareto frontier, cheapest first. Of equal points, the first is kept."""
     names: list[str] = []
     for name in sorted(points, key=lambda name: (points[name].cost, -points[name].accuracy)):
         if not names or points[name].accuracy > points[names[-1]].accuracy:
@@ -141,7 +138,7 @@ async def race(
     singles: Mapping[str, pl.DataFrame],
     affordable: Callable[[pl.DataFrame], bool],
 ) -> dict[str, pl.DataFrame]:
-    """Each candidate's answers, to as many tasks as it stayed for. Each round doubles them."""
+    """Returns each candidate's answers until it was dropped. Each round doubles the tasks."""
     tables: dict[str, pl.DataFrame] = {}
     running, done = list(candidates), 0
     while running and done < len(runner.tasks):
@@ -155,8 +152,19 @@ async def race(
     return tables
 
 
+def finalists(points: Mapping[str, Point], single: Point, margin: float) -> list[str]:
+    """Returns the finalists in order of preference: more accurate for no more cost, more accurate
+    at any cost, and as accurate for clearly less."""
+    front = frontier(points)
+    better = [name for name in front if points[name].accuracy > single.accuracy]
+    free = [name for name in better if points[name].cost <= single.cost]
+    cheap = (name for name in front if points[name].cost <= _CHEAPER * single.cost)
+    as_good = [name for name in cheap if points[name].accuracy >= single.accuracy - margin]
+    return list(dict.fromkeys(free[-1:] + better[-1:] + as_good[:1]))
+
+
 def _survivors(field: Mapping[str, pl.DataFrame]) -> list[str]:
-    """The frontier, and the nearer half of those that chance may have put below it."""
+    """Returns the frontier, and the nearer half of those not significantly below it."""
     points = {name: point_of(table) for name, table in field.items()}
     front, gaps = frontier(points), {}
     for name in (name for name in field if name not in front):
@@ -167,12 +175,6 @@ def _survivors(field: Mapping[str, pl.DataFrame]) -> list[str]:
     return [name for name in field if name in front or name in near]
 
 
-def finalists(points: Mapping[str, Point], single: Point, margin: float) -> list[str]:
-    """In the order of preference: more accurate for no more cost, more accurate at any cost, and
-    as accurate for clearly less."""
-    front = frontier(points)
-    better = [name for name in front if points[name].accuracy > single.accuracy]
-    free = [name for name in better if points[name].cost <= single.cost]
-    cheap = (name for name in front if points[name].cost <= CHEAPER * single.cost)
-    as_good = [name for name in cheap if points[name].accuracy >= single.accuracy - margin]
-    return list(dict.fromkeys(free[-1:] + better[-1:] + as_good[:1]))
+def _cost(table: pl.DataFrame) -> float:
+    rows = counted(table)
+    return round(float(rows["cost"].sum()) / max(len(rows), 1), 12)

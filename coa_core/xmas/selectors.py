@@ -13,16 +13,50 @@ _MOST_WORDS, _FEWEST_USES = 1500, 3
 _RIDGE = 3.0  # Single questions are noisy, so only what many of them share may count.
 
 
-def _words(question: str) -> list[str]:
-    return sorted(
-        set(re.findall(r"[^\W\d]{1,30}|[^\w\s]|0", re.sub(r"\d+", "0", question.casefold())))
-    )
+async def router(team: Team, members: Sequence[str], weights: dict[str, Any]) -> str:
+    """Asks the member that did best on dev questions with words like this one's."""
+    return await team.ask(members[route(team.question, weights)])
+
+
+async def cascade(team: Team, cheap: Sequence[str], dear: str) -> str:
+    """Asks the dearer member only if the cheap samples disagree."""
+    answer, share = await team.poll(await team.together(map(team.ask, cheap)))
+    return answer if share == 1 else await team.ask(dear) or answer
+
+
+async def most_consistent(team: Team, members: Sequence[str], samples: int = 3) -> str:
+    """Returns the answer of the member that agrees most with itself. Ties go to the earlier member,
+    so the later ones are not asked once one is unanimous."""
+    best, most = "", 0.0
+    for member in members:
+        answer, share = await team.poll(await team.together(map(team.ask, [member] * samples)))
+        best, most = (answer, share) if share > most else (best, most)
+        if most == 1:
+            break
+    return best
+
+
+async def early_vote(team: Team, member: str, most: int = 5) -> str:
+    """Samples at least twice, and stops as soon as one answer has two thirds of the votes."""
+    answers = await team.together(map(team.ask, [member] * 2))
+    while (leader := await team.poll(answers))[1] < 2 / 3 and len(answers) < most:
+        answers.append(await team.ask(member))
+    return leader[0]
+
+
+SELECTORS: dict[str, Callable[..., Awaitable[str]]] = {
+    "router": router,
+    "cascade": cascade,
+    "most_consistent": most_consistent,
+    "early_vote": early_vote,
+}
 
 
 def learn_routes(
     questions: Sequence[str], right: np.ndarray, handicaps: Sequence[float]
 ) -> dict[str, Any]:
-    """`right` is [questions, members]. A handicap is the accuracy that a member's cost is worth."""
+    """Fits a ridge regression from a question's words to `right` [questions, members]. A member's
+    handicap is the accuracy that its cost is worth."""
     bags = list(map(_words, questions))
     uses = Counter(word for bag in bags for word in bag).most_common(_MOST_WORDS)
     places = {word: at for at, (word, count) in enumerate(uses) if count >= _FEWEST_USES}
@@ -46,40 +80,7 @@ def route(question: str, weights: Mapping[str, Any]) -> int:
     return int(scores.argmax())
 
 
-async def router(team: Team, members: Sequence[str], weights: dict[str, Any]) -> str:
-    """Asks the member that did best on dev questions with words like this one's."""
-    return await team.ask(members[route(team.question, weights)])
-
-
-async def cascade(team: Team, cheap: Sequence[str], dear: str) -> str:
-    """Asks the dearer member only if the cheap samples disagree."""
-    answer, share = await team.poll(await team.together(map(team.ask, cheap)))
-    return answer if share == 1 else await team.ask(dear) or answer
-
-
-async def most_consistent(team: Team, members: Sequence[str], samples: int = 3) -> str:
-    """The answer of the member that agrees most with itself. Ties go to the earlier member, so the
-    later ones are not asked once one is unanimous."""
-    best, most = "", 0.0
-    for member in members:
-        answer, share = await team.poll(await team.together(map(team.ask, [member] * samples)))
-        best, most = (answer, share) if share > most else (best, most)
-        if most == 1:
-            break
-    return best
-
-
-async def early_vote(team: Team, member: str, most: int = 5) -> str:
-    """A vote that stops as soon as one answer has two thirds of it, and at least two samples."""
-    answers = await team.together(map(team.ask, [member] * 2))
-    while (leader := await team.poll(answers))[1] < 2 / 3 and len(answers) < most:
-        answers.append(await team.ask(member))
-    return leader[0]
-
-
-SELECTORS: dict[str, Callable[..., Awaitable[str]]] = {
-    "router": router,
-    "cascade": cascade,
-    "most_consistent": most_consistent,
-    "early_vote": early_vote,
-}
+def _words(question: str) -> list[str]:
+    return sorted(
+        set(re.findall(r"[^\W\d]{1,30}|[^\w\s]|0", re.sub(r"\d+", "0", question.casefold())))
+    )

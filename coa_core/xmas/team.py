@@ -1,4 +1,4 @@
-"""What a team program works with, and teams and lone members as solvers."""
+"""Defines the API of a team program, and runs teams and lone members as solvers."""
 
 import logging
 from collections import Counter
@@ -19,7 +19,7 @@ T = TypeVar("T")
 Keys = Callable[[Problem, Sequence[str]], Awaitable[list[str | None]]]  # equal for equal answers
 
 
-async def spelt_keys(problem: Problem, answers: Sequence[str]) -> list[str | None]:
+async def _text_keys(problem: Problem, answers: Sequence[str]) -> list[str | None]:
     return [answer_key(problem.kind, answer) for answer in answers]
 
 
@@ -29,7 +29,7 @@ class Verdict(NamedTuple):
 
 
 class Team:
-    """On one question. No method fails on a malformed reply: it falls back, and counts that."""
+    """A team at work on one question. On a malformed reply, a method counts a fallback."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Team:
         kind: Kind,
         members: Mapping[Function, Chat],
         pool: Mapping[str, Chat] = {},
-        keys: Keys = spelt_keys,
+        keys: Keys = _text_keys,
     ) -> None:
         self._pool, self._keys = {name: (m, calls.anew()) for name, m in pool.items()}, keys
         self._calls, self._kind, self._members = calls, kind, members
@@ -46,52 +46,52 @@ class Team:
         self.cut_off: set[str] = set()  # replies that ran out of tokens
 
     async def answer(self, guidance: str = "") -> str:
-        """Falls back to "", which has no vote and is never merged."""
-        return self._or("", "qa", await self._calls.answer(self._members["qa"], guidance))
+        """Returns an answer, or falls back to "", which has no vote and is never merged."""
+        return self._text_or("", "qa", await self._calls.answer(self._members["qa"], guidance))
 
     async def ask(self, member: str) -> str:
-        """A new answer of the pool's member of this name. Falls back like `answer`."""
+        """Returns a new answer from the named member of the pool, or falls back to ""."""
         if member not in self._pool:
             raise UserError(f"A team asks {member!r}, and its members are {list(self._pool)}.")
         model, calls = self._pool[member]
-        return self._or("", "qa", await calls.answer(model))
+        return self._text_or("", "qa", await calls.answer(model))
 
     async def revise(self, draft: str, feedback: str = "") -> str:
-        """Falls back to the draft."""
+        """Returns a revised answer, or falls back to the draft."""
         reply = await self._calls.revise(self._members["revise"], draft, feedback)
-        return self._or(draft, "revise", reply)
+        return self._text_or(draft, "revise", reply)
 
     async def aggregate(self, answers: Sequence[str]) -> str:
-        """Falls back to the majority's answer."""
+        """Returns a merged answer, or falls back to the majority's."""
         reply = await self._calls.aggregate(self._members["aggregation"], [a for a in answers if a])
-        return self._or(self.vote(answers)[0], "aggregation", reply)
+        return self._text_or(self.vote(answers)[0], "aggregation", reply)
 
     async def rank(self, answers: Sequence[str], keep: int) -> list[str]:
-        """The best `keep`. Falls back to the first ones."""
+        """Returns the best `keep` answers, or falls back to the first ones."""
         places = await self._calls.rank(self._members["aggregation"], answers, keep)
         self.fallbacks["aggregation"] += len(places) < min(keep, len(answers))
         return [answers[at] for at in dict.fromkeys([*places, *range(len(answers))])][:keep]
 
     async def evaluate(self, answer: str, guidance: str = "") -> Verdict:
-        """Falls back to accepting."""
+        """Returns a verdict on the answer, or falls back to accepting it."""
         reply = await self._calls.evaluate(self._members["evaluation"], answer, guidance)
         verdict = read_verdict(reply.text)
         self.fallbacks["evaluation"] += verdict is None
         return Verdict(verdict is not False, reply.text)
 
     async def plan(self, what: str, count: int, guidance: str = "") -> list[str]:
-        """`count` items, with "" for those that the planner leaves out."""
+        """Returns `count` items, with "" for those that the planner leaves out."""
         reply = await self._calls.plan(self._members["planning"], what, count, guidance)
         items = read_list(reply.text)[:count]
         self.fallbacks["planning"] += not items
         return items + [""] * (count - len(items))
 
     def vote(self, answers: Sequence[str]) -> tuple[str, float]:
-        """The commonest answer, and the share of all answers that agree with it."""
+        """Returns the commonest answer, and the share of all answers that agree with it."""
         return _leader(answers, [answer_key(self._kind, answer) for answer in answers])
 
     async def poll(self, answers: Sequence[str]) -> tuple[str, float]:
-        """Like `vote`, but programs are run, and agree if their outputs do."""
+        """Votes like `vote`, but programs are run, and agree if their outputs do."""
         return _leader(
             answers, await self._keys(Problem("", self.question, self._kind, ""), answers)
         )
@@ -100,7 +100,7 @@ class Team:
         """Use this in place of asyncio.gather, so that local models batch the calls."""
         return await gather(calls)
 
-    def _or(self, fallback: str, function: Function, reply: Reply) -> str:
+    def _text_or(self, fallback: str, function: Function, reply: Reply) -> str:
         usable = answer_key(self._kind, reply.text) is not None
         if reply.truncated:
             self.cut_off.add(reply.text if usable else "")
@@ -108,35 +108,12 @@ class Team:
         return reply.text if usable else fallback
 
 
-def _leader(answers: Sequence[str], keys: list[str | None]) -> tuple[str, float]:
-    if not any(keys):
-        return "", 0.0
-    winner = majority(keys)
-    return answers[winner], keys.count(keys[winner]) / len(keys)
-
-
-def for_teams(tasks: list[Task]) -> list[Task]:
-    """A team's members work apart, so it has no one final state that could be graded. Nor are
-    they given a task's database."""
-    kept = [task for task in tasks if task.kind not in ("state", "sql")]
-    if tasks and not kept:
-        raise UserError(
-            "Every task is graded on a final state or on a database, which a team does not have. "
-            "Set xmas_bench.enabled to false, and leave out evaluate.ways."
-        )
-    if lost := len(tasks) - len(kept):
-        logging.getLogger(__name__).warning(
-            "Teams skip %d tasks graded on a final state or on a database.", lost
-        )
-    return kept
-
-
 @dataclass(frozen=True)
 class TeamSolver:
     max_tokens: int
     temperature: float
     seed: int
-    keys: Keys = spelt_keys
+    keys: Keys = _text_keys
 
     def calls(self, problem: Problem, *salt: object) -> Calls:
         session = Session(derive_seed(self.seed, problem.id, *salt))
@@ -149,7 +126,7 @@ class TeamSolver:
         return replied(await calls.answer(model), calls)
 
     async def sample(self, model: Chat, number: int, problem: Problem) -> Attempt:
-        """The same call as a system's that asks this model for the `number`th time, from 0."""
+        """Makes the same call as a system's `number`th request to this model, counted from 0."""
         calls = self.calls(problem).anew(made=number)
         return replied(await calls.answer(model), calls)
 
@@ -173,3 +150,26 @@ class TeamSolver:
 
 def replied(reply: Reply, calls: Calls) -> Attempt:
     return Attempt(reply.text or None, reply.truncated, calls.session.usage)
+
+
+def for_teams(tasks: list[Task]) -> list[Task]:
+    """Drops the tasks graded on a final state or a database. A team's members work apart, so it has
+    no single final state, and they are not given a task's database."""
+    kept = [task for task in tasks if task.kind not in ("state", "sql")]
+    if tasks and not kept:
+        raise UserError(
+            "Every task is graded on a final state or on a database, which a team does not have. "
+            "Set xmas_bench.enabled to false, and leave out evaluate.ways."
+        )
+    if lost := len(tasks) - len(kept):
+        logging.getLogger(__name__).warning(
+            "Teams skip %d tasks graded on a final state or on a database.", lost
+        )
+    return kept
+
+
+def _leader(answers: Sequence[str], keys: list[str | None]) -> tuple[str, float]:
+    if not any(keys):
+        return "", 0.0
+    winner = majority(keys)
+    return answers[winner], keys.count(keys[winner]) / len(keys)

@@ -64,6 +64,24 @@ async def dialogue(team: Team, turns: int = 3) -> str:
     return await _refined(team, await team.answer(), turns - 1, "You asked this question.")
 
 
+class Design(NamedTuple):
+    program: Callable[..., Awaitable[str]]
+    calls: Mapping[Function, int]  # the most calls that it makes of each function
+
+
+TEAMS = {
+    "single": Design(single, {"qa": 1}),
+    "proto": Design(
+        proto, {"planning": 1, "qa": 4, "evaluation": 3, "revise": 3, "aggregation": 1}
+    ),
+    "debate": Design(debate, {"qa": 6, "aggregation": 1}),
+    "agentverse": Design(agentverse, {"planning": 3, "qa": 3, "evaluation": 12, "revise": 9}),
+    "dylan": Design(dylan, {"qa": 10, "aggregation": 1}),
+    "consistency": Design(consistency, {"qa": 5, "aggregation": 1}),
+    "dialogue": Design(dialogue, {"qa": 1, "evaluation": 2, "revise": 2}),
+}
+
+
 async def _refined(team: Team, solution: str, cycles: int, guidance: str = "") -> str:
     for _ in range(cycles):
         verdict = await team.evaluate(solution, guidance)
@@ -81,21 +99,3 @@ def _reading(answers: Sequence[str]) -> str:
     return (
         f"{listed([a for a in answers if a])}The first is yours. Read the others, and answer again."
     )
-
-
-class Design(NamedTuple):
-    program: Callable[..., Awaitable[str]]
-    calls: Mapping[Function, int]  # the most that it makes of each function
-
-
-TEAMS = {
-    "single": Design(single, {"qa": 1}),
-    "proto": Design(
-        proto, {"planning": 1, "qa": 4, "evaluation": 3, "revise": 3, "aggregation": 1}
-    ),
-    "debate": Design(debate, {"qa": 6, "aggregation": 1}),
-    "agentverse": Design(agentverse, {"planning": 3, "qa": 3, "evaluation": 12, "revise": 9}),
-    "dylan": Design(dylan, {"qa": 10, "aggregation": 1}),
-    "consistency": Design(consistency, {"qa": 5, "aggregation": 1}),
-    "dialogue": Design(dialogue, {"qa": 1, "evaluation": 2, "revise": 2}),
-}

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 
 import polars as pl
@@ -106,3 +107,21 @@ def test_revisions_experiments_and_workspaces_give_the_params_that_ran(compare, 
     shutil.rmtree(".dvc/cache")
     with pytest.raises(UserError, match="no results of `evaluate` in DVC's cache"):
         compare("HEAD", ".")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "passed"),
+    [("11110" * 20, "10000" * 20, False), ("10" * 200, "10" * 200, True), ("10", "10", False)],
+)
+def test_the_gate_passes_only_if_the_interval_rules_out_the_loss(
+    compare, capsys, before, after, passed
+):
+    a, b = saved("a.jsonl", rows("old", before)), saved("b.jsonl", rows("new", after))
+    with nullcontext() if passed else pytest.raises(SystemExit, match="1"):
+        compare_results(a, b, max_loss=2, as_json=True)
+    found = json.loads(capsys.readouterr().out)
+    assert (found["passed"], found["n"], found["b"]) == (
+        passed,
+        len(after),
+        after.count("1") / len(after),
+    )

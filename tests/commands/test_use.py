@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from peft import PeftModel
+from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
 from coa_core.models.engine import backend
@@ -93,7 +94,7 @@ def test_the_documented_plug_ins_are_the_ones_that_tests_run():
 
 
 def test_an_export_is_the_same_model_to_plain_transformers(coa, tiny, tmp_path):
-    coa("export", str(folder := tmp_path / "out"), "--model", "rl")
+    coa("export", str(folder := tmp_path / "out"), "--model", "rl", "--dtype", "float32")
     tokens = torch.tensor([AutoTokenizer.from_pretrained(folder).encode("a cat")])
     adapted = PeftModel.from_pretrained(plain_model(tiny()), "artifacts/rl/model")
     merged, expected, base = (
@@ -110,6 +111,17 @@ def test_an_export_is_the_same_model_to_plain_transformers(coa, tiny, tmp_path):
         coa("ask", "--file", str(tmp_path / "q.txt"), "--model", m).out for m in ("rl", str(folder))
     )
     assert len(set(asked)) == 1
+
+
+def test_an_export_is_in_16_bits_and_as_readable_as_any_other_file(coa, tmp_path):
+    coa("export", str(folder := tmp_path / "out"))
+    (tmp_path / "plain").touch()
+    assert {each.dtype for each in load_file(folder / "model.safetensors").values()} == {
+        torch.bfloat16
+    }
+    assert {file.stat().st_mode for file in folder.iterdir()} == {
+        (tmp_path / "plain").stat().st_mode
+    }
 
 
 def test_the_doctor_passes_a_sound_workspace_and_shows_the_mask(coa):

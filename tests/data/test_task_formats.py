@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coa_core.data.files import limits
+from coa_core.data.files.responses import read_questions
 from coa_core.data.files.sources import FileSource, HubSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.system.errors import UserError
@@ -204,7 +205,8 @@ def test_damage_gives_tasks_or_a_message(tmp_path_factory, name, share, junk):
     path = tmp_path_factory.getbasetemp() / name
     path.write_bytes(content[:at] + junk + content[at + 2 :])
     try:
-        assert all(task.question for task in read_tasks(FileSource(path=path, use="test")))
+        tasks = read_tasks(FileSource(path=path, use="test"))
+        assert tasks and all(task.question for task in tasks)
     except UserError as error:
         assert name in str(error)
 
@@ -228,3 +230,16 @@ def test_a_hugging_face_folder(tmp_path, monkeypatch):
         read_tasks(HubSource(dataset=str(folder), use="train", split="dev"))
     datasets.Dataset.from_list(RECORDS).save_to_disk(tmp_path / "saved")
     assert len(read_tasks(HubSource(dataset=str(tmp_path / "saved"), use="train"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("q.txt", "Who, then?\r\n\r\nWhy?\r\n"),
+        ("q.csv", 'question\n"Who, then?"\nWhy?\n'),
+        ("q.jsonl", '{"question": "Who, then?", "answer": "a"}\n{"question": "Why?"}\n'),
+    ],
+)
+def test_questions_need_no_answers(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert [each.question for each in read_questions(tmp_path / name)] == ["Who, then?", "Why?"]

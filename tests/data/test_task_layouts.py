@@ -224,3 +224,45 @@ def test_every_public_sample_loads_whole(test_data):
     }
     assert kinds["gsm8k_train_1000"] == {"math": 1000}
     assert kinds["MMLU-Pro"] == {"choice": 40}
+
+
+def chat(**said):
+    return [{"role": role, "content": text} for role, text in said.items()]
+
+
+GOLD = {"reward_model": {"ground_truth": "Aske"}}
+FACT, WHERE = "The Tern sails from Aske.", "From where does it sail?"
+DROP = {"number": "", "spans": ["Aske"], "date": {"day": "", "month": "", "year": ""}}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        GOLD | {"prompt": chat(system=FACT, user=WHERE)},
+        GOLD | {"prompt": chat(user=f"{FACT}\n\n{WHERE}"), "extra_info": {"question": WHERE}},
+        {
+            "prompt": chat(system="You are a helpful assistant.", user=f"{FACT}\n\n{WHERE}"),
+            "answer": "Aske",
+        },
+        {"messages": chat(system=FACT, user=WHERE), "answer": "Aske"},
+        {"passage": FACT, "qa_pairs": [{"question": WHERE, "answer": DROP}]},
+    ],
+)
+def test_a_passage_beside_the_question_is_kept_and_directions_are_not(read, row):
+    (task,) = read(row)
+    assert (task.question, task.answers) == (f"{FACT}\n\n{WHERE}", ("Aske",))
+
+
+def test_aliases_may_be_written_out_in_a_string(read):
+    row = {"question": "Trade?", "possible_answers": '["cooper", "barrel maker"]'}
+    assert read(row, columns={"answer": "possible_answers"})[0].answers == (
+        "cooper",
+        "barrel maker",
+    )
+
+
+def test_a_gold_answer_that_only_stands_in_for_one_is_named(read, caplog):
+    read(
+        *({"problem": f"P{n}", "solution": "s", "answer": a} for n, a in enumerate(["4", "proof"]))
+    )
+    assert "no response can be right: 'proof'" in caplog.text

@@ -57,7 +57,9 @@ def test_the_largest_world_can_be_made_and_a_larger_one_is_refused():
 
 
 def test_code_tasks_pass_their_reference_and_fail_a_constant(world):
-    for task in (task for task in world[0]["sft"] if task.kind == "code"):
+    tasks = [task for task in world[0]["sft"] if task.kind == "code"]
+    assert len(tasks) == 24
+    for task in tasks:
         exec(f"{task.answers[0]}\n{task.tests.checks}", {})
         with pytest.raises(AssertionError):
             exec(f"{task.tests.entry_point} = lambda _: 0\n{task.tests.checks}", {})

@@ -8,7 +8,7 @@ from contextlib import closing
 import polars as pl
 import pytest
 
-from coa_core.evaluation import runner as scheduler
+from coa_core.evaluation import runner
 from coa_core.evaluation.journal import Journal, finished_rows
 from coa_core.evaluation.runner import EvalJob, EvalRunner
 from coa_core.net.http import HttpError
@@ -18,6 +18,7 @@ from coa_core.system.errors import Outage
 from coa_core.system.progress import count_work, progress
 from coa_core.types import Grade, Task
 
+pytestmark = pytest.mark.usefixtures("waits")
 both_ways = pytest.mark.parametrize("batched", [False, True])
 
 
@@ -41,16 +42,11 @@ class Solver:
 
 
 async def run(folder, solver, tasks=200, batched=False, share=0.05, grader=right, part=50):
-    runner = EvalRunner(grader, share, 16, Journal(folder, part, lambda: None, lambda: batched))
+    journal = Journal(folder, part, lambda: None, lambda: batched)
     job = EvalJob(solver, [Task(f"t{n}", "q", ("a",), "text", "d") for n in range(tasks)])
-    (rows,) = await runner.run("work", [job])
+    (rows,) = await EvalRunner(grader, share, 16, journal).run("work", [job])
     assert list(rows["id"]) == [task.id for task in job.tasks]
     return rows
-
-
-@pytest.fixture(autouse=True)
-def no_pauses(monkeypatch):
-    monkeypatch.setattr(scheduler, "_PAUSE_S", 0)
 
 
 @both_ways
@@ -111,7 +107,7 @@ async def test_a_service_that_stays_down_stops_the_stage_early(tmp_path, monkeyp
             raise Outage("down")
 
     # One that has never worked is not waited for.
-    monkeypatch.setattr(scheduler, "_PATIENCE_S", 0 if good else 10**6)
+    monkeypatch.setattr(runner, "_PATIENCE_S", 0 if good else 10**6)
     with pytest.raises(Outage, match="down"):
         await run(tmp_path, solver := Solver(down), tasks=2000)
     assert len(solver.asked) < good + 40

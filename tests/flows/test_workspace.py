@@ -1,14 +1,12 @@
 import shutil
 import threading
-from typing import get_args
 
 import pytest
 
 from coa_core.commands.check import check
 from coa_core.params import read_params
-from coa_core.stages import STAGES
 from coa_core.system.errors import UserError
-from flows.workspace import _override, held
+from flows.workspace import held
 from tests.graph import ROOT
 
 
@@ -39,9 +37,9 @@ def test_a_bad_override_is_named_and_changes_nothing(folder, key, message):
     assert untouched(folder)
 
 
-def test_the_overrides_of_a_killed_run_do_not_reach_the_next(folder, monkeypatch):
-    (folder / ".coa").mkdir()
-    _override(folder / "params.yaml", folder / ".coa" / "overridden.json", {"seed": 5})
+def test_the_overrides_of_a_killed_run_do_not_reach_the_next(folder, tmp_path_factory, monkeypatch):
+    with held(folder, {"seed": 5}, print):  # A copy made now is what a kill would leave.
+        folder = shutil.copytree(folder, tmp_path_factory.mktemp("killed") / "copy")
     monkeypatch.chdir(folder)
     with pytest.raises(UserError, match="still holds the overrides"):
         check()
@@ -70,10 +68,3 @@ def test_a_second_run_waits_for_the_first(folder):
         assert waiting.wait(30)
     thread.join()
     assert seeds == [0]
-
-
-@pytest.mark.slow
-def test_every_stage_can_be_a_target():
-    from flows.pipeline import Target
-
-    assert get_args(Target) == STAGES

@@ -85,4 +85,5 @@ async def test_the_doctor_names_a_row_that_its_own_answer_fails(tmp_path):
 )
 async def test_public_answers_pass_the_doctors_check(graders, test_data, name):
     tasks = read_tasks(FileSource(path=test_data / name, use="test"))
+    assert {task.kind for task in tasks} & {"text", "math", "choice"}  # No other kind is checked.
     assert await misgraded(tasks, graders) == []

@@ -35,7 +35,7 @@ def assert_plain(plain, turns):
     for context, sample in turns:
         positions = range(len(context), len(context) + len(sample.tokens))
         expected = plain_logprobs(plain, context + sample.tokens, positions).tolist()
-        assert sample.logprobs == pytest.approx(expected, abs=5e-4)
+        assert sample.tokens and sample.logprobs == pytest.approx(expected, abs=5e-4)
 
 
 @pytest.mark.parametrize("architecture", [*ARCHITECTURES, "rwkv"])

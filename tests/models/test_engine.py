@@ -49,7 +49,7 @@ async def test_a_small_cache_evicts_and_queues_without_changing_any_result(tiny)
     for prompt, sample in zip(prompts, samples, strict=True):
         positions = range(len(prompt), len(prompt) + len(sample.tokens))
         expected = plain_logprobs(plain, prompt + sample.tokens, positions).tolist()
-        assert sample.logprobs == pytest.approx(expected, abs=1e-4)
+        assert sample.tokens and sample.logprobs == pytest.approx(expected, abs=1e-4)
 
 
 async def test_episodes_that_outgrow_the_cache_together_do_not_evict_each_other(tiny):

@@ -1,8 +1,9 @@
-"""Whole teacher runs on stand-ins for hosted APIs, each with only `url` and `model`."""
+"""Whole teacher runs on stand-ins for providers, each with only `url` and `model`."""
 
 import asyncio
 import json
 import re
+import threading
 from typing import get_args
 
 import pytest
@@ -11,22 +12,15 @@ from coa_core.distill.teacher.run import Role, TeacherSettings
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.models.remote.chat import RemoteChat
 from coa_core.models.remote.endpoint import Endpoint
-from coa_core.net import http
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import UserError
 from coa_core.types import Problem, Sampling
 from tests.servers import Response, serve
 from tests.tiny import FakeTool
 
+pytestmark = pytest.mark.usefixtures("waits")
 THOUGHT = 900  # tokens
 ASK = [{"role": "user", "content": "Is it so?"}]
-
-
-@pytest.fixture(autouse=True)
-def waits(monkeypatch):
-    slept = []
-    monkeypatch.setattr(http, "_sleep", lambda seconds: slept.append(seconds) or asyncio.sleep(0))
-    return slept
 
 
 def refusal(message, status=400):
@@ -98,25 +92,50 @@ def openrouter(body):
     return reply(body)
 
 
+def ollama(body, context=16384):
+    """Drops the oldest messages but the system's until the prompt fits, and does not say so."""
+    messages = list(body["messages"])
+
+    def tokens():
+        return sum(4 + len(each["content"]) // 4 for each in messages)
+
+    while tokens() > context and (old := [m for m in messages[:-1] if m["role"] != "system"]):
+        messages.remove(old[0])
+    return reply(body | {"messages": messages}, prompt_tokens=min(tokens(), context))
+
+
 def chat(server, tmp_path, **settings):
     return RemoteChat(Endpoint(url=server.url, model="m", **settings), tmp_path)
 
 
-@pytest.mark.parametrize("provider", [openai, azure, gemini, anthropic, deepseek, openrouter])
+def teach(model, question):
+    tools = Toolbox([FakeTool("wiki_search", lambda text: f"about {text}")])
+    teacher = Teacher(dict.fromkeys(get_args(Role), model), tools, TeacherSettings(), 0)
+    return teacher(Problem("1", question, "text", "x"))
+
+
+@pytest.mark.parametrize(
+    "provider", [openai, azure, gemini, anthropic, deepseek, openrouter, ollama]
+)
 async def test_a_provider_gives_a_whole_run_and_is_not_asked_twice_for_long(provider, tmp_path):
     with serve(lambda request: provider(request.json)) as server:
-        models = dict.fromkeys(get_args(Role), chat(server, tmp_path))
-        tools = Toolbox([FakeTool("wiki_search", lambda text: f"about {text}")])
+        model = chat(server, tmp_path)
         for question in ("Who?", "Whom?"):
             before = len(server.requests)
-            run = await Teacher(models, tools, TeacherSettings(), 0)(
-                Problem("1", question, "text", "x")
-            )
+            run = await teach(model, question)
             assert (run.response, run.usage.tool_calls) == ("<answer>Vik</answer>", 1)
             assert not run.fallbacks and run.blocks[-2].text.endswith("Score: 4")
     assert len(server.requests) - before == run.usage.calls
     if provider is gemini:
         assert run.usage.generated_tokens == run.usage.calls * (THOUGHT + 5)
+
+
+async def test_a_run_that_outgrows_ollamas_context_stops_the_stage(tmp_path):
+    with (
+        serve(lambda request: ollama(request.json, context=1024)) as server,
+        pytest.raises(UserError, match="OLLAMA_CONTEXT_LENGTH"),
+    ):
+        await teach(chat(server, tmp_path), "Who?")
 
 
 async def test_a_quota_of_a_minute_is_waited_out(tmp_path, waits):
@@ -127,24 +146,23 @@ async def test_a_quota_of_a_minute_is_waited_out(tmp_path, waits):
         assert (await chat(server, tmp_path).reply(ASK, Sampling(9))).text == "Vik"
 
 
-async def test_fewer_requests_run_at_once_after_a_429(tmp_path, monkeypatch):
-    running, refused = [], []
+async def test_fewer_requests_run_at_once_after_a_429(tmp_path):
+    """Only good replies keep their connections, so these count the retries that ran at once."""
+    eight, four = (threading.Barrier(count, timeout=60) for count in (8, 4))
 
-    async def request(*args, json, **options):
-        running.append(1)
-        try:
-            await asyncio.sleep(0)
-            if len(running) > 2:
-                refused.append(1)
-                raise http.refusal("m", 429, "", {})
-            return b'{"choices": [{"message": {"content": "Vik"}}]}'
-        finally:
-            running.pop()
+    def refuse(request):
+        eight.wait()
+        return Response({}, 429, {"Connection": "close"})
 
-    monkeypatch.setattr(http, "request", request)
-    model = RemoteChat(Endpoint(url="http://127.0.0.1:1", model="m"), tmp_path)
-    replies = await asyncio.gather(*(model.reply(ASK, Sampling(9, seed=n)) for n in range(100)))
-    assert {each.text for each in replies} == {"Vik"} and len(refused) < 100
+    def answer(request):
+        four.wait()
+        return reply(request.json)
+
+    with serve(*[refuse] * 8, answer) as server:
+        model = chat(server, tmp_path, concurrency=8)
+        replies = await asyncio.gather(*(model.reply(ASK, Sampling(9, seed=n)) for n in range(8)))
+    assert [each.text for each in replies] == ["Vik"] * 8
+    assert len({sent.client for sent in server.requests[8:]}) == 4
 
 
 async def test_a_402_that_says_when_to_come_back_passes(tmp_path):

@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 import traceback
 from dataclasses import replace
 
@@ -31,13 +32,12 @@ def says(content, finish="stop", usage=USAGE, **message):
 
 
 @pytest.fixture
-def chat(tmp_path, monkeypatch):
+def chat(tmp_path, monkeypatch, waits):
     def build(server, **given):
         fields = {"url": f"{server.url}/v1/", "model": "m", "api_key_env": "MODEL_KEY"}
         return RemoteChat(Endpoint(**fields | given), tmp_path)
 
     monkeypatch.setenv("MODEL_KEY", KEY)
-    monkeypatch.setattr(http, "_sleep", lambda seconds: asyncio.sleep(0))
     return build
 
 
@@ -145,25 +145,23 @@ async def test_an_unwritable_cache_loses_no_reply(chat, tmp_path, caplog):
     assert "not being cached" in caplog.text
 
 
-def test_concurrency_is_limited_and_equal_calls_are_paid_once_in_every_loop(chat, monkeypatch):
-    running, seen = [], []
+def test_concurrency_is_limited_and_equal_calls_are_paid_once_in_every_loop(chat):
+    """Connections are kept, so there are as many as there were requests at once."""
+    three = threading.Barrier(3, timeout=60)
 
-    async def request(*args, **options):
-        running.append(1)
-        seen.append(len(running))
-        await asyncio.sleep(0)
-        running.pop()
-        return json.dumps(says("4").body).encode()
+    def answer(request):
+        three.wait()
+        return says("4")
 
     async def many(seeds):
         await asyncio.gather(*(model.reply(ASK, replace(SAMPLING, seed=seed)) for seed in seeds))
 
-    monkeypatch.setattr(http, "request", request)
-    with serve(None) as server:
-        model = chat(server, concurrency=3)
-        for start in (0, 10):
-            asyncio.run(many(sorted([*range(start, start + 10)] * 2)))
-    assert (max(seen), len(seen)) == (3, 20)
+    with serve(answer) as server:
+        model = chat(server, concurrency=3, retries=0)
+        for start in (0, 9):
+            asyncio.run(many(sorted([*range(start, start + 9)] * 2)))
+            assert len({sent.client for sent in server.requests[start:]}) == 3
+    assert sorted(sent.json["seed"] for sent in server.requests) == list(range(18))
 
 
 @pytest.mark.parametrize(

@@ -45,3 +45,12 @@ async def test_each_replica_sees_its_own_of_the_visible_gpus(python, tmp_path, m
     with pytest.raises(UserError, match="exited"):
         await Replicas.start("a/b", [], Placement((0, 1, 2, 3), 2), python(both))
     assert len(list(tmp_path.glob(".coa/logs/*"))) == 2
+
+
+async def test_a_started_server_gets_the_environment_but_no_key(python, tmp_path, monkeypatch):
+    monkeypatch.setenv("VLLM_API_KEY", "hush0123456789")
+    monkeypatch.setenv("OTHER", "kept")
+    with pytest.raises(UserError, match="exited"):
+        script = python('echo "${VLLM_API_KEY-unset} $OTHER" > seen')
+        await Replicas.start("a/b", [], Placement((0,), 1), script)
+    assert (tmp_path / "seen").read_text() == "unset kept\n"

@@ -15,18 +15,8 @@ from coa_core.net import http
 from coa_core.system.errors import Outage, UserError
 from tests.servers import Response, serve
 
+pytestmark = pytest.mark.usefixtures("waits")
 GZIP = {"Content-Encoding": "gzip"}
-
-
-@pytest.fixture(autouse=True)
-def waits(monkeypatch):
-    asked = []
-
-    async def record(seconds):
-        asked.append(seconds)
-
-    monkeypatch.setattr(http, "_sleep", record)
-    return asked
 
 
 def call(url, **options):

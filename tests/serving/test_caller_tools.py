@@ -1,11 +1,13 @@
 """`coa serve` in the official client's ordinary tool loop."""
 
 import json
+from dataclasses import replace
 
 import openai
 import pytest
 
 from coa_core.rollouts.agent import format_of
+from coa_core.rollouts.conversation import tag_of
 from coa_core.rollouts.formats import replay
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tags import Block
@@ -48,6 +50,35 @@ async def test_calls_go_to_the_caller_and_its_results_come_back_as_in_training(f
     assert (
         policy.contexts[1] == replay(format_of(policy.tokens, [SPEC], settings), "Q?", RUN).tokens
     )
+
+
+@pytest.mark.parametrize("name", ["think", "answer", "2fa code"])
+@pytest.mark.parametrize(
+    ("fmt", "rest"), [("native", ' {"n": 7}}</tool_call>'), ("tags", '{"n": 7}</%s>')]
+)
+async def test_a_call_can_be_demanded_of_a_tool_with_any_name(fmt, rest, name):
+    policy = ScriptedPolicy(rest.replace("%s", tag_of(name)))
+    agent = _AgentSolver(policy, Toolbox([]), AgentSettings(format=fmt), True)
+    tools = [SPEC.function, replace(SPEC, name=name).function]
+    asked = {"model": "any", "messages": [{"role": "user", "content": "Q?"}], "tools": tools}
+    async with served(solver=agent) as (client, _):
+        choice = {"type": "function", "function": {"name": name}}
+        (reply,) = (await client.chat.completions.create(**asked, tool_choice=choice)).choices
+        with pytest.raises(openai.BadRequestError, match="not in `tools`"):
+            await client.chat.completions.create(**asked | {"tools": tools[:1]}, tool_choice=choice)
+    (call,) = reply.message.tool_calls
+    assert (call.function.name, call.function.arguments) == (name, '{"n": 7}')
+
+
+async def test_words_beside_a_call_reach_the_caller():
+    policy = ScriptedPolicy(
+        'One moment.<tool_call>{"name": "getOrder", "arguments": {}}</tool_call>'
+    )
+    agent = _AgentSolver(policy, Toolbox([]), AgentSettings(format="native"), True)
+    asked = {"messages": [{"role": "user", "content": "Q?"}], "tools": [SPEC.function]}
+    async with served(solver=agent) as (client, _):
+        (reply,) = (await client.chat.completions.create(model="any", **asked)).choices
+    assert (reply.message.content, len(reply.message.tool_calls)) == ("One moment.", 1)
 
 
 async def test_a_stream_carries_the_call():

@@ -1,6 +1,7 @@
 """Edits, `--force` and experiments through DVC itself, with a teacher that is a stand-in."""
 
 import json
+import re
 import shutil
 from contextlib import chdir
 from pathlib import Path
@@ -13,7 +14,7 @@ from coa_core.system.errors import UserError
 from tests.servers import Response, serve
 from tests.tiny import save_model
 from tests.tiny_pipeline import make_workspace, run_here, write_kept
-from tests.workspace import commit, edit, metrics, repro, run
+from tests.workspace import commit, metrics, repro, run
 
 pytestmark = pytest.mark.slow
 SHOP = '''
@@ -41,7 +42,9 @@ def shop(tmp_path, tiny):
     def answer(request):
         if (tmp_path / "edit_now").exists():
             (tmp_path / "worth.txt").write_text("1.0")
-        return Response({"choices": [{"message": {"content": "1. answer: Say so."}}]})
+        listed = re.search(r'"enum": \[.*?"([^"]*)"\]', request.body.decode())
+        said = listed[1] if listed else "1. answer: Say so."
+        return Response({"choices": [{"message": {"content": said}}]})
 
     with serve(answer) as teacher:
         changes = {
@@ -107,10 +110,7 @@ def test_an_adapter_knows_its_base_and_a_copy_of_it_is_still_an_agent(tmp_path):
         save_model(tmp_path / "base", seed=5)
         with pytest.raises(UserError, match="trained on other weights"):
             export(Path("second"), "copy")
-    for stage in ("rl", "comas"):
-        edit(tmp_path, {"comas.agents": [{"model": "copy"}] * 2})
-        (tmp_path / "artifacts/rl").mkdir(exist_ok=True)
-        with pytest.raises(UserError, match="trained on other weights"):
-            run_here(tmp_path, stage)
+    with pytest.raises(UserError, match="trained on other weights"):
+        run_here(tmp_path, "rl")
     asked = run(tmp_path, "coa_core", "ask", "--model", "sft", "Why?", status=2)
     assert "trained on other weights" in asked.stderr

@@ -1,6 +1,5 @@
 """`generate` with the real teacher and client, against an endpoint that misbehaves."""
 
-import asyncio
 import itertools
 import json
 import re
@@ -10,8 +9,6 @@ from collections import Counter
 import pytest
 
 from coa_core.data.tables import write_tasks
-from coa_core.evaluation import runner as scheduler
-from coa_core.net import http
 from coa_core.system.errors import UserError
 from coa_core.types import Task
 from tests.servers import Response, serve
@@ -42,9 +39,7 @@ def folder(tiny, tmp_path_factory):
 
 
 @pytest.fixture
-def generate(folder, monkeypatch, request):
-    monkeypatch.setattr(http, "_sleep", lambda seconds: asyncio.sleep(0))
-    monkeypatch.setattr(scheduler, "_PAUSE_S", 0)
+def generate(folder, waits, request):
 
     def run(server, count, **more):
         model = {"url": server.url, "model": "m", "name": request.node.name, "retries": 1}

@@ -71,7 +71,8 @@ def test_a_tie_keeps_the_weights_that_a_stage_got(copy):
     for stage in ("sft", "rl"):
         run_here(copy, stage)
         assert metrics(copy, stage)["updates"] and metrics(copy, stage)["best_step"] == 0
-        assert not any(w.any() for name, w in weights(copy, stage).items() if "lora_B" in name)
+        added = [w for name, w in weights(copy, stage).items() if "lora_B" in name]
+        assert added and not any(w.any() for w in added)
         assert not handed_on(copy, stage)["distilled"]
         assert "no checkpoint was better on dev" in handed_on(copy, stage)["note"]
 

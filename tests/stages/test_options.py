@@ -11,8 +11,8 @@ import pytest
 from coa_core.comas.discussion_setup import DiscussionSetup
 from coa_core.comas.rewards import solved
 from coa_core.data.files.sources import FileSource
+from coa_core.data.logs.runs import read_logs
 from coa_core.data.tables import load_tasks
-from coa_core.distill.logs import read_trajectories
 from coa_core.distill.teacher.solver import Teacher
 from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.tags import Block
@@ -98,7 +98,7 @@ def test_imports_are_checked_kept_off_test_questions_trained_on_and_exported(cop
     assert metrics(copy, "filter")["reasons"] == {"ignored instructions": 1}
     assert table(copy, "filter", "kept")["tools"].to_list() == [["wiki_search", "clock"]]
     assert metrics(copy, "sft")["rows"] == 1
-    ((problem, blocks),) = read_trajectories(
+    ((problem, _, blocks, *_),) = read_logs(
         FileSource(path=copy / "artifacts/filter/kept.jsonl", use="trajectories")
     )
     assert (problem.question, "".join(map(str, blocks))) == ("When?", work("9"))
@@ -203,7 +203,7 @@ def test_peers_from_different_shares_and_bases_go_into_comas_and_the_best_is_sco
         run_here(copy, stage)
     sft = metrics(copy, "sft")
     assert sum(peer["rows"] for peer in sft["peers"].values()) == sft["rows"] == 5
-    assert all(weights(copy, "sft")[name].equal(tensor) for name, tensor in alone.items())
+    assert alone and all(weights(copy, "sft")[name].equal(tensor) for name, tensor in alone.items())
     assert other in (copy / "artifacts/comas/agent1/adapter_config.json").read_text()
     assert metrics(copy, "evaluate")["comas"]["over_before"]["n"] == 3
 
@@ -221,8 +221,10 @@ def test_comas_stops_when_dev_falls_and_hands_on_the_weights_that_it_got(copy, m
     run_here(copy, "comas")
     comas, start = metrics(copy, "comas"), weights(copy, "rl")
     assert (comas["steps"], comas["collapse"]) == (2, "every agent is clearly worse on dev")
-    for name, tensor in weights(copy, "comas").items():
-        assert comas["updates"] and tensor.equal(start[f"model/{name.partition('/')[2]}"])
+    handed_on = weights(copy, "comas")
+    assert comas["updates"] and len(handed_on) == 2 * len(start) > 0
+    for name, tensor in handed_on.items():
+        assert tensor.equal(start[f"model/{name.partition('/')[2]}"])
 
     opened = AsyncMock(wraps=open_agent)
     for module in ("runtime.agents", "stages.comas_audit"):

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from safetensors.torch import load_file
 
+from coa_core.evaluation.intervals import wilson
 from coa_core.stages import STAGES
 from tests.workspace import commit, edit, metrics, repro, run, runs_in
 
@@ -37,8 +38,11 @@ def copy(finished, tmp_path):
 def test_every_model_is_scored_with_an_interval_and_a_cost(finished):
     scores = metrics(finished, "evaluate")
     assert list(scores) == ["base", "plain", "teacher", "sft", "rl", "comas"]
-    for row in scores.values():
-        assert row["ci_low"] <= row["accuracy"] <= row["ci_high"]
+    episodes = pl.read_parquet(finished / "artifacts" / "evaluate" / "episodes.parquet")
+    for name, row in scores.items():
+        right = len(episodes.filter(model=name, outcome="right"))
+        found = row["accuracy"], row["ci_low"], row["ci_high"]
+        assert found == pytest.approx((right / 3, *wilson(right, 3)))
         assert row["n"] == 3 and row["tokens_per_task"] > 0
     assert "Accuracy on the test split" in (finished / "reports" / "index.html").read_text()
 
@@ -52,6 +56,7 @@ def test_weights_move_exactly_where_a_stage_made_an_update(finished):
 
     rl, comas = metrics(finished, "rl"), metrics(finished, "comas")
     assert rl["updates"] and total("rl/model") != total("sft/model")
+    assert set(comas["updates_by_agent"]) == {"agent0", "agent1"}
     for agent, updates in comas["updates_by_agent"].items():
         kept = comas["dev"][agent]
         assert (total(f"comas/{agent}") != total("rl/model")) == bool(updates and kept["best_step"])

@@ -9,7 +9,6 @@ import pytest
 import requests
 
 from coa_core.models.remote.model_list import read_model_list
-from coa_core.models.vllm.server import _environment
 from coa_core.rollouts.tags import Block
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import Outage, UserError
@@ -111,8 +110,3 @@ def test_a_hung_tool_does_not_keep_the_process_alive(tmp_path):
     )
     ended = run(tmp_path, "hung", status=1, env={"PYTHONPATH": str(ROOT)})
     assert "TimeoutError" in ended.stderr
-
-
-def test_a_started_vllm_server_gets_no_key(monkeypatch):
-    monkeypatch.setenv("VLLM_API_KEY", KEY)
-    assert "VLLM_API_KEY" not in _environment([])

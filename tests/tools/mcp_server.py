@@ -6,6 +6,7 @@ import threading
 import time
 
 from mcp.server import MCPServer
+from mcp.types import CallToolResult, EmbeddedResource, TextContent, TextResourceContents
 
 server = MCPServer("test", log_level="CRITICAL")
 
@@ -27,6 +28,21 @@ def about() -> str:
 def die() -> str:
     """Ends the server."""
     os._exit(1)
+
+
+@server.tool()
+def notice() -> CallToolResult:
+    """Gives a summary, a page and data."""
+    page = EmbeddedResource(resource=TextResourceContents(uri="quay://north", text="Closed."))
+    return CallToolResult(
+        content=[TextContent(text="One notice."), page], structured_content={"days": 2}
+    )
+
+
+@server.tool()
+def boats() -> list[dict]:
+    """Gives data that its text holds too."""
+    return [{"name": "Tern"}, {"name": "Petrel"}]
 
 
 if __name__ == "__main__":

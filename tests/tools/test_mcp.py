@@ -78,3 +78,10 @@ async def main():
 asyncio.run(main())"""
     done = subprocess.run([sys.executable, "-c", stage], stdout=subprocess.PIPE, env=environment())
     assert wait_until(lambda: is_gone(int(done.stdout.split()[0])), 10)
+
+
+async def test_resources_and_structured_content_reach_the_model_once():
+    settings = McpServerSettings(command=COMMAND, allow=["notice", "boats"])
+    async with open_mcp("mine", settings) as (notice, boats):
+        assert await notice("") == 'One notice.\nClosed.\n{"days": 2}'
+        assert (await boats("")).count("Tern") == 1

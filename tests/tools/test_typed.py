@@ -2,7 +2,9 @@ import sqlite3
 from datetime import date
 from typing import Literal
 
+import polars as pl
 import pytest
+from pydantic import Field
 
 from coa_core.system.errors import Outage, UserError
 from coa_core.tools.functions import CustomTool
@@ -99,3 +101,34 @@ async def test_a_tool_that_took_one_text_still_does():
 def test_an_argument_that_json_cannot_give_is_refused_at_once():
     with pytest.raises(UserError, match=r"tools\.custom\.mine: .*JSON cannot give.*Connection"):
         tool("odd")
+
+
+def sailings(port: str = Field(description="The port"), days: int = Field(3, ge=1, le=7)) -> str:
+    """Gives the sailings."""
+    return f"{port} for {days} days"
+
+
+def skippers(how: str):
+    """Lists the skippers."""
+    db = sqlite3.connect(":memory:")
+    db.row_factory = sqlite3.Row
+    cursor = db.execute("SELECT 'Oda' AS name")
+    return {
+        "rows": cursor.fetchall,
+        "cursor": lambda: cursor,
+        "frame": lambda: pl.DataFrame({"name": ["Oda"]}),
+    }[how]()
+
+
+async def test_a_pydantic_field_gives_the_default_the_limits_and_the_description():
+    tool = CustomTool("own", CustomToolSettings(path="tests.tools.test_typed:sailings"))
+    assert tool.spec.parameters["required"] == ["port"]
+    assert tool.spec.parameters["properties"]["port"]["description"] == "The port"
+    assert await tool('{"port": "Alder"}') == "Alder for 3 days"
+    assert "less than or equal to 7" in await tool('{"port": "Alder", "days": 9}')
+
+
+@pytest.mark.parametrize("how", ["rows", "cursor", "frame"])
+async def test_rows_reach_the_model_as_data(how):
+    tool = CustomTool("own", CustomToolSettings(path="tests.tools.test_typed:skippers"))
+    assert await tool(how) == '[{"name": "Oda"}]'

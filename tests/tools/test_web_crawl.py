@@ -25,7 +25,7 @@ PLAIN = {"Content-Type": "text/plain"}
 
 
 @pytest.fixture
-def crawl(tmp_path, monkeypatch):
+def crawl(tmp_path, monkeypatch, waits):
     async def resolve(host):
         if host not in ("site.test", "other.test"):
             raise socket.gaierror(socket.EAI_NONAME, "unknown")
@@ -37,7 +37,6 @@ def crawl(tmp_path, monkeypatch):
         )
 
     monkeypatch.setattr(fetch, "_resolve", resolve)
-    monkeypatch.setattr(http, "_sleep", lambda seconds: asyncio.sleep(0))
     return build
 
 

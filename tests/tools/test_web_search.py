@@ -4,7 +4,6 @@ import traceback
 import pytest
 from pydantic import ValidationError
 
-from coa_core.net import http
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.store import Store
 from coa_core.tools.web.search import WebSearch
@@ -31,9 +30,8 @@ BLOCKED = [["google", "CAPTCHA"]]
 
 
 @pytest.fixture
-def search(tmp_path, monkeypatch):
+def search(tmp_path, monkeypatch, waits):
     monkeypatch.setenv("SERPER_API_KEY", KEY)
-    monkeypatch.setattr(http, "_sleep", lambda seconds: asyncio.sleep(0))
     return lambda server, **given: WebSearch(WebSettings(url=server.url, **given), tmp_path)
 
 
@@ -66,7 +64,8 @@ async def test_searxng_with_failing_engines_is_an_outage_and_not_cached(search):
 
 def test_a_rerun_repeats_from_the_cache_which_holds_no_key(search, tmp_path):
     with serve(SERPER, Response({"organic": []})) as server:
-        assert asyncio.run(search(server)("Ada")) == asyncio.run(search(server)("Ada"))
+        first, again = (asyncio.run(search(server)("Ada")) for _ in range(2))
+        assert first.startswith("1. Ada (May)") and again == first
         assert asyncio.run(search(server, results=1)("Ada")) == "No results."
     kept = Store(tmp_path / "web_search/cache.sqlite").values()
     assert [KEY.encode() in entry for entry in kept] == [False, False]

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import torch
 
-from coa_core.models.vllm import server as replicas
+from coa_core.models.vllm.server import Replicas
 from tests.tiny import plain_logprobs, plain_model
 from tests.tiny_pipeline import run_here, weights
 from tests.training.two_processes import SHORT, STAGES, gradients
@@ -32,6 +32,7 @@ def two(trained, tiny, tmp_path_factory):
 
 
 def distance(first, second):
+    assert second, "there are no weights to compare"
     return sum((first[name] - second[name]).square().sum() for name in second) ** 0.5
 
 
@@ -79,6 +80,7 @@ def test_a_checkpoint_serves_another_number_of_processes_or_strategy(two, caplog
     assert "resumes after step 5 of 6" in caplog.text
     for resumed, first in [("interrupted", "fsdp2"), ("resharded", "ddp")]:
         found, expected = weights(two / resumed, "sft"), weights(two / first, "sft")
+        assert expected
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 
@@ -95,8 +97,9 @@ def test_params_alone_start_the_processes(trained, two, tmp_path):
     [("abc", ["ac", "b"], ["ac", "b"]), ("ab", ["a", "b", "a"], ["a", "b", ""])],
 )
 def test_every_process_has_a_replica_and_each_is_commanded_once(monkeypatch, urls, used, commanded):
-    monkeypatch.setattr(replicas, "world", lambda: len(used))
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "test")
+    monkeypatch.setenv("WORLD_SIZE", str(len(used)))
     for rank, expected in enumerate(zip(used, commanded, strict=True)):
-        monkeypatch.setattr(replicas, "rank", lambda rank=rank: rank)
-        own = replicas.Replicas.running(urls)
+        monkeypatch.setenv("RANK", str(rank))
+        own = Replicas.running(urls)
         assert ("".join(own.urls), "".join(own.commanded)) == expected

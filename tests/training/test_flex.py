@@ -12,7 +12,7 @@ from torch._inductor.select_algorithm import TritonTemplate
 
 from coa_core.models.kernels.attention import Scores
 from coa_core.models.kernels.tiles import Tiled, pair
-from coa_core.training.learner import attention as flex
+from coa_core.training.learner import attention
 from coa_core.training.learner.packing import TokenRow, pack_trees
 from tests.training.test_learner import branching_rows
 
@@ -25,9 +25,12 @@ CPU = torch.device("cpu")
 )
 def test_flex_attention_gives_the_same_result_as_tiles(scores):
     (pack,) = pack_trees(branching_rows(1, count=12), 10**6)
+    torch.manual_seed(0)
     query, key, value = (torch.randn(1, heads, len(pack.tokens), 8) for heads in (4, 2, 2))
     tiled = Tiled(pack.branches)(query, pair(key, value), scores)
-    torch.testing.assert_close(flex.flex_attend(pack, CPU)(0, query, key, value, scores), tiled)
+    torch.testing.assert_close(
+        attention.flex_attend(pack, CPU)(0, query, key, value, scores), tiled
+    )
 
 
 @pytest.fixture
@@ -54,14 +57,16 @@ def cuda_kernels(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (9, 0))
     h100 = SimpleNamespace(multi_processor_count=132)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda *_: h100)
-    monkeypatch.setattr(flex, "_for", lambda _, f: flex.compiled(f) if f is flex.attention else f)
+    monkeypatch.setattr(
+        attention, "_for", lambda _, f: attention.compiled(f) if f is attention.attention else f
+    )
 
     def count(tokens, heads, kv_heads, width, scores):
         torch.compiler.reset()
         (pack,) = pack_trees([TokenRow([2] * (tokens + 1), [tokens])], 10**6)
         inputs = (torch.zeros(1, n, tokens, width).bfloat16() for n in (heads, kv_heads, kv_heads))
         with pytest.raises(Exception, match=r"\d+ kernels") as stopped:
-            flex.flex_attend(pack, CPU)(0, *inputs, scores)
+            attention.flex_attend(pack, CPU)(0, *inputs, scores)
         return int(re.search(r"(\d+) kernels", str(stopped.value))[1])
 
     return count
@@ -71,5 +76,5 @@ def cuda_kernels(monkeypatch):
 def test_short_packs_and_narrow_heads_have_a_cuda_kernel(cuda_kernels, monkeypatch):
     assert cuda_kernels(40, 16, 2, 128, Scores(0.1))  # the heads of Qwen2.5-3B
     assert cuda_kernels(127, 4, 2, 8, Scores(0.1, 9, 0.5, torch.zeros(4)))
-    monkeypatch.setattr(flex, "KERNEL_OPTIONS", {})
+    monkeypatch.setattr(attention, "KERNEL_OPTIONS", {})
     assert not cuda_kernels(40, 16, 2, 128, Scores(0.1))  # so this test can tell

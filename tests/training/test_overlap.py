@@ -15,7 +15,7 @@ from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
-from coa_core.system import processes as memory_folders
+from coa_core.system import processes
 from coa_core.training import snapshots
 from coa_core.training.curriculum import Curriculum
 from coa_core.training.learner.learner import Learner
@@ -98,14 +98,14 @@ async def test_every_sampler_of_the_stage_sleeps_during_an_update(trainee, tiny,
 
 
 async def test_large_weights_reach_the_sampler_through_memory(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory_folders, "SMALLEST", 0)
+    monkeypatch.setattr(processes, "SMALLEST", 0)
     async with Host("torch", FLOAT32, SamplerSettings()) as host:
         learner = Learner.load(tiny(), LearnerSettings(0.004, None), FLOAT32, 0)
         settings = rl_settings(steps=30, tasks_per_step=1, group_size=32)
         trainee = await Trainee.start(learner, host, tmp_path, settings)
         before = (tmp_path / "model.safetensors").read_bytes()
         await rising_reward(trainee, settings)
-        assert trainee.handover.parent == memory_folders.ROOT
+        assert trainee.handover.parent == processes.ROOT
     assert (tmp_path / "model.safetensors").read_bytes() == before
     assert not trainee.handover.exists()
 

@@ -14,6 +14,7 @@ import pytest
 
 from coa_core.api import open_assistant
 from coa_core.commands.workspace import init
+from coa_core.evaluation.intervals import wilson
 from coa_core.models.engine.backend import TorchBackend
 from coa_core.models.folders import identity_of
 from coa_core.models.remote.model_list import read_model_list
@@ -125,7 +126,11 @@ def test_the_planted_assignment_is_recovered_and_the_mixed_team_wins(planted):
     for domain in ("law", "art"):
         assert design["proto"]["roles"][domain] == skills | {"qa": domain}
     assert set(design) == {*TEAMS, "mine", "single"}
-    assert all(row["ci_low"] <= row["accuracy"] <= row["ci_high"] for row in design.values())
+    outcomes = pl.read_csv(planted / "artifacts/xmas_design/outcomes.csv")
+    for name, row in design.items():
+        right = outcomes.filter(model=name)["correct"].sum()
+        found = row["accuracy"], row["ci_low"], row["ci_high"]
+        assert found == pytest.approx((right / 24, *wilson(right, 24)))
     assert design["proto"]["wins"] and not design["proto"]["finalist"]
     assert design["mine"]["saved"]  # On dev it is as accurate, and cheaper.
     assert list(design["proto"]["by_pool_size"]) == ["1", "2", "4", "7"]
@@ -149,6 +154,7 @@ def test_e7_truncation_is_reported_and_stays_in_the_denominator(planted):
 def test_e9_every_team_stands_beside_a_vote_that_spends_as_much(planted):
     design = metrics(planted, "xmas_design")
     one = design.pop("single")["tokens_per_task"]
+    assert set(design) == {*TEAMS, "mine"}
     for row in design.values():
         assert 0 <= row["voting"]["tokens_per_task"] - row["tokens_per_task"] < one
         assert row["cost_matched"]
@@ -207,10 +213,9 @@ def test_the_search_finds_the_specialists_and_only_finalists_see_test(searched):
     assert design[chosen]["roles"]["law"] == {"qa": "law"} and design[chosen]["cost_per_task"] == 20
     assert set(design) == {*search.filter("finalist")["system"], "single"}
     assert search["n"].min() < 80 == search.filter(system="router")["n"][0]
-    assert (
-        search["accuracy"].filter(search["system"].str.contains("only|router|domain")).max()
-        <= design["single"]["dev_ceiling"]
-    )
+    # Members share their luck, so a task that any gets right is one that its specialist does.
+    on_dev = dict(search["system", "accuracy"].rows())
+    assert on_dev["by_domain"] == on_dev["router"] == design["single"]["dev_ceiling"] == 55 / 80
     assert len({json.dumps(body) for body in requests}) == len(requests)  # the rest were replayed
     outcomes = pl.read_csv(folder / "artifacts/xmas_design/outcomes.csv")
     assert outcomes.filter(model="chosen")["correct"].mean() == design[chosen]["accuracy"]

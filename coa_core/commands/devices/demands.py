@@ -13,7 +13,7 @@ from coa_core.training.learner.settings import LearnerSettings
 
 
 class SampledWeights(NamedTuple):
-    """Full weights in a sampler. Adapters need none of their own."""
+    """Full weights that a sampler holds. An adapter needs none of its own."""
 
     name: str  # as the stage will open it
     origin: str  # a model of the same shape that exists already
@@ -28,9 +28,7 @@ class TrainedWeights(NamedTuple):
 @dataclass(frozen=True)
 class Demand:
     backend: BackendName = "torch"
-    phases: tuple[
-        tuple[SampledWeights, ...], ...
-    ] = ()  # in each, the models that are sampled together
+    phases: tuple[tuple[SampledWeights, ...], ...] = ()  # A phase's models are sampled together.
     trained: tuple[TrainedWeights, ...] = ()
     longest: int = 0  # the tokens of a row that is trained on
     overlaps: bool = False  # whether it samples during updates
@@ -73,7 +71,7 @@ class Demands:
         return [params.judge, tools.web and tools.summariser, tools.user and tools.user.model]
 
     def _trained(self, stage: str, has_reference: bool) -> tuple[TrainedWeights, ...]:
-        """Like agents share a reference, and a critic has none."""
+        """Returns the stage's learners. Equal agents share a reference, and a critic has none."""
         learners = self.needs.learners[stage]
         return tuple(
             TrainedWeights(*each, has_reference and each not in learners[:at])
@@ -127,7 +125,7 @@ class Demands:
             yield from ([base, selector] for base in bases)
 
     def _xmas(self) -> Iterable[Iterable[Any]]:
-        """Any of the members may be in memory together. One CoMAS agent is chosen, of any base."""
+        """Returns the pool's phases: all members may be loaded, with any one CoMAS agent."""
         pool = self.needs.params["xmas_bench"].xmas
         members = [self._handed_on(m) if m in OWN else [m] for m in pool.pool.values()]
         if pool.resident == 1:
@@ -149,7 +147,7 @@ class Demands:
         return [bases.get(peer.model) or _local(peer.model)[0] for peer in peers]
 
     def _made_by(self, stage: str) -> list[SampledWeights]:
-        """Full weights are sampled from the stage's own folder, and an adapter on its start."""
+        """Returns what a stage samples: its own folder for full weights, or an adapter's base."""
         if stage == "comas" and self.needs.own(stage).enabled:
             starts, folders = self._starts(), [f"agent{n}" for n in range(len(self._starts()))]
         else:
@@ -173,6 +171,6 @@ class Demands:
 
 
 def _local(*models: Any) -> tuple[SampledWeights, ...]:
-    """Each base once. Endpoints, and what is switched off, are left out."""
+    """Returns each local base once, leaving out endpoints and what is switched off."""
     bases = (SampledWeights(base_of(m), base_of(m)) if isinstance(m, str) else m for m in models)
     return tuple({base.name: base for base in bases if isinstance(base, SampledWeights)}.values())

@@ -52,7 +52,7 @@ class Planner:
 
     @property
     def _running(self) -> set[str]:
-        """The bases that the user's own replicas serve."""
+        """Returns the bases that the user's own replicas serve."""
         urls = self.sampler.vllm.urls if self.demand.backend == "vllm" else {}
         first = self.demand.phases[0] if self.demand.trained and "trained" in urls else ()
         return {*urls, *[base.name for base in first if base.name != base.origin][:1]}
@@ -64,7 +64,7 @@ class Planner:
         return dtype_of(self.hardware).itemsize
 
     def _learners(self) -> tuple[float, float]:
-        """One process's bytes between updates, and during one. Agents are updated in turn."""
+        """Returns one process's bytes between updates and during one. Agents update in turn."""
         frozen: dict[object, float] = {}
         resting = update = 0.0
         for at, (origin, settings, has_reference) in enumerate(self.demand.trained):
@@ -97,8 +97,8 @@ class Planner:
         return used
 
     def _servers(self, gpus: Gpus) -> dict[str, Placement]:
-        """On GPUs that no learner has if they fit there, and else beside the learners, asleep
-        during updates."""
+        """Places servers on GPUs that no learner has if they fit there, and else beside the
+        learners, asleep during updates."""
         learning = set(range(self._processes if self.demand.trained else 0))
         resting, updating = self._learners()
         wishes = [self._wish(base) for phase in self.demand.phases for base in phase]
@@ -116,7 +116,7 @@ class Planner:
         }
 
     def _placed(self, room: Mapping[int, float], size: float) -> dict[str, Placement]:
-        """The heaviest phase goes first. A model that is in several keeps its first place."""
+        """Places each phase, heaviest first. A model in several keeps its first placement."""
         placed: dict[str, Placement] = {}
         for phase in sorted(self.demand.phases, key=_weights, reverse=True):
             if models := list(self._served(phase, placed)):
@@ -128,22 +128,16 @@ class Planner:
     ) -> Iterator[ServedModel]:
         for base in phase:
             if base.name not in self._running:
-                wish, context = (
-                    placed.get(base.name) or self._wish(base),
-                    self.sampler.context_tokens,
-                )
+                wish = placed.get(base.name) or self._wish(base)
+                context = self.sampler.context_tokens
                 yield ServedModel(base.name, shape_of(base.origin), self._itemsize, context, wish)
 
     def _wish(self, base: SampledWeights) -> Placement:
         return self.sampler.vllm.wish(base.name)
 
 
-def _weights(phase: tuple[SampledWeights, ...]) -> int:
-    return sum(shape_of(base.origin).weights for base in phase)
-
-
 def placed(stage: str, everything: Mapping[str, Any]) -> Any:
-    """The stage's params, with its plan written into `sampler.vllm`."""
+    """Returns the stage's params, with its plan written into `sampler.vllm`."""
     params = everything[stage]
     if device_of(params.hardware).type != "cuda":
         return params
@@ -151,3 +145,7 @@ def placed(stage: str, everything: Mapping[str, Any]) -> Any:
     plan = Planner(demand, params.hardware, params.sampler, Gpus.present()).plan()
     sampler = replace(params.sampler, vllm=replace(vllm, models=vllm.models | plan.servers))
     return params.model_copy(update={"sampler": sampler})
+
+
+def _weights(phase: tuple[SampledWeights, ...]) -> int:
+    return sum(shape_of(base.origin).weights for base in phase)

@@ -1,1 +1,1 @@
-"""`coa doctor`: what would fail hours into a run, found in a minute."""
+"""`coa doctor` finds in a minute what would otherwise fail hours into a run."""

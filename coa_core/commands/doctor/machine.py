@@ -21,6 +21,24 @@ from coa_core.training.learner.memory import trainable
 _GB = 1e9
 
 
+def described(text: str) -> Gpus:
+    """Parses a node's GPUs, as in 8x80. Makers' GB are GiB, and the driver keeps about 1%."""
+    if not (
+        found := re.fullmatch(r"([1-9]\d{0,2}) *[x×*] *([1-9]\d{0,3}) *(?:gi?b)?", text.lower())
+    ):
+        raise UserError(f"--gpus {text!r}: give a node's GPUs and the GB of each, as in 8x80.")
+    return Gpus(int(found[1]), 0.99 * int(found[2]) * GIB)
+
+
+def present(needs: Needs) -> Gpus | None:
+    return Gpus.present() if device_of(needs.params["rl"].hardware).type == "cuda" else None
+
+
+def stages_with_models(needs: Needs) -> list[str]:
+    demands = Demands(needs, foreseen=True)
+    return [stage for stage in STAGES if (each := demands.of(stage)).phases or each.trained]
+
+
 async def sandbox(needs: Needs) -> str:
     box = Sandbox(needs.params["rl"].sandbox)
     try:
@@ -47,24 +65,6 @@ async def disk(needs: Needs) -> str:
     if free < needed:
         raise UserError(f"{found}. Free some space, or move the workspace.")
     return found
-
-
-def described(text: str) -> Gpus:
-    """GPU makers' GB are GiB. The driver keeps about 1% of them."""
-    if not (
-        found := re.fullmatch(r"([1-9]\d{0,2}) *[x×*] *([1-9]\d{0,3}) *(?:gi?b)?", text.lower())
-    ):
-        raise UserError(f"--gpus {text!r}: give a node's GPUs and the GB of each, as in 8x80.")
-    return Gpus(int(found[1]), 0.99 * int(found[2]) * GIB)
-
-
-def present(needs: Needs) -> Gpus | None:
-    return Gpus.present() if device_of(needs.params["rl"].hardware).type == "cuda" else None
-
-
-def stages_with_models(needs: Needs) -> list[str]:
-    demands = Demands(needs, foreseen=True)
-    return [stage for stage in STAGES if (each := demands.of(stage)).phases or each.trained]
 
 
 async def stage_plan(needs: Needs, stage: str, given: Gpus | None) -> str:

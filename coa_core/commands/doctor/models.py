@@ -156,7 +156,7 @@ async def teacher_run(needs: Needs) -> str:
 
 
 def _prepared_problem() -> Problem | None:
-    """One that calls for a search, if the split has any."""
+    """Returns a prepared problem, preferring one that needs a search, or None."""
     tasks = StoredTasks(paths.split("sft")) if paths.split("sft").exists() else ()
     lookup = next((task for task in tasks if task.kind not in ("math", "code")), None)
     task = lookup or next(iter(tasks), None)
@@ -164,7 +164,7 @@ def _prepared_problem() -> Problem | None:
 
 
 def _finding(attempt: Attempt, has_tools: bool) -> str:
-    """A wrong answer is no fault of the set-up, so the run is not graded."""
+    """Describes the teacher's run. It is not graded: a wrong answer is no set-up fault."""
     calls = [block for block in attempt.blocks if block.tag not in (*ROLE_TAGS, *SUPPLIED)]
     silent = sorted({"searcher", "browser", "operator"} & set(attempt.fallbacks))
     if empty := [call.tag for call in calls if not call.text.strip()] or silent:

@@ -12,7 +12,7 @@ from coa_core.data.files.corpus import read_passages
 from coa_core.data.files.record import excerpt
 from coa_core.data.files.sources import Source
 from coa_core.data.files.tasks import read_tasks
-from coa_core.distill.logs import read_trajectories
+from coa_core.data.logs.runs import read_logs
 from coa_core.graders.grading import Graders, misgraded
 from coa_core.models.remote.chat import RemoteChat
 from coa_core.models.remote.endpoint import Endpoint
@@ -45,8 +45,8 @@ async def data(
     first = source.model_copy(update={"limit": min(source.limit or _ROWS, _ROWS)})
     if source.use == "corpus":
         return f"its first {len(list(islice(read_passages(first), _ROWS)))} passages are readable"
-    if source.use == "trajectories":
-        return f"its first {len(list(read_trajectories(first)))} trajectories are readable"
+    if source.use == "trajectories" or source.kind == "decision":
+        return f"its first {len(list(read_logs(first)))} trajectories are readable"
     catalogue = Catalogue(sql) if sql else None
     tasks = read_tasks(first, quiet=True, for_environment=for_environment, databases=catalogue)
     if not catalogue and any(task.kind == "sql" for task in tasks):

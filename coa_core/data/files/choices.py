@@ -27,7 +27,7 @@ _COLUMN = re.compile(
 
 
 def options_in(question: str) -> tuple[str, ...]:
-    """The options that the question lists on lines of their own, if it does."""
+    """Returns the options that the question lists on lines of their own, if any."""
     runs: list[list[re.Match[str]]] = []
     current: dict[tuple[str, str], list[re.Match[str]]] = {}
     for label in LABEL.finditer(question):
@@ -48,6 +48,20 @@ def options_in(question: str) -> tuple[str, ...]:
     if not any("\n\n" in text for text in texts):
         last = last.split("\n\n")[0]
     return (*texts, last.strip())
+
+
+def options_beside(row: Record) -> tuple[str, ...]:
+    """Reads options from a list, a mapping by label, or columns like A, B or option1."""
+    items = [item for _, item in _labelled(row)]
+    texts = [row.as_text(item, "options") for item in items]
+    while texts and not texts[-1]:
+        texts.pop()
+    if texts and (not 2 <= len(texts) <= len(LETTERS) or not all(texts)):
+        raise row.error("a question needs 2 to 26 options, with no empty one among them.")
+    labels = [LABEL.match(text) for text in texts]
+    if all(label and label[2] == letter for label, letter in zip(labels, LETTERS, strict=False)):
+        texts = [LABEL.sub("", text, count=1) for text in texts]
+    return tuple(texts)
 
 
 def with_options(question: str, options: tuple[str, ...]) -> str:
@@ -86,6 +100,24 @@ def indexed_letter(row: Record, index: str, options: tuple[str, ...]) -> str:
     return LETTERS[int(index)]
 
 
+def labelled_letter(row: Record, answer: str, options: tuple[str, ...]) -> str | None:
+    """Returns the letter of the option that the answer names by label, as `3` or `option3`."""
+    labels = [label.casefold() for label, _ in _labelled(row)][: len(options)]
+    column = _COLUMN.fullmatch(plain_name(answer)) if answer[0].isalpha() else None
+    label = column[2] if column and column[1] else answer.casefold()
+    if label not in labels:
+        return None
+    place = labels.index(label)
+    # A column's number is a label only by convention, so the option's text may be meant.
+    is_other_text = answer.isdigit() and answer in options and options[place] != answer
+    if is_other_text and not row.get("options"):
+        raise row.error(
+            f"the answer {answer} is both the number of an option and the text of another. "
+            "Write the letter of the right one."
+        )
+    return LETTERS[place]
+
+
 def _concluded(rationale: str) -> str:
     for pattern in _CONCLUSIONS:
         if found := re.findall(pattern, rationale[-2000:], re.M):
@@ -93,22 +125,8 @@ def _concluded(rationale: str) -> str:
     return ""
 
 
-def options_beside(row: Record) -> tuple[str, ...]:
-    """The options in a list, a mapping by label, or columns such as A, B or option1, option2."""
-    items = [item for _, item in _labelled(row)]
-    texts = [row.as_text(item, "options") for item in items]
-    while texts and not texts[-1]:
-        texts.pop()
-    if texts and (not 2 <= len(texts) <= len(LETTERS) or not all(texts)):
-        raise row.error("a question needs 2 to 26 options, with no empty one among them.")
-    labels = [LABEL.match(text) for text in texts]
-    if all(label and label[2] == letter for label, letter in zip(labels, LETTERS, strict=False)):
-        texts = [LABEL.sub("", text, count=1) for text in texts]
-    return tuple(texts)
-
-
 def _labelled(row: Record) -> list[tuple[str, Any]]:
-    """Each option with the file's own label for it, if it has one."""
+    """Returns each option with the file's own label for it, which may be empty."""
     value = unpack(row.get("options"))
     if isinstance(value, dict) and isinstance(value.get("text"), list):  # ARC
         labels = value["label"] if isinstance(value.get("label"), list) else []
@@ -131,7 +149,7 @@ def _labelled(row: Record) -> list[tuple[str, Any]]:
 
 @lru_cache(maxsize=64)
 def _option_columns(names: tuple[str, ...]) -> list[list[tuple[str, str]]]:
-    """Runs of columns that share a prefix and count from A, 1 or 0, as labels and names."""
+    """Finds runs of (label, column name) that share a prefix and count from A, 1 or 0."""
     groups: dict[str, list[tuple[str, str]]] = {}
     for column in filter(None, (_COLUMN.fullmatch(plain_name(name)) for name in names)):
         if column[1] or column[2].isalpha():
@@ -142,21 +160,3 @@ def _option_columns(names: tuple[str, ...]) -> list[list[tuple[str, str]]]:
 
 def _in_order(option: tuple[str, Any]) -> tuple[int, str]:
     return len(option[0]), option[0]
-
-
-def labelled_letter(row: Record, answer: str, options: tuple[str, ...]) -> str | None:
-    """The option whose label in the file, such as `3` or `option3`, is the answer."""
-    labels = [label.casefold() for label, _ in _labelled(row)][: len(options)]
-    column = _COLUMN.fullmatch(plain_name(answer)) if answer[0].isalpha() else None
-    label = column[2] if column and column[1] else answer.casefold()
-    if label not in labels:
-        return None
-    place = labels.index(label)
-    # A column's number is a label only by convention, so the option's text may be meant.
-    is_other_text = answer.isdigit() and answer in options and options[place] != answer
-    if is_other_text and not row.get("options"):
-        raise row.error(
-            f"the answer {answer} is both the number of an option and the text of another. "
-            "Write the letter of the right one."
-        )
-    return LETTERS[place]

@@ -25,30 +25,23 @@ for _arguments, _accepted in {cases!r}:
 
 
 def has_tests(row: Record) -> bool:
-    """A column named `test` may as well name an exam, so its content decides."""
+    """Returns whether the row has tests, by content: a `test` column may name an exam."""
     if row.is_mapped("tests") or (row.get("stdin") and row.get("expected_output")):
         return True
-    if _called(row):
+    if _called_function(row):
         return True
     return bool(re.search(r"assert|def check\(", str(row.get("tests", used=False) or "")))
 
 
-def _called(row: Record) -> str:
-    """The function that `inputs` are the arguments of. Without one they are standard input."""
-    if row.get("inputs", used=False) is None or row.get("tests", used=False):
-        return ""
-    return row.label("fn_name") or row.label("entry_point")
-
-
 def reference(row: Record) -> tuple[str, ...]:
-    """The solution exactly as the file has it: a bare body needs its indentation."""
+    """Returns the reference solution verbatim, since a bare body needs its indentation."""
     own = [] if row.is_mapped("answer") else [row.own(name, "answer") for name in _REFERENCES]
     return tuple(v for v in (*own, row.get("answer")) if isinstance(v, str) and v.strip())[:1]
 
 
 def with_example(row: Record, question: str) -> str:
-    """MBPP's questions do not name the function, so its authors show a test."""
-    if name := _called(row):
+    """Makes the question name its function. For MBPP it shows a test, as the authors do."""
+    if name := _called_function(row):
         question = "\n\n".join(filter(None, (question, row.text("starter_code"))))
         return question if name in question else f"{question}\nName the function `{name}`."
     asserts = unpack(row.own("test_list"))
@@ -58,8 +51,8 @@ def with_example(row: Record, question: str) -> str:
 
 
 def code_tests(row: Record, question: str) -> CodeTests:
-    if name := _called(row):
-        return call_tests(row, name)
+    if name := _called_function(row):
+        return _call_tests(row, name)
     for given, wanted in (("stdin", "expected_output"), ("inputs", "outputs")):
         if row.get(given) and not row.get("tests"):
             stdin, stdout = _texts(row, given), _texts(row, wanted)
@@ -82,6 +75,13 @@ def code_tests(row: Record, question: str) -> CodeTests:
     return CodeTests(_runnable(row, checks, entry), entry, stub)
 
 
+def _called_function(row: Record) -> str:
+    """Returns the function that takes `inputs` as arguments, or "" if they are stdin."""
+    if row.get("inputs", used=False) is None or row.get("tests", used=False):
+        return ""
+    return row.label("fn_name") or row.label("entry_point")
+
+
 def _texts(row: Record, field: str) -> tuple[str, ...]:
     value = unpack(row.get(field)) if row.flat or field == "tests" else row.get(field)
     if value is None:
@@ -90,7 +90,7 @@ def _texts(row: Record, field: str) -> tuple[str, ...]:
 
 
 def _runnable(row: Record, checks: str, entry: str) -> str:
-    """Tests that are only defined would pass every solution."""
+    """Makes sure that the tests run, since tests that are only defined pass any solution."""
     try:
         body = _parse(checks).body
     except SyntaxError as error:
@@ -115,7 +115,7 @@ def _runnable(row: Record, checks: str, entry: str) -> str:
 
 
 def _stub(question: str, entry: str) -> str:
-    """The question's closing Python, if it ends with the function to be written."""
+    """Returns the Python that ends the question, if that ends with the function to write."""
     if f"def {entry}" not in question:
         return ""
     starts = [0, *(gap.end() for gap in re.finditer(r"\n\n", question))]
@@ -137,7 +137,7 @@ def _parse(source: str) -> ast.Module:
         raise SyntaxError(str(error)) from None
 
 
-def call_tests(row: Record, name: str) -> CodeTests:
+def _call_tests(row: Record, name: str) -> CodeTests:
     inputs, outputs = (typed(unpack(row.get(field))) for field in ("inputs", "outputs"))
     if not name.isidentifier():
         raise row.error("`fn_name` is not the name of a Python function. Correct it.")

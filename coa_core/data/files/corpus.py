@@ -32,7 +32,7 @@ def read_passages(source: Source) -> Iterator[Passage]:
             if source.use == "unlabelled" and suffix_of(Path(str(part))) == ".txt":
                 continue  # It has a question on each line, and no columns.
             for row in islice(read_rows(part), source.limit):
-                yield from _carried(row)
+                yield from _task_passages(row)
         return
     total = empty = 0
     first_empty = ""
@@ -49,12 +49,28 @@ def read_passages(source: Source) -> Iterator[Passage]:
         _log.warning("Documents without text: %d. The first is %s.", empty, first_empty)
 
 
+def chunk(title: str, text: str) -> Iterator[Passage]:
+    """Cuts text into passages, at a paragraph's end, else a sentence's, else a word's."""
+    title, text = (unicodedata.normalize("NFC", part) for part in (title, text))
+    title, start = " ".join(title.split()), 0
+    while start < len(text):
+        end = len(text)
+        if end - start > PASSAGE_CHARS:
+            # Leave enough for the last passage to be more than a scrap.
+            limit = min(start + PASSAGE_CHARS, end - PASSAGE_CHARS // 6)
+            gaps = ([*b.finditer(text, start + PASSAGE_CHARS // 3, limit)] for b in _BREAKS)
+            end = next((found[-1].end() for found in gaps if found), limit)
+        if words := " ".join(text[start:end].split()):
+            yield Passage(title, words)
+        start = end
+
+
 def _documents(source: Source) -> Iterator[tuple[str, Iterator[Passage]]]:
-    for part in parts_of(source, (*_PROSE, *_DOCUMENTS, *RECORDS)).values():
-        if isinstance(part, FileSource) and (suffix_of(part.path) in _DOCUMENTS or _is_prose(part)):
+    for part in parts_of(source, (*_PROSE, *_READERS, *RECORDS)).values():
+        if isinstance(part, FileSource) and (suffix_of(part.path) in _READERS or _is_prose(part)):
             name = Path(part.path.name.removesuffix(".gz")).stem.replace("_", " ")
-            read = _DOCUMENTS.get(suffix_of(part.path), _lines)
-            yield str(part), chunk_markdown(name, read(part))
+            read = _READERS.get(suffix_of(part.path), _lines)
+            yield str(part), _chunk_markdown(name, read(part))
         else:
             yield from ((row.where, _passages(row)) for row in read_rows(part))
 
@@ -64,7 +80,7 @@ def _lines(source: FileSource) -> Iterator[str]:
 
 
 def _is_prose(source: FileSource) -> bool:
-    """Excel names its tab-separated files `.txt`, so those are told by their header."""
+    """Tells prose from records. Excel saves TSV as `.txt`, so there the header decides."""
     if suffix_of(source.path) != ".txt":
         return suffix_of(source.path) in _PROSE
     known = known_names(source)
@@ -76,7 +92,7 @@ def _is_prose(source: FileSource) -> bool:
 
 def _passages(row: Record) -> Iterator[Passage]:
     if not row.has("text"):
-        if carried := list(_carried(row)):
+        if carried := list(_task_passages(row)):
             return iter(carried)
         raise row.error(
             f"no `contents` or `text` among the fields {row.listing()}. "
@@ -92,8 +108,8 @@ def _passages(row: Record) -> Iterator[Passage]:
     return chunk(title, text)
 
 
-def _carried(row: Record) -> Iterator[Passage]:
-    """HotpotQA and 2Wiki, as published or as the Hub and FlashRAG hold them, and MuSiQue."""
+def _task_passages(row: Record) -> Iterator[Passage]:
+    """Yields a task's own passages: MuSiQue, HotpotQA or 2Wiki (original, Hub or FlashRAG)."""
     nested = unpack(row.get("metadata"))
     value = row.get("paragraphs") or row.get("context")
     value = unpack(value or (nested.get("context") if isinstance(nested, dict) else None))
@@ -115,8 +131,8 @@ def _joined(row: Record, text: Any) -> str:
     return " ".join(row.as_text(sentence, "text") for sentence in sentences).strip()
 
 
-def html_lines(source: FileSource) -> Iterator[str]:
-    """The title and the main text with its tables, without menus and scripts."""
+def _html_lines(source: FileSource) -> Iterator[str]:
+    """Yields a page's title and main text as Markdown, with tables but no menus or scripts."""
     with warnings.catch_warnings(action="ignore"):  # about its downloader, which is not used
         import trafilatura
 
@@ -128,8 +144,8 @@ def html_lines(source: FileSource) -> Iterator[str]:
         yield from (text or "").splitlines(keepends=True)
 
 
-def pdf_lines(source: FileSource) -> Iterator[str]:
-    """A scan has no text."""
+def _pdf_lines(source: FileSource) -> Iterator[str]:
+    """Yields the text of each page. A scanned page has none."""
     import pypdf
 
     with open_bytes(source.path, _MAX_BYTES) as file:
@@ -144,24 +160,8 @@ def pdf_lines(source: FileSource) -> Iterator[str]:
         ) from None
 
 
-def chunk(title: str, text: str) -> Iterator[Passage]:
-    """Cut at a paragraph's end if there is one, else at a sentence's, else at a word's."""
-    title, text = (unicodedata.normalize("NFC", part) for part in (title, text))
-    title, start = " ".join(title.split()), 0
-    while start < len(text):
-        end = len(text)
-        if end - start > PASSAGE_CHARS:
-            # Leave enough for the last passage to be more than a scrap.
-            limit = min(start + PASSAGE_CHARS, end - PASSAGE_CHARS // 6)
-            gaps = ([*b.finditer(text, start + PASSAGE_CHARS // 3, limit)] for b in _BREAKS)
-            end = next((found[-1].end() for found in gaps if found), limit)
-        if words := " ".join(text[start:end].split()):
-            yield Passage(title, words)
-        start = end
-
-
-def chunk_markdown(name: str, lines: Iterable[str]) -> Iterator[Passage]:
-    """A heading starts a new passage. The title is the page's own, or else `name`."""
+def _chunk_markdown(name: str, lines: Iterable[str]) -> Iterator[Passage]:
+    """Starts a passage at each heading. The title is the page's own, or else `name`."""
     title, titled, fenced, has_body = name, False, False, False
     section: list[str] = []
     size = 0
@@ -195,4 +195,5 @@ def _front_matter_as_heading(lines: Iterator[str]) -> Iterator[str]:
     yield from lines
 
 
-_DOCUMENTS = {".html": html_lines, ".htm": html_lines, ".xhtml": html_lines, ".pdf": pdf_lines}
+# This comes last because it names the functions above.
+_READERS = {".html": _html_lines, ".htm": _html_lines, ".xhtml": _html_lines, ".pdf": _pdf_lines}

@@ -1,4 +1,4 @@
-"""From a path to text: gzip, encodings, and the limits on size."""
+"""Reads a file as text, and handles gzip, encodings and size limits."""
 
 import gzip
 import io
@@ -21,44 +21,14 @@ _MOJIBAKE = re.compile("[ÂÃ][\xa0-\xbf]|â€")  # UTF-8 that was read as Wind
 _UNDECODED = re.compile("[\udc80-\udcff\x00]")
 
 
-class _Limited(io.RawIOBase):
-    def __init__(self, path: Path, packed: BinaryIO, max_bytes: int | None) -> None:
-        self._path, self._packed, self._max_bytes = path, packed, max_bytes
-        zipped = packed.read(2) == b"\x1f\x8b"
-        packed.seek(0)
-        self._stream = gzip.GzipFile(fileobj=packed) if zipped else packed
-        self._count = 0
-        self._check(path.stat().st_size)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(len(buffer))
-        buffer[: len(data)] = data
-        self._count += len(data)
-        self._check(self._count)
-        if limits.is_bomb(self._count, self._packed.tell()):
-            raise UserError(
-                f"{self._path} unpacks to over 200 times its size. If it is sound, gunzip it first."
-            )
-        return len(data)
-
-    def _check(self, size: int) -> None:
-        if self._max_bytes and size > self._max_bytes:
-            raise UserError(
-                f"{self._path} is over the limit of {self._max_bytes // limits.MB:,} MB. Split it."
-            )
-
-
 @contextmanager
 def open_bytes(path: Path, max_bytes: int | None) -> Iterator[io.BufferedReader]:
-    """The file's content, gunzipped if need be."""
+    """Opens the file's content, and decompresses it if it is gzipped."""
     try:
         if path.exists() and not path.is_file():
             raise UserError(f"{path} is not a file. Only a corpus can be a folder.")
         with path.open("rb") as packed:
-            yield io.BufferedReader(_Limited(path, packed, max_bytes), 1 << 16)
+            yield io.BufferedReader(_LimitedReader(path, packed, max_bytes), 1 << 16)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise UserError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
     except OSError as error:
@@ -66,7 +36,7 @@ def open_bytes(path: Path, max_bytes: int | None) -> Iterator[io.BufferedReader]
 
 
 def read_text(path: Path, encoding: str | None, max_bytes: int | None) -> Iterator[str]:
-    """The text in blocks of any length. Every line ends in a bare newline."""
+    """Yields the text in blocks of any length. Every line ends in a bare newline."""
     declared, line = bool(encoding), 1
     with open_bytes(path, max_bytes) as stream:
         encoding = encoding or encoding_of(stream.read(_SAMPLE_BYTES))
@@ -119,3 +89,33 @@ def too_long(where: str) -> UserError:
         f"{where}: this row is over the limit of {limits.ROW_CHARS // limits.MB} MB. "
         "Write one task or document a row."
     )
+
+
+class _LimitedReader(io.RawIOBase):
+    def __init__(self, path: Path, packed: BinaryIO, max_bytes: int | None) -> None:
+        self._path, self._packed, self._max_bytes = path, packed, max_bytes
+        zipped = packed.read(2) == b"\x1f\x8b"
+        packed.seek(0)
+        self._stream = gzip.GzipFile(fileobj=packed) if zipped else packed
+        self._count = 0
+        self._check(path.stat().st_size)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        self._count += len(data)
+        self._check(self._count)
+        if limits.is_bomb(self._count, self._packed.tell()):
+            raise UserError(
+                f"{self._path} unpacks to over 200 times its size. If it is sound, gunzip it first."
+            )
+        return len(data)
+
+    def _check(self, size: int) -> None:
+        if self._max_bytes and size > self._max_bytes:
+            raise UserError(
+                f"{self._path} is over the limit of {self._max_bytes // limits.MB:,} MB. Split it."
+            )

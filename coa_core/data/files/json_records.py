@@ -1,4 +1,4 @@
-"""A JSON array, JSON Lines or objects one after another, read one record at a time."""
+"""Reads a JSON array, JSON Lines or concatenated objects, one record at a time."""
 
 import json
 import re
@@ -18,14 +18,14 @@ from coa_core.system.errors import UserError
 _GAP = re.compile(r"\s*,?\s*")
 _LINES = re.compile(r"\s*\{.*\}[ ,]*\n\s*\{")
 _Placed = tuple[int | None, Any]  # a value, with its line where that is known
-_DEEPEST = 200  # ijson's memory grows with the square of the depth
-_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_MAX_DEPTH = 200  # ijson's memory grows with the square of the depth
+_DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
 def json_records(
     path: Path, blocks: Iterator[str], known: Collection[str]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each record with its place. `known` are field names that tell a record from a wrapper."""
+    """Yields (location, record). The `known` field names tell a record from a wrapper."""
     for number, (line, value) in enumerate(_values(path, blocks, known), 1):
         where = f"{path}, row {number}" + (f" (line {line})" if line else "")
         if not isinstance(value, dict):
@@ -41,7 +41,7 @@ def _values(path: Path, blocks: Iterator[str], known: Collection[str]) -> Iterat
         return
     text += "".join(islice(blocks, limits.ROW_CHARS // BLOCK_CHARS))
     if len(text) > limits.ROW_CHARS:
-        yield from ((None, value) for value in streamed(path, text, blocks))
+        yield from ((None, value) for value in _streamed(path, text, blocks))
         return
     values = list(_parsed(path, text, 1))
     if len(values) == 1 and values[0][0] and isinstance(values[0][1], dict):
@@ -50,7 +50,7 @@ def _values(path: Path, blocks: Iterator[str], known: Collection[str]) -> Iterat
 
 
 def _parsed(path: Path, text: str, line: int) -> Iterator[_Placed]:
-    """The values of a text that starts on that line, and the items of those that are arrays."""
+    """Yields the JSON values of a text that starts on `line`. Arrays yield their items."""
     counted = end = 0
     while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
@@ -75,13 +75,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-_DECODER = json.JSONDecoder(
-    parse_float=Number, parse_int=Number, parse_constant=lambda _: None, object_pairs_hook=_object
-)
-
-
 def _unwrap(path: Path, whole: dict[str, Any], known: Collection[str]) -> list[Any]:
-    """The records of a file that is one object."""
+    """Returns the records of a file that is a single JSON object."""
 
     def is_record(value: Any) -> bool:
         return isinstance(value, dict) and any(plain_name(key) in known for key in value)
@@ -101,8 +96,8 @@ def _unwrap(path: Path, whole: dict[str, Any], known: Collection[str]) -> list[A
     return [{"id": key, **record} for key, record in whole.items()]
 
 
-def streamed(path: Path, head: str, rest: Iterator[str]) -> Iterator[Any]:
-    """The items of an array or of one object's list of records, or else objects in a row."""
+def _streamed(path: Path, head: str, rest: Iterator[str]) -> Iterator[Any]:
+    """Streams the items of an array or of one object's list, or else consecutive objects."""
     unread = number = 0
 
     def chunks(blocks: Iterator[str]) -> Iterator[bytes]:
@@ -127,7 +122,7 @@ def _events(chunks: Iterator[bytes]) -> Iterator[tuple[str, str, Any]]:
     def checked() -> Iterator[tuple[str, Any]]:
         depth = 0
         for event, value in ijson.basic_parse(ijson.from_iter(chunks), multiple_values=True):
-            if (depth := depth + _STEPS.get(event, 0)) > _DEEPEST:
+            if (depth := depth + _DEPTH_CHANGE.get(event, 0)) > _MAX_DEPTH:
                 raise ijson.JSONError("nested too deeply")
             yield event, Number(value) if event == "number" else value
 
@@ -135,7 +130,7 @@ def _events(chunks: Iterator[bytes]) -> Iterator[tuple[str, str, Any]]:
 
 
 def _records_prefix(events: Iterator[tuple[str, str, Any]]) -> str:
-    """If the first value ends within the limit of a row, it is a record. Else it holds them."""
+    """Returns the records' ijson prefix. A first object over the row limit is a wrapper."""
     inner = ""
     try:
         for prefix, event, _ in events:
@@ -147,3 +142,9 @@ def _records_prefix(events: Iterator[tuple[str, str, Any]]) -> str:
         if not inner:
             raise
     return inner
+
+
+# This comes last because it names `_object`.
+_DECODER = json.JSONDecoder(
+    parse_float=Number, parse_int=Number, parse_constant=lambda _: None, object_pairs_hook=_object
+)

@@ -7,5 +7,5 @@ WORKBOOK_BYTES = 500 * MB  # after unpacking
 
 
 def is_bomb(unpacked: int, packed: int) -> bool:
-    """Text shrinks 3 to 30 times; only filler shrinks 200 times."""
+    """Detects a decompression bomb: text shrinks 3 to 30 times, and only filler 200 times."""
     return unpacked > 16 * MB and unpacked > 200 * packed

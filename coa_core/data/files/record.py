@@ -14,7 +14,7 @@ from typing import Any
 from coa_core.data.files.sources import Column
 from coa_core.system.errors import UserError
 
-# Best name first, each as `plain_name` gives it.
+# Each field's names are in order of preference, and spelt as `plain_name` gives them.
 NAMES: dict[str, tuple[str, ...]] = {
     "id": ("id", "task_id", "unique_id", "question_id", "questionid", "qid", "uid"),
     "question": (
@@ -38,15 +38,15 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class BrokenRecord(UserError):
-    """A fault in one row, which leaves the other rows readable."""
+    """One row is faulty, and the other rows can still be read."""
 
 
 class Number(str):
-    """A number of JSON as it was typed: 1.10 is not 1.1, and no digit of a long one is lost."""
+    """A JSON number kept as it was typed, so 1.10 is not 1.1 and no digit is lost."""
 
 
 class Cell(Number):
-    """A workbook's number or date. If it is shown otherwise than stored, `also` is the other."""
+    """A workbook's number or date. If shown and stored forms differ, `also` is the other."""
 
     also = ""
 
@@ -57,7 +57,7 @@ def plain_name(name: str) -> str:
 
 
 class Record:
-    """Fields are asked for by meaning; `columns` is the user's own mapping, and wins."""
+    """One row, whose fields are looked up by meaning. The user's `columns` mapping wins."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Record:
             self.used[plain_name(name if name in values else name.split(".")[0])] = field
 
     def replaced(self, values: Mapping[str, Any]) -> "Record":
-        """Other fields in the same place, still under the user's mapping."""
+        """Returns a record with other fields, but the same location and user's mapping."""
         row = Record(self.where, values, {})
         row._mapped, row.used = self._mapped, self.used
         return row
@@ -103,7 +103,7 @@ class Record:
         return None
 
     def own(self, name: str, use: str = "") -> Any:
-        """The field of exactly this name."""
+        """Returns the field of exactly this plain name, and notes any `use` of it."""
         if use:
             self.used.setdefault(name, use)
         return self._values.get(name)
@@ -112,11 +112,11 @@ class Record:
         return self.as_text(self.get(field), field)
 
     def label(self, field: str) -> str:
-        """An optional note on the row, which is ignored unless it is a single value."""
+        """Returns an optional field as text, or "" if it holds a list or a mapping."""
         return "" if isinstance(self.get(field), dict | list) else self.text(field)
 
     def as_text(self, value: Any, field: str) -> str:
-        """One spelling for what looks the same, whichever program typed it."""
+        """Returns the value as text, normalised so that what looks the same is equal."""
         text = self.verbatim(value, field)
         if not text.isascii():
             text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
@@ -158,7 +158,7 @@ class Record:
 
 
 def unpack(value: Any) -> Any:
-    """The list or mapping that JSON or pandas wrote into a string; anything else as it is."""
+    """Parses a list or mapping that JSON or pandas wrote as a string. Others are unchanged."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     try:
@@ -177,7 +177,7 @@ def unpack(value: Any) -> Any:
 
 
 def typed(value: Any) -> Any:
-    """With JSON's numbers as numbers again."""
+    """Turns every `Number` inside the value back into an int or a float."""
     if isinstance(value, dict):
         return {key: typed(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -19,6 +19,12 @@ from coa_core.types import Problem, Task
 _EXAMPLE = 'Each row is like {"index": 0, "response": "…"}.'
 
 
+class Response(NamedTuple):
+    position: int  # the task's index in its file
+    text: str
+    error: str = ""  # why the model could not be asked
+
+
 def read_questions(path: Path) -> list[Problem]:
     if path.suffix.lower() == ".txt":
         lines = split_lines(path, read_text(path, None, limits.TASK_FILE_BYTES))
@@ -30,25 +36,6 @@ def read_questions(path: Path) -> list[Problem]:
     if not problems:
         raise UserError(f"{path} holds no questions. Check that it is the right file.")
     return problems
-
-
-def _problem(row: Record, position: int) -> Problem:
-    if row.label("db_id"):
-        task = sql_question(row)
-        return replace(task.problem, id=task.id or str(position))
-    try:
-        task, _ = to_task(row, None)
-        return Problem(task.id or str(position), task.question, task.kind, task.domain)
-    except BrokenRecord:
-        if row.has("options") or not row.label("question"):
-            raise
-        return Problem(row.label("id") or str(position), asked(row), "text", row.label("domain"))
-
-
-class Response(NamedTuple):
-    position: int  # of the task in its file
-    text: str
-    error: str = ""  # why the model could not be asked
 
 
 def read_responses(path: Path, tasks: Sequence[Task]) -> list[Response]:
@@ -66,6 +53,19 @@ def read_responses(path: Path, tasks: Sequence[Task]) -> list[Response]:
     return responses
 
 
+def _problem(row: Record, position: int) -> Problem:
+    if row.label("db_id"):
+        task = sql_question(row)
+        return replace(task.problem, id=task.id or str(position))
+    try:
+        task, _ = to_task(row, None)
+        return Problem(task.id or str(position), task.question, task.kind, task.domain)
+    except BrokenRecord:
+        if row.has("options") or not row.label("question"):
+            raise
+        return Problem(row.label("id") or str(position), asked(row), "text", row.label("domain"))
+
+
 def _indexed(row: Record, task_count: int) -> Response:
     if not row.has("index"):
         raise row.error(f'there is no "index". {_EXAMPLE}')
@@ -79,7 +79,7 @@ def _indexed(row: Record, task_count: int) -> Response:
 
 
 def _named(row: Record, places: dict[tuple[str, str], int]) -> Response:
-    """The question decides where the id does not: ids may repeat, or count another file's rows."""
+    """Finds the task by question as well as id: ids may repeat, or number another file."""
     name, question = row.label("id"), row.label("question")
     position = places.get((name, question), places.get(("", question)))
     if position is None:

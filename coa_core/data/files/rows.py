@@ -18,9 +18,9 @@ from coa_core.data.files.tables import delimited_rows, table_records
 from coa_core.system.errors import UserError
 
 _Record = tuple[str, dict[str, Any]]
-_MARKS = {
+_FIELDS_BY_USE = {
     "corpus": ("id", "title", "text"),
-    "trajectories": ("messages", "conversations", "instruction", "input", "output"),
+    "trajectories": (),  # Their reader gives the names.
 }
 _UNREADABLE = {
     b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull`",
@@ -34,15 +34,17 @@ _UNREADABLE = {
 
 
 def read_rows(source: Source, known: Collection[str] = ()) -> Iterator[Record]:
-    """`known` are the names that mark a header, where they are not those of the source's use."""
+    """Yields the rows. `known` replaces the column names by which a header is recognised."""
     if isinstance(source, HubSource):
         return (Record(*record, source.columns) for record in _hub_records(source))
     return _file_rows(source, known or known_names(source))
 
 
 def known_names(source: Source) -> set[str]:
-    """The names that mark a header, or a record."""
-    fields = _MARKS.get(source.use, ("id", "question", "answer", "paragraphs", "qas"))
+    """Returns the column names by which a header or a record of this source is recognised."""
+    fields = _FIELDS_BY_USE.get(
+        source.use, ("id", "question", "answer", "paragraphs", "qas", "qa_pairs")
+    )
     names = {name for field in fields for name in NAMES.get(field, (field,))}
     for name in filter(None, source.columns.values()):
         names |= {plain_name(name), plain_name(name.split(".")[0])}
@@ -51,7 +53,7 @@ def known_names(source: Source) -> set[str]:
 
 def _file_rows(source: FileSource, known: Collection[str]) -> Iterator[Record]:
     path = source.path
-    max_bytes = None if source.use in _MARKS else limits.TASK_FILE_BYTES
+    max_bytes = None if source.use in _FIELDS_BY_USE else limits.TASK_FILE_BYTES
     with open_bytes(path, max_bytes) as stream:
         head = stream.read(32)
     for mark, cause in _UNREADABLE.items():
@@ -88,9 +90,13 @@ def _text_rows(
 
 
 def _questions(source: Source, where: str, values: dict[str, Any]) -> Iterator[_Record]:
-    """SQuAD and MRQA list questions under `qas`. Each becomes a row, with its paragraph."""
-    for key, unit in (("paragraphs", "paragraph"), ("qas", "question")):
-        inner = values.get(key) if source.use not in _MARKS and "question" not in values else None
+    """SQuAD, MRQA and DROP list a passage's questions. Each becomes a row, with its paragraph."""
+    for key, unit in (("paragraphs", "paragraph"), ("qas", "question"), ("qa_pairs", "question")):
+        inner = (
+            values.get(key)
+            if source.use not in _FIELDS_BY_USE and "question" not in values
+            else None
+        )
         if isinstance(inner, list) and inner and all(isinstance(item, dict) for item in inner):
             if key == "paragraphs" and "qas" not in inner[0]:
                 break
@@ -98,7 +104,7 @@ def _questions(source: Source, where: str, values: dict[str, Any]) -> Iterator[_
             for number, item in enumerate(inner, 1):
                 yield from _questions(source, f"{where}, {unit} {number}", shared | item)
             return
-    if values.get("qas") != [] or source.use in _MARKS:
+    if values.get("qas") != [] or source.use in _FIELDS_BY_USE:
         yield where, values
 
 

@@ -27,7 +27,7 @@ Column = Literal[
     "title",
     "text",
 ]
-Tag = Annotated[str, Field(pattern="^[a-z][a-z0-9_]*$")]
+Tag = Annotated[str, Field(pattern="^[A-Za-z][A-Za-z0-9_.-]*$")]
 _log = logging.getLogger(__name__)
 RECORDS = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
 
@@ -55,6 +55,12 @@ class _Source(Settings):
     """If this is true, a row that cannot be used is logged and skipped, and is not an error."""
     tools: dict[str, Tag] = {}
     """For trajectories, this maps each function name in the log to the tag that it becomes."""
+    reward: str | None = None
+    """For logs, this names the field or the score that rates a run, if it is not called `reward`,
+    `score`, `success` or the like. A dot reaches into a nested field."""
+    min_reward: float | None = None
+    """A logged run with a lower reward is left out. The default is three quarters of the highest
+    reward in the source, or of 1 if that is more."""
 
 
 class FileSource(_Source):
@@ -102,7 +108,7 @@ def suffix_of(path: Path) -> str:
 
 
 def split_pattern(path: Path) -> tuple[Path, str] | None:
-    """The folder and the pattern in it, if the path is a pattern."""
+    """Splits a glob into its folder and pattern. Returns None for an ordinary path."""
     at = next((n for n, part in enumerate(path.parts) if set("*?[") & set(part)), None)
     if at is None or path.exists():
         return None
@@ -110,7 +116,7 @@ def split_pattern(path: Path) -> tuple[Path, str] | None:
 
 
 def parts_of(source: Source, suffixes: Collection[str] = RECORDS) -> dict[str, Source]:
-    """Each file by its name in the folder, or under "" a source that is no folder."""
+    """Returns a source for each file in a folder, by name. Any other source is under ""."""
     if not isinstance(source, FileSource):
         return {"": source}
     folder, pattern = split_pattern(source.path) or (source.path, source.pattern)

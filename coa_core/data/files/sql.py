@@ -21,7 +21,7 @@ _RESULTS = ("result", "gold_result", "expected_result", "rows")
 
 
 def sql_task(row: Record, source: Source, catalogue: Catalogue | None) -> Explained | None:
-    """None if the row is a task of another kind."""
+    """Returns the row's SQL task and why it is one, or None for a task of another kind."""
     if (stated := source.kind or stated_kind(row)) not in (None, "sql"):
         return None
     if not (reason := "it was stated" if stated else _why_sql(row, catalogue)):
@@ -41,8 +41,15 @@ def refuse_several_databases(source: Source, tasks: Iterable[Task], catalogue: C
         )
 
 
+def sql_question(row: Record) -> Task:
+    """Returns the task without its gold. BIRD's `evidence`, a needed hint, is appended."""
+    task, hint = to_question(row, "sql", "sql")[0], row.label("evidence")
+    question = f"{task.question}\nHint: {hint}" if hint else task.question
+    return replace(task, question=question, setup=setup_for(row.label("database")))
+
+
 def _why_sql(row: Record, catalogue: Catalogue | None) -> str:
-    """Why a row that states no kind is a task of kind `sql`, or "" if it is none."""
+    """Returns why a row that states no kind is an `sql` task, or "" if it is not one."""
     _, query = _gold_query(row)
     if row.has("options") or has_tests(row):
         return ""
@@ -54,13 +61,6 @@ def _why_sql(row: Record, catalogue: Catalogue | None) -> str:
         return "they name a database"
     worked_sum = final_value(str(row.get("answer", used=False)))
     return "there is one database" if catalogue.only and not worked_sum else ""
-
-
-def sql_question(row: Record) -> Task:
-    """BIRD's `evidence` is a hint that the question needs, so it follows the question."""
-    task, hint = to_question(row, "sql", "sql")[0], row.label("evidence")
-    question = f"{task.question}\nHint: {hint}" if hint else task.question
-    return replace(task, question=question, setup=setup_for(row.label("database")))
 
 
 def _with_gold(row: Record, task: Task) -> Task:
@@ -89,7 +89,7 @@ def _try_on_database(row: Record, task: Task, catalogue: Catalogue) -> None:
 
 
 def _gold_query(row: Record) -> tuple[str, str]:
-    """The field and its query. Spider's `query` is what other layouts call the question."""
+    """Returns the gold query's field and text. `query` is gold in Spider, else a question."""
     fields = {"": row.get("answer")} if row.is_mapped("answer") else {}
     for name, value in (fields or {n: row.own(n) for n in (*_QUERIES, *NAMES["answer"])}).items():
         if isinstance(value, str) and value is not row.get("question", used=False):
@@ -100,7 +100,7 @@ def _gold_query(row: Record) -> tuple[str, str]:
 
 
 def _gold_results(row: Record) -> tuple[str, ...]:
-    """A flat list may be one column or one row, so either is right."""
+    """Returns the right results as JSON. A flat list counts as one column and as one row."""
     named = [] if row.is_mapped("answer") else [n for n in _RESULTS if row.own(n) is not None]
     value: Any = unpack(typed(row.own(named[0], "answer") if named else row.get("answer")))
     if value is None or (isinstance(value, str) and not value.strip()):

@@ -1,4 +1,4 @@
-"""Delimited text, and finding the header of any table."""
+"""Reads delimited text, and finds the header of any table."""
 
 import csv
 import re
@@ -24,12 +24,12 @@ def header_score(cells: Sequence[str], known: Collection[str]) -> int:
 def table_records(
     rows: Iterable[Cells], known: Collection[str], *, delimited: bool
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """The rows under the header, which is the first row with the most `known` names."""
+    """Yields the rows under the header, which is the first row with the most `known` names."""
     filled = (row for row in rows if any(cell.strip() for cell in row[1]))
     top = list(islice(filled, HEADER_WITHIN))
     if not top:
         return
-    # The width is for a header of unknown names: it is still better shown than a title is.
+    # Having several cells breaks ties, so that an error quotes an unknown header and not a title.
     scores = [(header_score(cells, known), sum(map(bool, cells)) > 1) for _, cells in top]
     start = scores.index(max(scores))
     where, header = top[start]

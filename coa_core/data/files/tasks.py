@@ -43,11 +43,11 @@ def read_tasks(
     for_environment: bool = False,
     databases: Catalogue | None = None,
 ) -> list[Task]:
-    """In file order, with unique ids. A row that makes no task is an error, or else is logged.
+    """Returns the tasks in file order, with unique ids. A broken row raises, or is skipped.
 
-    Unless it is `quiet`, this says on standard error how the source was understood.
-    `for_environment`, a task keeps its other columns and needs no answer.
-    With `databases`, the gold query of every task of kind `sql` is tried.
+    Unless `quiet` is set, this prints on standard error how the source was understood. With
+    `for_environment`, a task keeps its other columns and needs no answer. With `databases`, the
+    gold query of every `sql` task is tried.
     """
     return [
         replace(task, id=f"{name}/{task.id}") if name else task
@@ -64,11 +64,11 @@ def _file_tasks(
     rows = list(decide_kinds(list(islice(read, source.limit))))
     if not rows:
         raise UserError(f"{source} holds no tasks. Check that it is the right file.")
-    refuse_ambiguous(source, [task for task, _ in rows])
+    tasks = [task for task, _ in rows]
+    _refuse_ambiguous(source, tasks)
     if not quiet:
         print(*explanation.lines(rows), sep="\n", file=sys.stderr)
     explanation.warn(rows)
-    tasks = [task for task, _ in rows]
     if databases and databases.only:
         sql.refuse_several_databases(source, tasks, databases)
     return [
@@ -98,7 +98,7 @@ def _tasks(
                 raise
             _log.warning("Skipped %s", error)
         else:
-            if is_total(task):
+            if _is_total(task):
                 _log.warning("%s is a row of totals, not a task, and is left out.", row.where)
                 continue
             explanation.add(row, task)
@@ -106,7 +106,7 @@ def _tasks(
 
 
 def _rows(source: Source) -> Iterator[Record]:
-    """Unlabelled questions may be plain text, with one a line."""
+    """Yields the source's rows. Unlabelled questions may be plain text, one on each line."""
     if (
         source.use == "unlabelled"
         and isinstance(source, FileSource)
@@ -137,7 +137,7 @@ def _task(row: Record, source: Source, for_environment: bool) -> Explained:
 
 
 def _grouped(row: Record, source: Source, task: Task) -> Task:
-    """A group is named by a hash, so that results can name it and hold no gold answer."""
+    """Sets the task's group to a hash, so that results can name it and leak no gold answer."""
     value = task.group
     if source.group:
         if plain_name(source.group) not in map(plain_name, row.names):
@@ -156,15 +156,15 @@ def _unique_ids(tasks: list[Task]) -> Iterator[str]:
         yield name
 
 
-def is_total(task: Task) -> bool:
-    """An id of "sum" may be a task's name, but one of "Total" is not."""
+def _is_total(task: Task) -> bool:
+    """Detects a spreadsheet's row of totals. The id "Total" marks one, but "sum" does not."""
     named = "total" in task.id.lower() and _TOTAL.fullmatch(task.id) and len(task.question) < 20
     is_figure = any(re.search(r"\d", answer) for answer in task.answers)
     return is_figure and bool(named or _TOTAL.fullmatch(task.question))
 
 
-def refuse_ambiguous(source: Source, tasks: Sequence[Task]) -> None:
-    """A guess would grade right answers as wrong, and RL would learn from that."""
+def _refuse_ambiguous(source: Source, tasks: Sequence[Task]) -> None:
+    """Refuses ambiguous gold numbers, since RL would learn from answers graded on a guess."""
     golds = [task.answers[0] for task in tasks if task.kind == "math" and task.answers]
     has_pairs = any(_PAIR.match(gold) and not _BRACKETED.fullmatch(gold) for gold in golds)
     for gold in filter(_BRACKETED.fullmatch, golds):

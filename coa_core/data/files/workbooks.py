@@ -69,12 +69,12 @@ def _rows(path: Path, sheet: Any) -> Iterator[Cells]:
     for number, row in enumerate(sheet.iter_rows(), 1):
         if number > _LAST_ROW:
             raise ValueError("a row beyond the end of any sheet")
-        cells = [shown(cell) for cell in row]
+        cells = [_cell_text(cell) for cell in row]
         if any(cells):
             yield f"{path}, sheet {sheet.title!r}, row {number}", cells
 
 
-def shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     value = cell.value
     if value is None or cell.data_type == "e":  # #N/A and its like are no answers
         return ""
@@ -104,7 +104,7 @@ def _cell(text: str, also: str) -> Cell:
 
 
 def _rounded(exact: str, pattern: str) -> str:
-    """To the places of a format such as `#,##0.00`. Fractions and scaled formats stay exact."""
+    """Rounds to the places of a format like `#,##0.00`. Fraction and scaled formats do not."""
     digits, value = _DIGITS.search(pattern), Decimal(exact)
     if not digits or digits[1] or digits[3] or "/" in pattern or not value.is_finite():
         return exact
@@ -114,7 +114,7 @@ def _rounded(exact: str, pattern: str) -> str:
 
 
 def _date(value: datetime.datetime, pattern: str) -> str:
-    """Empty for Excel's short date, which each reader sees in the order of their own country."""
+    """Formats a date as Excel does. Its short date depends on the locale, so that gives ""."""
     if pattern.lower().startswith("mm-dd-yy"):
         return ""
     hour = (value.hour % 12 or 12) if "am/pm" in pattern.lower() else value.hour

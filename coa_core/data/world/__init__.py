@@ -19,11 +19,11 @@ _MIX = [
     *[("lookup", 1), ("code", 2), ("lookup", 2), ("math", 2), ("lookup", 4)],
 ]
 MAX_TASKS = 4000
-REWORDED = "reworded"  # the split whose questions are worded as those of no other
+REWORDED = "reworded"  # This split words its questions differently from all the others.
 
 
 def build_world(seed: int, sizes: Mapping[str, int]) -> tuple[dict[str, list[Task]], list[Passage]]:
-    """No two tasks share a starting entity or an instance. A split depends on earlier ones only."""
+    """Builds tasks that share no start entity or instance. A split depends on earlier ones only."""
     if sum(sizes.values()) > MAX_TASKS:
         raise UserError(
             f"data.splits asks for {sum(sizes.values())} tasks, and the built-in world has "

@@ -103,13 +103,6 @@ _NAME_PARTS = {
 _COUNTS = {"person": 1500, "town": 700, "firm": 800, "book": 800, "river": 80}
 
 
-def _names(rng: random.Random, kind: str) -> list[str]:
-    first, pattern, second = _NAME_PARTS[kind]
-    parts = product(_STEMS.split(), first.split(), second.split())
-    names = sorted({pattern.format(*part).replace("_", " ").strip() for part in parts})
-    return rng.sample(names, _COUNTS[kind])
-
-
 class Encyclopaedia:
     def __init__(self, rng: random.Random) -> None:
         self._names = {kind: _names(rng, kind) for kind in _COUNTS}
@@ -137,3 +130,10 @@ class Encyclopaedia:
             phrase
         )
         return Task(start, question, (answer, *aliases), "text", "lookup")
+
+
+def _names(rng: random.Random, kind: str) -> list[str]:
+    first, pattern, second = _NAME_PARTS[kind]
+    parts = product(_STEMS.split(), first.split(), second.split())
+    names = sorted({pattern.format(*part).replace("_", " ").strip() for part in parts})
+    return rng.sample(names, _COUNTS[kind])

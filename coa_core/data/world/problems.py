@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from coa_core.types import CodeTests, Task
 
-# By number of operations: the usual wording, another, and the solution.
+# Each problem is (usual wording, other wording, solution), keyed by its number of operations.
 # a and b have five digits with a > b, c has three and d two.
 _PROBLEMS: dict[int, list[tuple[str, str, Callable[[int, int, int, int], int]]]] = {
     1: [

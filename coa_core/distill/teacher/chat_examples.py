@@ -6,11 +6,11 @@ the first of each, the verifier finds a mistake and a new plan mends it.
 
 ExampleTurn = tuple[str, str, str]  # the tool result before the cue, the cue and the reply
 Example = tuple[str, tuple[ExampleTurn, ...]]
-_ASIDE = (
+_LOAN_RULES = (
     "(An example, with a library's tools and rules: a loan is renewed only if it is not "
     "overdue, and a fine is waived only if the branch was closed.)\n"
 )
-_PLAN = "1. Look up the loan.\n2. Check the rule.\n3. Renew the loan if the rule allows it."
+_LOAN_PLAN = "1. Look up the loan.\n2. Check the rule.\n3. Renew the loan if the rule allows it."
 
 
 def _search(query: str, result: str, thought: str) -> tuple[ExampleTurn, ...]:
@@ -31,6 +31,21 @@ def _ending(reflection: str, answer: str, check: str, score: str = "4") -> tuple
 def _start(*steps: str) -> tuple[ExampleTurn, ...]:
     plan = "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
     return ("", "planner", plan), ("", "thinker", "Step 1 needs a search.")
+
+
+def _call(tool: str, arguments: str, result: str, thought: str) -> tuple[ExampleTurn, ...]:
+    return ("", "orchestrator", tool), ("", "operator", arguments), (result, "reader", thought)
+
+
+def _reply(reflection: str, answer: str) -> tuple[ExampleTurn, ...]:
+    return (
+        ("", "orchestrator", "reflect"),
+        ("", "reflector", reflection),
+        ("", "verdict", "done"),
+        ("", "answerer", answer),
+        ("", "critic", "The reply fits the results and the rules."),
+        ("", "verifier", "4"),
+    )
 
 
 _MENDED_CHAIN: Example = (
@@ -246,30 +261,10 @@ _MENDED_SUM: Example = (
     ),
 )
 
-LOOKUPS = (_MENDED_CHAIN, _BRIDGED_COMPARISON, _RELATIVE, _COMPARISON, _CHAIN)
-SUMS = (_MENDED_SUM, _SUM)
-BY_HAND = ((_GOATS, _GOATS_BY_HAND, _GOATS_PROGRAM), (_ROLLS, _ROLLS_BY_HAND, _ROLLS_PROGRAM))
-
-
-def _call(tool: str, arguments: str, result: str, thought: str) -> tuple[ExampleTurn, ...]:
-    return ("", "orchestrator", tool), ("", "operator", arguments), (result, "reader", thought)
-
-
-def _reply(reflection: str, answer: str) -> tuple[ExampleTurn, ...]:
-    return (
-        ("", "orchestrator", "reflect"),
-        ("", "reflector", reflection),
-        ("", "verdict", "done"),
-        ("", "answerer", answer),
-        ("", "critic", "The reply fits the results and the rules."),
-        ("", "verifier", "4"),
-    )
-
-
 _REFUSED: Example = (
-    f"{_ASIDE}Please renew loan 17.",
+    f"{_LOAN_RULES}Please renew loan 17.",
     (
-        ("", "planner", _PLAN),
+        ("", "planner", _LOAN_PLAN),
         ("", "thinker", "I need loan 17."),
         *_call(
             "find_loan",
@@ -281,12 +276,12 @@ _REFUSED: Example = (
     ),
 )
 _ASKED_BACK: Example = (
-    f"{_ASIDE}Can I keep my book for two more weeks?",
+    f"{_LOAN_RULES}Can I keep my book for two more weeks?",
     (
         ("", "planner", "1. Ask for the number of the loan."),
         ("", "thinker", "The user gave no number, so no tool can help yet."),
         *_reply("Nothing was changed.", "What is the number of your loan?"),
-        ("It is 52.", "planner", _PLAN),
+        ("It is 52.", "planner", _LOAN_PLAN),
         ("", "thinker", "I need loan 52."),
         *_call(
             "find_loan",
@@ -299,7 +294,7 @@ _ASKED_BACK: Example = (
     ),
 )
 _TWO_LOOKUPS: Example = (
-    f"{_ASIDE}I should not have to pay the fine on loan 31.",
+    f"{_LOAN_RULES}I should not have to pay the fine on loan 31.",
     (
         (
             "",
@@ -323,4 +318,8 @@ _TWO_LOOKUPS: Example = (
         *_reply("Nothing was changed.", "I cannot waive the fine, because the branch was open."),
     ),
 )
+
+LOOKUPS = (_MENDED_CHAIN, _BRIDGED_COMPARISON, _RELATIVE, _COMPARISON, _CHAIN)
+SUMS = (_MENDED_SUM, _SUM)
+BY_HAND = ((_GOATS, _GOATS_BY_HAND, _GOATS_PROGRAM), (_ROLLS, _ROLLS_BY_HAND, _ROLLS_PROGRAM))
 ACTIONS = (_REFUSED, _ASKED_BACK, _TWO_LOOKUPS)

@@ -52,7 +52,7 @@ class ChatTeacher:
         return answer or None
 
     async def _work(self) -> str:
-        """Tool agents act until the orchestrator calls on another, who is returned."""
+        """Runs tool agents until the orchestrator picks "reflect" or "answer", and returns that."""
         cue = "rethinker" if self._run.usage.tool_calls else "thinker"
         thinker, workers = "thinker", dict(self._team.workers)
         self._errors = min(self._errors, self._settings.max_repairs)
@@ -73,7 +73,7 @@ class ChatTeacher:
         return "reflect"
 
     async def _act(self, tag: str) -> bool:
-        """False if the tool's agent has nothing new to try. No empty or repeated input is run."""
+        """Has an agent call its tool. Returns False, without a call, on empty or repeated input."""
         coder = "programmer" if self._kind == "code" else "calculator"
         coder = "repairer" if self._errors else coder
         prompt = coder if tag == "code" else _WRITERS.get(tag, "operator")
@@ -102,7 +102,7 @@ class ChatTeacher:
         return verdict == "done"
 
     async def _answer(self) -> str:
-        """A program that is the answer was shown when it ran, so it is not written out again."""
+        """Returns the answer. A program was shown when it ran, so it is not written again."""
         if self._kind == "code" and self._code:
             return self._code.solution
         # A reply to a user is checked against the results, and is too long to be written twice.
@@ -111,8 +111,8 @@ class ChatTeacher:
         return answer
 
     async def _verify(self, answer: str) -> bool:
-        """Whether the run ends here. A check that is cut off says nothing against the answer, and
-        is left out of the run."""
+        """Returns whether the run ends here. A check that is cut off says nothing against the
+        answer, and is left out of the run."""
         try:
             if self._kind == "math":
                 reason, score = await self._check_sum(answer)
@@ -128,8 +128,8 @@ class ChatTeacher:
         return score in ("3", "4")
 
     async def _check_sum(self, answer: str) -> tuple[str, str]:
-        """A short solution by hand is wrong about as often as a program, so a full one decides
-        between them. An answer that was once contradicted is at best likely."""
+        """Returns a math check's reason and score. A short solution by hand is wrong as often as a
+        program, so a full one decides. An answer that was once contradicted scores at most 3."""
         if self._by_hand:  # It would come out the same again, so only its result is repeated.
             reason = self._by_hand.splitlines()[-1]
             self._team.recall("recalculator", reason)
@@ -142,7 +142,7 @@ class ChatTeacher:
         return reason, min(await self._score("comparer", answer), "3")
 
     async def _score(self, cue: str, answer: str) -> str:
-        """An answer cannot pass if its program failed, or the check reached another number."""
+        """Returns a score, which is low if the program failed or the check got another number."""
         differs = cue == "comparer" and numbers_differ(self._by_hand, answer)
         scores = _LOW if self._errors or differs else tuple("1234")
         return await self._team.choose("verifier", scores, cue, answer=answer)

@@ -1,4 +1,4 @@
-"""For small models, which follow terse examples. A request ends in a cue."""
+"""Prompts for small models, which follow terse examples. Each request ends in a cue."""
 
 from coa_core.distill.teacher.templates import Template
 

@@ -11,7 +11,7 @@ _WHOLE = "Work on the whole task."
 
 
 @dataclass(frozen=True)
-class Finding:
+class _Finding:
     result: str
     note: str  # for the agents that come later
     evidence: str
@@ -36,7 +36,7 @@ class CompletionTeacher:
         """Plan, act, reflect, verify; plan again on a poor verdict, while plans are left."""
         history = answer = ""
         for _ in range(self._settings.max_plans):
-            findings: list[Finding] = []
+            findings: list[_Finding] = []
             for step in await self._plan(history):
                 goal = step.filled([finding.result for finding in findings])
                 findings.append(await self._act(step.agent, goal, findings))
@@ -52,7 +52,7 @@ class CompletionTeacher:
         return answer or None
 
     async def _plan(self, history: str) -> list[Step]:
-        """A plan that cannot be read gives way to one step on the whole task."""
+        """Returns the plan's steps, or one step on the whole task if it cannot be read."""
         exact = self._problem.kind in ("math", "code")
         order = ("code",) if exact else ("search", *self._agents)
         usual = next((agent for agent in order if agent in self._agents), "think")
@@ -66,7 +66,7 @@ class CompletionTeacher:
         self._run.log("plan", plan)
         return [step.given_to(self._agents) for step in steps[: self._settings.max_steps]]
 
-    async def _act(self, agent: str, goal: str, earlier: list[Finding]) -> Finding:
+    async def _act(self, agent: str, goal: str, earlier: list[_Finding]) -> _Finding:
         text = "".join(f"{finding.note}\n" for finding in earlier) + self._problem.question
         tag = self._agents[agent].tag
         if agent == "code":
@@ -91,9 +91,9 @@ class CompletionTeacher:
         result = replies.result_of(thought)
         invented = bool(tag) and not replies.is_grounded(result, text)
         note = f"{goal}\nResult: {result}{' (not in the text)' * invented}"
-        return Finding(result, note, text, invented or result.lower() in ("", "unknown"))
+        return _Finding(result, note, text, invented or result.lower() in ("", "unknown"))
 
-    async def _code(self, request: str, goal: str) -> Finding:
+    async def _code(self, request: str, goal: str) -> _Finding:
         is_answer = self._problem.kind == "code"
         prompt = "programmer" if is_answer else "calculator"
         code = replies.Code.read(await self._ask(prompt, long=True, question=request, goal=goal))
@@ -105,7 +105,9 @@ class CompletionTeacher:
             code = replies.Code.read(mended, code.stdin)
             output = await self._run.call("code", code.call)
         note = f"{code.program}\nResult: {output}"
-        return Finding(code.solution if is_answer else output, note, note, replies.is_error(output))
+        return _Finding(
+            code.solution if is_answer else output, note, note, replies.is_error(output)
+        )
 
     async def _reflect(self, notes: str) -> bool:
         request = self._request("reflector", notes=notes)
@@ -113,7 +115,7 @@ class CompletionTeacher:
         self._run.log("reflection", verdict)
         return verdict == "Done"
 
-    async def _verify(self, last: Finding) -> bool:
+    async def _verify(self, last: _Finding) -> bool:
         """An answer that rests on a failed step cannot pass."""
         answer = "this code"  # which was shown when it ran
         if self._problem.kind != "code":
@@ -127,7 +129,7 @@ class CompletionTeacher:
     async def _ask(
         self, prompt: str, *, long: bool = False, temperature: float | None = None, **values: str
     ) -> str:
-        """A short reply is one line, with a quarter of the tokens."""
+        """Returns a reply. Unless `long`, it is one line with a quarter of the tokens."""
         usual = self._run.temperature if long else self._settings.temperature
         limit = self._settings.max_tokens // (1 if long else 4) or 1
         sampling = Sampling(

@@ -47,7 +47,7 @@ class Code(NamedTuple):
 
     @property
     def solution(self) -> str:
-        """A function without the closing `print` lines that tried it out."""
+        """Returns the program, without the closing `print` lines that tried out a function."""
         tried = re.search("^def ", self.program, re.M) and not re.search(
             r"\binput\(|\bstdin\b", self.program
         )
@@ -56,18 +56,18 @@ class Code(NamedTuple):
 
 
 def result_of(thought: str) -> str:
-    """What follows the last `Result:`, or all of a reply that has none."""
+    """Returns what follows the last `Result:`, or all of a reply that has none."""
     return re.split(r"\bResult\W{0,2}:", thought)[-1].strip("*` \n")
 
 
 def is_grounded(result: str, text: str) -> bool:
-    """Whether the text holds every word of the result. Small readers invent names."""
+    """Returns whether the text has every word of the result. Small models invent names."""
     words = set(re.findall(r"\w+", result.casefold())) - {"the", "yes", "no"}
     return words <= set(re.findall(r"\w+", text.casefold()))
 
 
 def numbers_differ(solution: str, answer: str) -> bool:
-    """Whether both end in a plain number, and rounding does not explain the difference."""
+    """Returns whether both end in plain numbers that differ by more than rounding."""
     texts = [offered_expression(each, "") for each in (solution, answer)]
     ours, theirs = map(plain_number, texts)
     if ours is None or theirs is None:
@@ -87,7 +87,7 @@ class ToolAgent(NamedTuple):
 
 
 def workers_of(tools: Toolbox) -> dict[str, ToolAgent]:
-    """By the names that plans use. A user's tool goes by its tag."""
+    """Returns the tool agents by the names that plans use. A user's tool goes by its tag."""
     agents = {}
     for spec in tools.specs:
         name, duty = _BUILT_IN.get(spec.name, (spec.name, spec.usage))
@@ -104,7 +104,7 @@ class Step(NamedTuple):
     goal: str
 
     def given_to(self, agents: Collection[str]) -> "Step":
-        """To the first agent that its label names, as in "Web search", or else to `think`."""
+        """Assigns the step to the first agent in its label, such as "Web search", or to `think`."""
         return Step(
             next((word for word in self.agent.split() if word in agents), "think"), self.goal
         )

@@ -102,7 +102,7 @@ class TeacherRun:
             self.on_block(self.blocks[-1])
 
     async def call(self, tag: str, text: str) -> str:
-        """A call that was made before is answered from the log, and not logged again."""
+        """Calls a tool. A repeated call is answered from the log, and not logged again."""
         if self.tools.is_repeat(call := Block(tag, text), self.blocks):
             return self.blocks[self.blocks.index(call) + 1].text
         self.log(*call)
@@ -127,6 +127,6 @@ class TeacherRun:
         return replace(reply, text=text)
 
     async def choose(self, prompt: str, messages: Sequence[Message], options: Sequence[str]) -> str:
-        """One of the options, or "" if the model twice gave none. It is never read out of prose."""
+        """Returns an option, or "" if the model twice gave none. It is never read from prose."""
         sampling = Sampling(_CHOICE_TOKENS, self.settings.temperature, choices=tuple(options))
         return (await self.ask(prompt, messages, sampling)).text

@@ -114,7 +114,7 @@ class SqlTeacher:
         return DONE if any(block.tag == SQL for block in run.blocks) else None
 
     async def _schema(self) -> str:
-        """Of a large database, only the tables that the planner names."""
+        """Returns the schema or, for a large database, the tables that the planner names."""
         run, schema = self._run, self._run.tools.context
         if not is_abridged(schema):
             return schema
@@ -124,7 +124,7 @@ class SqlTeacher:
         return f"{schema.splitlines()[0]}\n{columns}"
 
     async def _say(self, role: str, messages: list[Message]) -> str:
-        """A greedy repairer mostly writes the failed query again."""
+        """Returns a role's reply. The repairer samples, as greedily it repeats the failed query."""
         run = self._run
         temperature = run.settings.retry_temperature if role == "repairer" else run.temperature
         reply = await run.ask(role, messages, Sampling(run.settings.max_tokens, temperature))
@@ -135,7 +135,7 @@ class SqlTeacher:
 
 
 def _read(reply: str) -> tuple[str, str]:
-    """The plan and the query, either of which may be missing. Labels may be in bold."""
+    """Returns the plan and the query, either of which may be "". Labels may be in bold."""
     *before, rest = re.split(r"(?i)\**query\**:\**", reply, maxsplit=1)
     plan = re.sub(r"(?i)\A.*?needed\**:\**", "", " ".join("".join(before).split()))
     return plan.strip(), on_one_line(query_in(rest) or rest)

@@ -26,16 +26,16 @@ class Rewording(Settings):
 class Template:
     instruction: str
     form: str  # of a request
-    examples: tuple[Mapping[str, str], ...] = ()  # the form's fields, and `reply`
+    examples: tuple[Mapping[str, str], ...] = ()  # the format string of a request
 
     @classmethod
     def of(cls, instruction: str, form: str, *examples: tuple[str, ...]) -> Self:
-        """An example is the form's fields in order, then the reply."""
+        """Builds a template. Each example lists the form's fields in order, then the reply."""
         names = [*_fields(form), "reply"]
         return cls(instruction, form, tuple(dict(zip(names, e, strict=True)) for e in examples))
 
     def reworded(self, change: Rewording, allowed: Collection[str]) -> "Template":
-        """Raises a ValueError that says what does not fit."""
+        """Returns the changed template, or raises a ValueError that says what does not fit."""
         made = Template(**vars(self) | change.model_dump(exclude_none=True))
         needed = _fields(made.form)
         if unknown := [name for name in needed if name not in allowed]:
@@ -54,6 +54,12 @@ class Template:
 def _fields(form: str) -> list[str]:
     return [name for _, name, _, _ in Formatter().parse(form) if name is not None]
 
+
+_RESULT = (
+    "Then write `Result:` and the name, number or short phrase alone; for a multiple-choice "
+    "question the letter. Write `Result: unknown` if it cannot be told."
+)
+_CODE = "Reply with one ```py fence and nothing else."
 
 _PLANNER = Template.of(
     "You lead a team of agents. Break the task into the fewest numbered steps, one a line, as "
@@ -85,11 +91,6 @@ _CODE_PLANS = (
         "reply": "1. code: Walk both lists with two indices, and try it on an example.",
     },
 )
-_RESULT = (
-    "Then write `Result:` and the name, number or short phrase alone; for a multiple-choice "
-    "question the letter. Write `Result: unknown` if it cannot be told."
-)
-_CODE = "Reply with one ```py fence and nothing else."
 
 PROMPTS = {
     "planner": _PLANNER,

@@ -32,15 +32,14 @@ from coa_core.system.progress import count_work
 from coa_core.types import Sample, Sampling
 
 log = logging.getLogger(__name__)
-_COLDEST = 1e-5  # A lower temperature is greedy, since the logits would overflow.
-Finish = Literal["stop", "end", "length"]
-_ranks = (
-    itertools.count()
-)  # engines that serve one lockstep group take turns in the order of their making
+_MIN_TEMPERATURE = 1e-5  # Lower is greedy, since the logits would overflow.
+_Finish = Literal["stop", "end", "length"]
+# Engines that serve one lockstep group take turns in the order in which they were created.
+_ranks = itertools.count()
 
 
 class TorchBackend:
-    """One base model and any number of adapters. Weights change only while nothing is sampled."""
+    """Serves a base model and its adapters. Weights change only while nothing is sampled."""
 
     exact = True
 
@@ -88,10 +87,10 @@ class TorchBackend:
             self._runner.forget()
 
     async def sleep(self) -> None:
-        """Nothing to hand back: the cache is as small as `cache_tokens` makes it."""
+        """Does nothing: `cache_tokens` already bounds the memory that the cache takes."""
 
     async def wake(self) -> None:
-        """It never sleeps."""
+        """Does nothing, because this backend never sleeps."""
 
     async def close(self) -> None:
         if self._driver and not self._driver.done():
@@ -185,20 +184,20 @@ class TorchBackend:
             else:
                 request.done.set_result(None)
 
-    def _finish(self, request: Request) -> Finish | None:
+    def _finish(self, request: Request) -> _Finish | None:
         full = len(request.tokens) >= request.limit
         finish = self._renderer.finish(request.sampled, request.settings.stop)
         return finish or ("length" if full else None)
 
 
 def _pick(sets: list[list[Draw]], logits: Tensor) -> list[tuple[Draw, int, float]]:
-    """Inverts each distribution at the request's own random number, whatever else is batched."""
+    """Samples by inverse CDF with each request's own random number, whatever the batch."""
     if not sets:
         return []
     logits, width = logits.float(), max(map(len, sets))
     settings = [first.request.settings for first, *_ in sets]
     temperature = logits.new_tensor([[float(each.temperature)] for each in settings])
-    temperature = temperature.where(temperature >= _COLDEST, 0)
+    temperature = temperature.where(temperature >= _MIN_TEMPERATURE, 0)
     for row, each in zip(logits, settings, strict=True):
         if allowed := list(each.allowed):
             kept = row[allowed]

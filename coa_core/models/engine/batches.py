@@ -1,4 +1,4 @@
-"""Plain batches, for any causal model. Each request has a row, and so a state, of its own."""
+"""Samples any causal model in plain batches. Each request has its own row and state."""
 
 import inspect
 import logging
@@ -71,7 +71,7 @@ class BatchRunner:
         return sets, torch.cat(logits)
 
     def _logits(self, batch: _Batch, rows: list[list[int]]) -> Tensor:
-        """A model whose state is no `Cache`, and so cannot lose a row, reads all tokens again."""
+        """Returns next-token logits. A model without a `Cache` rereads all tokens each step."""
         done = 0 if batch.cache is None else batch.width
         batch.width = done + 1 if done else max(map(len, rows))
         device, lengths = self._model.device, torch.tensor([[len(row)] for row in rows])
@@ -89,7 +89,7 @@ class BatchRunner:
 
     @torch.inference_mode()
     def _probe(self) -> None:
-        """Some models take padding into their state, or want their cache given in another way."""
+        """Tests whether padding or caching changes the logits, and turns off whichever does."""
 
         def agrees(logits: Tensor) -> bool:
             rounding = 0.05 if self._model.dtype.itemsize == 2 else 1e-4

@@ -1,17 +1,17 @@
-"""Which token lives in which slot of the KV cache: a trie with least-recently-used eviction."""
+"""Maps tokens to slots of the KV cache, in a trie with least-recently-used eviction."""
 
 import numpy as np
 
 from coa_core.models.engine.request import Request
 
-Edge = tuple[str | int, int]  # (the adapter at the root, else the parent's slot; the token)
+_Edge = tuple[str | int, int]  # (the adapter at the root, else the parent's slot; the token)
 
 
 class PrefixCache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._slots: dict[Edge, int] = {}
-        self._edges: dict[int, Edge] = {}
+        self._slots: dict[_Edge, int] = {}
+        self._edges: dict[int, _Edge] = {}
         self._free = list(reversed(range(capacity)))
         self._users = np.zeros(capacity, dtype=np.int32)
         self._depth = np.zeros(capacity, dtype=np.int32)
@@ -43,7 +43,7 @@ class PrefixCache:
             request.slots.append(slot)
 
     def release(self, request: Request, keep: int = 0) -> None:
-        """The tokens stay, for the episode's next turn, until their slots are needed."""
+        """Releases the slots after the first `keep`. Their tokens stay cached until evicted."""
         if given_up := request.slots[keep:]:
             self._clock += 1
             self._users[given_up] -= 1
@@ -59,6 +59,6 @@ class PrefixCache:
             self._free.append(slot)
 
 
-def _next_edge(request: Request) -> Edge:
+def _next_edge(request: Request) -> _Edge:
     parent = request.slots[-1] if request.slots else request.adapter
     return parent, request.tokens[len(request.slots)]

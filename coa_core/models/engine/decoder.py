@@ -20,6 +20,66 @@ from coa_core.models.kernels.tiles import Branch
 from coa_core.models.kernels.trunks import attend_forest, plan_forest
 
 
+class Decoder:
+    """Takes over a model's layers, and owns a KV cache of `cache_tokens` slots."""
+
+    mixes_adapters = True
+
+    def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
+        self._body, self._heads = model.model, model.config.num_attention_heads
+        depth = len(model.model.layers)
+        self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
+        self._multipliers, head = Multipliers.of(model.config), model.lm_head
+        self._head: Product
+        if rounded and isinstance(head, nn.Linear) and can_pack(head.weight):
+            self._head = output_layer(head.weight, head.bias, rounded)
+        else:
+            self._head = Projection(model, "lm_head")
+        self.like: Tensor = self._body.norm.weight  # Other tensors copy its device and dtype.
+        # With one query to a kv head, attention in bfloat16 is five times as slow.
+        grouped = self._heads > model.config.num_key_value_heads
+        self._like_queries: Tensor = self._layers[0].cache if rounded and grouped else self.like
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        weights = read_adapter(folder, self.like)
+        for layer in self._layers:
+            for projection in (layer.qkv, layer.out, layer.gate_up, layer.down):
+                projection.load_adapter(name, weights)
+
+    def head(self, hidden: Tensor) -> Tensor:
+        return self._head(hidden * self._multipliers.logits)
+
+    def __call__(
+        self, tokens: Tensor, positions: Tensor, slots: Tensor, branches: list[Branch], spans: Spans
+    ) -> Tensor:
+        """Returns hidden states [T, width], and writes the keys and values to `slots`."""
+        x, heads = self._body.embed_tokens(tokens).mul_(self._multipliers.embedding), self._heads
+        residual = self._multipliers.residual
+        _, _, kv_heads, width = self._layers[0].cache.shape
+        forest = plan_forest(branches, heads // kv_heads, self._like_queries)
+        cos, sin = (part[0, :, None] for part in self._body.rotary_emb(x, positions[None]))
+        sin = torch.cat((-sin[..., : width // 2], sin[..., width // 2 :]), -1)
+        for layer in self._layers:
+            qkv = layer.qkv(rms_norm(x, *layer.norms["input_layernorm"]), spans)
+            qkv = qkv.view(len(x), -1, width)  # [T, heads + 2 × kv heads, D]
+            query, rotated = qkv[:, :heads], qkv[:, : heads + kv_heads]
+            if "q_norm" in layer.norms:
+                query.copy_(rms_norm(query, *layer.norms["q_norm"]))
+                rotated[:, heads:] = rms_norm(rotated[:, heads:], *layer.norms["k_norm"])
+            if layer.rotates:
+                swapped = rotated.roll(width // 2, -1)
+                rotated.mul_(cos).addcmul_(swapped, sin)
+            pairs = qkv[:, heads:].to(layer.cache.dtype).unflatten(1, (2, kv_heads))
+            layer.cache.index_copy_(0, slots, pairs)
+            query = query.to(self._like_queries.dtype)
+            attended = attend_forest(forest, query, layer.cache, layer.scale)
+            x.add_(layer.out(attended.flatten(1).to(x.dtype), spans), alpha=residual)
+            normed = rms_norm(x, *layer.norms["post_attention_layernorm"])
+            gate, up = layer.gate_up.halves(normed, spans)
+            x.add_(layer.down(layer.activation(gate).mul_(up), spans), alpha=residual)
+        return self._body.norm(x)
+
+
 class _Layer:
     def __init__(self, model: Any, number: int, cache_tokens: int, rounded: bool) -> None:
         modules, name = model.model.layers[number], f"model.layers.{number}"
@@ -43,66 +103,7 @@ class _Layer:
         self.scale = attention.scaling
         self.rotates = getattr(attention, "use_rope", True)  # SmolLM3 skips every fourth layer.
         like = model.model.norm.weight
-        dtype = torch.bfloat16 if rounded else like.dtype  # decoding waits for this memory
+        dtype = torch.bfloat16 if rounded else like.dtype  # Decoding is bound by cache reads.
         if isinstance(model.lm_head, Int8Linear):
             dtype = torch.bfloat16
         self.cache = like.new_empty(cache_tokens, 2, kv_heads, attention.head_dim, dtype=dtype)
-
-
-class Decoder:
-    """Takes the model apart, and owns the keys and values of `cache_tokens` slots."""
-
-    mixes_adapters = True
-
-    def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
-        self._body, self._heads = model.model, model.config.num_attention_heads
-        depth = len(model.model.layers)
-        self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
-        self._times, head = Multipliers.of(model.config), model.lm_head
-        self._head: Product
-        if rounded and isinstance(head, nn.Linear) and can_pack(head.weight):
-            self._head = output_layer(head.weight, head.bias, rounded)
-        else:
-            self._head = Projection(model, "lm_head")
-        self.like: Tensor = self._body.norm.weight  # in device and dtype
-        # With one query to a kv head, attention in bfloat16 is five times as slow.
-        grouped = self._heads > model.config.num_key_value_heads
-        self._like_queries: Tensor = self._layers[0].cache if rounded and grouped else self.like
-
-    def load_adapter(self, name: str, folder: Path) -> None:
-        weights = read_adapter(folder, self.like)
-        for layer in self._layers:
-            for projection in (layer.qkv, layer.out, layer.gate_up, layer.down):
-                projection.load_adapter(name, weights)
-
-    def head(self, hidden: Tensor) -> Tensor:
-        return self._head(hidden * self._times.logits)
-
-    def __call__(
-        self, tokens: Tensor, positions: Tensor, slots: Tensor, branches: list[Branch], spans: Spans
-    ) -> Tensor:
-        """Hidden states [T, width]. The tokens' keys and values are written to `slots`."""
-        x, heads = self._body.embed_tokens(tokens).mul_(self._times.embedding), self._heads
-        _, _, kv_heads, width = self._layers[0].cache.shape
-        forest = plan_forest(branches, heads // kv_heads, self._like_queries)
-        cos, sin = (part[0, :, None] for part in self._body.rotary_emb(x, positions[None]))
-        sin = torch.cat((-sin[..., : width // 2], sin[..., width // 2 :]), -1)
-        for layer in self._layers:
-            qkv = layer.qkv(rms_norm(x, *layer.norms["input_layernorm"]), spans)
-            qkv = qkv.view(len(x), -1, width)  # [T, heads + 2 × kv heads, D]
-            query, rotated = qkv[:, :heads], qkv[:, : heads + kv_heads]
-            if "q_norm" in layer.norms:
-                query.copy_(rms_norm(query, *layer.norms["q_norm"]))
-                rotated[:, heads:] = rms_norm(rotated[:, heads:], *layer.norms["k_norm"])
-            if layer.rotates:
-                swapped = rotated.roll(width // 2, -1)
-                rotated.mul_(cos).addcmul_(swapped, sin)
-            pairs = qkv[:, heads:].to(layer.cache.dtype).unflatten(1, (2, kv_heads))
-            layer.cache.index_copy_(0, slots, pairs)
-            query = query.to(self._like_queries.dtype)
-            attended = attend_forest(forest, query, layer.cache, layer.scale)
-            x.add_(layer.out(attended.flatten(1).to(x.dtype), spans), alpha=self._times.residual)
-            normed = rms_norm(x, *layer.norms["post_attention_layernorm"])
-            gate, up = layer.gate_up.halves(normed, spans)
-            x.add_(layer.down(layer.activation(gate).mul_(up), spans), alpha=self._times.residual)
-        return self._body.norm(x)

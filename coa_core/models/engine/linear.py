@@ -20,17 +20,17 @@ Adapter = dict[str, tuple[Tensor, Tensor]]  # layer name -> [in, rank], [rank, o
 
 
 class Projection:
-    """The model's linear layers of these names, which read one input, as a single layer."""
+    """Applies the named linear layers, which all read the same input, as a single layer."""
 
     def __init__(
         self, model: nn.Module, *names: str, rounded: bool = False, fused: bool = False
     ) -> None:
-        """Narrow layers are faster `fused` into one product, which a learner cannot share."""
+        """`fused` joins the weights: faster for narrow layers, but not shared with a learner."""
         linears: list[Any] = [model.get_submodule(name) for name in names]
         self._widths = {name: n.out_features for name, n in zip(names, linears, strict=True)}
         self._products = _products(linears, rounded, fused)
         self._adapters: Adapter = {}
-        for name in names:  # or the dense weights would stay beside the packed ones
+        for name in names:  # Drop the dense weights, which would stay beside the packed ones.
             model.set_submodule(name, nn.Identity())
 
     def load_adapter(self, name: str, weights: Adapter) -> None:
@@ -53,10 +53,33 @@ class Projection:
         return y
 
     def halves(self, x: Tensor, spans: Spans) -> Sequence[Tensor]:
-        """The gate and the up projection. Two layers are joined only if an adapter needs that."""
+        """Returns the gate and up projections, concatenating them only for an adapter."""
         if len(self._widths) == 1 or any(name in self._adapters for name, _ in spans):
             return self(x, spans).chunk(2, 1)
         return self._products(x)
+
+
+def read_adapter(folder: Path, like: Tensor) -> Adapter:
+    """Reads a PEFT folder, and folds the LoRA scale into each layer's second matrix."""
+    config = adapter_config(folder) or {}
+    weights = load_file(folder / "adapter_model.safetensors")
+    plain = all(key.endswith((".lora_A.weight", ".lora_B.weight")) for key in weights)
+    patterned = config.get("rank_pattern") or config.get("alpha_pattern")
+    if not plain or patterned or any("lm_head" in key for key in weights):
+        raise UserError(
+            f"{folder} is not a plain LoRA adapter of one rank on the decoder's linear layers. "
+            "Merge it into its base model, and name the merged folder."
+        )
+    rank = config["r"]
+    scale = config["lora_alpha"] / (math.sqrt(rank) if config.get("use_rslora") else rank)
+    layers = {key.rpartition(".lora_")[0] for key in weights}
+    return {
+        layer.removeprefix("base_model.model."): (
+            weights[f"{layer}.lora_A.weight"].to(like, copy=True).T,
+            (weights[f"{layer}.lora_B.weight"] * scale).to(like).T.contiguous(),
+        )
+        for layer in layers
+    }
 
 
 def _products(linears: list[Any], rounded: bool, fused: bool) -> Callable[[Tensor], list[Tensor]]:
@@ -77,26 +100,3 @@ def _product(linears: list[Any], rounded: bool) -> Product:
         weight = torch.cat([each.weight.detach() for each in linears])
         bias = None if bias is None else torch.cat([each.bias for each in linears])
     return packed(weight, bias, rounded) if can_pack(weight) else plain(weight, bias)
-
-
-def read_adapter(folder: Path, like: Tensor) -> Adapter:
-    """A PEFT folder, with the scale folded into the second matrix."""
-    config = adapter_config(folder) or {}
-    weights = load_file(folder / "adapter_model.safetensors")
-    plain = all(key.endswith((".lora_A.weight", ".lora_B.weight")) for key in weights)
-    patterned = config.get("rank_pattern") or config.get("alpha_pattern")
-    if not plain or patterned or any("lm_head" in key for key in weights):
-        raise UserError(
-            f"{folder} is not a plain LoRA adapter of one rank on the decoder's linear layers. "
-            "Merge it into its base model, and name the merged folder."
-        )
-    rank = config["r"]
-    scale = config["lora_alpha"] / (math.sqrt(rank) if config.get("use_rslora") else rank)
-    layers = {key.rpartition(".lora_")[0] for key in weights}
-    return {
-        layer.removeprefix("base_model.model."): (
-            weights[f"{layer}.lora_A.weight"].to(like, copy=True).T,
-            (weights[f"{layer}.lora_B.weight"] * scale).to(like).T.contiguous(),
-        )
-        for layer in layers
-    }

@@ -13,7 +13,7 @@ from coa_core.models.kernels.tiles import Branch, Tiled, pair
 
 
 class Adapters:
-    """PEFT adapters inside a model, of which one at a time is in use. "" is the model itself."""
+    """Holds a model's PEFT adapters, with one active at a time. "" is the base model."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -39,7 +39,7 @@ class Adapters:
 
 
 class OwnDecoder:
-    """Any model whose tokens meet only in attention. It owns the keys and values of each slot."""
+    """Runs any model whose tokens interact only in attention, and owns its KV cache."""
 
     mixes_adapters = False
 

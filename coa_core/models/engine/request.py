@@ -23,7 +23,7 @@ class Request:
     _draws: list[float] = field(default_factory=list)
 
     def draw(self, ahead: int) -> float:
-        """The random number, in (0, 1], of the token that comes `ahead` after the next."""
+        """Returns the random number in (0, 1] for the token `ahead` places after the next."""
         while len(self._draws) <= (place := len(self.logprobs) + ahead):
             self._draws.append(1 - self.random.random())
         return self._draws[place]
@@ -34,12 +34,12 @@ class Request:
 
     @property
     def order(self) -> tuple[str, list[int], int]:
-        """Puts requests with a common prefix side by side, whatever order they came in."""
+        """Returns a sort key that puts requests with a common prefix side by side."""
         return self.adapter, self.tokens, self.settings.seed
 
 
 class Draw(NamedTuple):
-    """A token to pick. It counts only if the request has first drawn the `drafted` ones."""
+    """A token to sample. It is kept only if the request first samples the `drafted` ones."""
 
     request: Request
     drafted: list[int]

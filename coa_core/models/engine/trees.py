@@ -1,4 +1,4 @@
-"""One forward pass for the running requests, as a prefix tree, with drafts by prompt lookup.
+"""Runs the active requests as one prefix tree, with speculative drafts by prompt lookup.
 
 A drafted token is kept only if it is the one that the request then draws, so no sample changes.
 """
@@ -21,51 +21,12 @@ from coa_core.models.kernels.tiles import Branch
 
 _MATCHES = (8, 4, 2)  # A draft is as long as the match that it continues.
 _MOST_RUNNING = 16  # A larger batch keeps a CPU busy, and wrong drafts cost what right ones save.
-_REMEMBERED = 4096  # tokens, of a request's own and of finished replies
+_LOOKBACK = 4096  # tokens searched for a draft, in the request and in finished replies
 _END = chr(0x10FFFF)  # Tokens are held as characters, for the speed of `str.rfind`.
 
 
-class Drafter:
-    def __init__(self) -> None:
-        self._finished = ""
-
-    def remember(self, request: Request) -> None:
-        self._finished = (self._finished + _reply(request))[-_REMEMBERED:]
-
-    def drafts(self, running: Sequence[Request]) -> dict[Request, list[int]]:
-        if len(running) > _MOST_RUNNING:
-            return {}
-        replies = self._finished + "".join(map(_reply, running))
-        return {
-            request: _draft(request, replies)[: request.limit - len(request.tokens) - 1]
-            for request in running
-        }
-
-
-def _text(tokens: Sequence[int]) -> str:
-    return "".join(map(chr, tokens))
-
-
-def _reply(request: Request) -> str:
-    return _text(request.tokens[-len(request.logprobs) - _MATCHES[0] :]) + _END
-
-
-def _draft(request: Request, replies: str) -> list[int]:
-    own = _text(request.tokens[-_REMEMBERED:]) + _END
-    for length in _MATCHES:
-        tail = own[-length - 1 : -1]
-        for text in (own, replies):
-            start = text.rfind(tail)
-            while start >= 0 and text[start + len(tail)] == _END:
-                start = text.rfind(tail, 0, start + len(tail) - 1)
-            if start >= 0:
-                following = text[start + len(tail) : start + len(tail) + length]
-                return list(map(ord, following.partition(_END)[0]))
-    return []
-
-
 class TreeRunner:
-    """Computes each distinct token once, whether its twin ran earlier or runs in the same step."""
+    """Computes a token that requests share only once, in this step or in an earlier one."""
 
     def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
         self._decoder = (
@@ -73,7 +34,7 @@ class TreeRunner:
             if is_llama_like(model.config)
             else OwnDecoder(model, cache_tokens)
         )
-        self._cache, self._drafter = PrefixCache(cache_tokens), Drafter()
+        self._cache, self._drafter = PrefixCache(cache_tokens), _Drafter()
         # On a CPU, a wide model's activations must stay near the core.
         on_cpu = 512 if model.config.get_text_config().hidden_size < 2048 else 256
         self._prefill_tokens = on_cpu if self._decoder.like.is_cpu else 8192
@@ -83,10 +44,10 @@ class TreeRunner:
         self.forget()
 
     def forget(self) -> None:
-        self._cache, self._drafter = PrefixCache(self._cache.capacity), Drafter()
+        self._cache, self._drafter = PrefixCache(self._cache.capacity), _Drafter()
 
     def admit(self, request: Request, running: list[Request]) -> bool:
-        """Only with room for all to reach their limits, so nothing is ever pre-empted."""
+        """Admits a request only if all can reach their limits, so none is ever pre-empted."""
         promised = sum(other.limit - len(other.slots) for other in running)
         if self._cache.in_use + promised + request.limit > self._cache.capacity:
             return False
@@ -98,8 +59,8 @@ class TreeRunner:
         self._drafter.remember(request)
 
     def forward(self, running: list[Request]) -> tuple[list[list[Draw]], Tensor]:
-        """The draws of the requests that have reached their last token, in sets that share one
-        distribution, and the logits [sets, vocab]."""
+        """Returns the draws of the requests that have reached their last token, in sets that share
+        one distribution, and the logits [sets, vocab]."""
         running = sorted(running, key=lambda request: request.order)
         drafts = self._drafter.drafts(running)
         if self._decoder.mixes_adapters:
@@ -161,6 +122,45 @@ class TreeRunner:
         budget = max(self._prefill_tokens - len(rows), 1)
         self._cache.grow(request, min(len(request.tokens) - len(request.slots), budget))
         return range(first, len(request.slots))
+
+
+class _Drafter:
+    def __init__(self) -> None:
+        self._finished = ""
+
+    def remember(self, request: Request) -> None:
+        self._finished = (self._finished + _reply(request))[-_LOOKBACK:]
+
+    def drafts(self, running: Sequence[Request]) -> dict[Request, list[int]]:
+        if len(running) > _MOST_RUNNING:
+            return {}
+        replies = self._finished + "".join(map(_reply, running))
+        return {
+            request: _draft(request, replies)[: request.limit - len(request.tokens) - 1]
+            for request in running
+        }
+
+
+def _text(tokens: Sequence[int]) -> str:
+    return "".join(map(chr, tokens))
+
+
+def _reply(request: Request) -> str:
+    return _text(request.tokens[-len(request.logprobs) - _MATCHES[0] :]) + _END
+
+
+def _draft(request: Request, replies: str) -> list[int]:
+    own = _text(request.tokens[-_LOOKBACK:]) + _END
+    for length in _MATCHES:
+        tail = own[-length - 1 : -1]
+        for text in (own, replies):
+            start = text.rfind(tail)
+            while start >= 0 and text[start + len(tail)] == _END:
+                start = text.rfind(tail, 0, start + len(tail) - 1)
+            if start >= 0:
+                following = text[start + len(tail) : start + len(tail) + length]
+                return list(map(ord, following.partition(_END)[0]))
+    return []
 
 
 def _adapter(request: Request) -> str:

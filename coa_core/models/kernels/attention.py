@@ -12,7 +12,7 @@ from transformers import AttentionInterface
 
 
 class Scores(NamedTuple):
-    """How a layer weighs a key for a query."""
+    """A layer's options for computing attention scores."""
 
     scale: float
     window: int | None = None  # a query sees this many positions, its own included
@@ -25,7 +25,7 @@ Attend = Callable[[int, Tensor, Tensor, Tensor, Scores], Tensor]
 
 
 def use_tree_attention(model: Any) -> None:
-    """From now on the model's forward pass takes an `attend` keyword, an `Attend`."""
+    """Makes the model's forward pass take an `attend` keyword, which is an `Attend`."""
 
     def delegate(
         module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, **extra: Any

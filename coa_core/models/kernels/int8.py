@@ -17,15 +17,15 @@ from torch import Tensor, nn
 
 from coa_core.models.kernels.matmul import USUAL_ROWS, Product
 
-OUTLIERS = 32
+_OUTLIERS = 32
 _BLOCK = 64  # The channels that one rotation mixes.
 _LEVELS = 63  # With 8 bits, FBGEMM's 16-bit sums overflow on CPUs without VNNI.
 _ZERO = _LEVELS + 1  # Activations are unsigned.
-_AT_ONCE = 2**18  # The weights that are in float32 at once, few enough to stay in the cache.
+_CHUNK = 2**18  # The weights that are in float32 at once, few enough to stay in the cache.
 
 
 class Rounded(NamedTuple):
-    """An input as the kernels take it. Layers that always read the same input can share it."""
+    """A quantised input. Layers that always read the same input can share it."""
 
     levels: Tensor
     scale: Tensor
@@ -33,7 +33,7 @@ class Rounded(NamedTuple):
 
 
 class Int8Linear(nn.Module):
-    """Its first call is the calibration, which reads the weights and rounds them."""
+    """An int8 linear layer. Its first call calibrates it, and quantises the weights."""
 
     def __init__(self, read: Callable[[], Tensor], out_features: int, bias: Tensor | None) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class Int8Linear(nn.Module):
         return self.multiply(self.rounded(rows)).view(*x.shape[:-1], -1)
 
     def rounded(self, rows: Tensor) -> Rounded:
-        """Each pass over the rows costs a tenth of the product, so none is spent on a copy."""
+        """Quantises the rows without a copy, as each pass costs a tenth of the product."""
         outliers = rows.index_select(1, self._outliers)
         mixed = _rotated(rows.index_fill_(1, self._outliers, 0))
         rows.index_copy_(1, self._outliers, outliers)
@@ -66,11 +66,11 @@ class Int8Linear(nn.Module):
 
     def _quantise(self, weight: Tensor, inputs: Tensor) -> None:
         width = weight.shape[1]
-        self._outliers = inputs.abs().amax(0).topk(min(OUTLIERS, width // 8)).indices
+        self._outliers = inputs.abs().amax(0).topk(min(_OUTLIERS, width // 8)).indices
         ordinary = torch.ones(width).index_fill_(0, self._outliers, 0)
         self._exact = weight[:, self._outliers].T.float().contiguous()
         levels, scales = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight))
-        step = max(1, _AT_ONCE // width)
+        step = max(1, _CHUNK // width)
         for rows in (slice(start, start + step) for start in range(0, len(weight), step)):
             mixed = _rotated(weight[rows] * ordinary)
             scales[rows] = mixed.abs().amax(1).clamp_(min=1e-20) / 127
@@ -79,7 +79,7 @@ class Int8Linear(nn.Module):
 
 
 def _by_fbgemm(levels: Tensor, scales: Tensor) -> Product:
-    """The faster on a CPU without VNNI. It rounds the input itself."""
+    """Returns FBGEMM's product, which is faster without VNNI and rounds its own input."""
     zeros = torch.zeros(len(levels), dtype=torch.long)
     with warnings.catch_warnings(action="ignore"):  # Quantised tensors are deprecated.
         rounded = torch._make_per_channel_quantized_tensor(levels, scales.double(), zeros, 0)
@@ -96,7 +96,7 @@ def _by_onednn(levels: Tensor, scales: Tensor) -> Product:
 
 
 def _rotated(rows: Tensor) -> Tensor:
-    """The rotation is orthogonal, so turning both inputs and weights leaves their product alone."""
+    """Applies an orthogonal rotation, which cancels between the inputs and the weights."""
     size = math.gcd(_BLOCK, rows.shape[1])
     return rows.reshape(-1, size).mm(_hadamard(size)).view(rows.shape)
 

@@ -26,7 +26,7 @@ def on_x86() -> bool:
 
 
 def can_pack(weight: Tensor) -> bool:
-    """Not weights that need more bits than float16 has, as after full fine-tuning."""
+    """Returns whether this is a CPU weight that fits float16. Fully tuned weights do not."""
     return (
         weight.device.type == "cpu"
         and weight.dtype == torch.float32
@@ -36,7 +36,7 @@ def can_pack(weight: Tensor) -> bool:
 
 
 def packed(weight: Tensor, bias: Tensor | None = None, rounded: bool = False) -> Product:
-    """x ↦ x Wᵀ + b, outside autograd. Equal weights, a sampler's and a learner's, are kept once."""
+    """Returns x ↦ x Wᵀ + b, outside autograd. Equal weights share one packed copy."""
     weight = weight.detach().contiguous()
     digest = hashlib.sha256(repr((weight.shape, rounded, bias is None or bias.tolist())).encode())
     digest.update(weight.numpy().data)
@@ -47,8 +47,8 @@ def packed(weight: Tensor, bias: Tensor | None = None, rounded: bool = False) ->
 
 
 def output_layer(weight: Tensor, bias: Tensor | None, rounded: bool) -> Product:
-    """Logits. If they are `rounded`, those near a row's largest are computed again in float32,
-    since bfloat16 would leave the likely tokens' probabilities a tenth off."""
+    """Returns the LM head's product. With `rounded`, logits near a row's largest are redone in
+    float32, since bfloat16 would leave the likely tokens' probabilities a tenth off."""
     if not rounded or bias is not None:
         return packed(weight, bias)
     product, weight = packed(weight, None, True), weight.detach()
@@ -64,7 +64,7 @@ def output_layer(weight: Tensor, bias: Tensor | None, rounded: bool) -> Product:
 
 
 def plain(weight: Tensor, bias: Tensor | None) -> Product:
-    """For any other weights. On an AMD CPU, oneDNN is twice as fast as torch's default, MKL."""
+    """Returns the product for unpackable weights. On AMD, oneDNN is twice as fast as MKL."""
     if not (weight.is_cpu and weight.dtype == torch.float32 and on_x86()):
         return partial(torch.nn.functional.linear, weight=weight, bias=bias)
     prepared = torch.ops.mkldnn._reorder_linear_weight(weight, USUAL_ROWS)

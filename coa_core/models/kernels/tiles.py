@@ -22,13 +22,13 @@ class Branch(NamedTuple):
 
 
 class _Costs(NamedTuple):
-    """In units of one query against one key."""
+    """A device's cost model for tiling, in units of one query against one key."""
 
     call: int
     tile: int
     fetch: int  # of one key
-    most_queries: int  # in a piece of one branch
-    most_keys: int  # in a batch, so that what was fetched is still in cache when it is used
+    max_queries: int  # in a piece of one branch
+    max_keys: int  # in a batch, so that what was fetched is still in cache when it is used
 
 
 _CPU, _GPU = _Costs(2500, 200, 8, 128, 512), _Costs(300_000, 2000, 32, 1024, 1 << 17)
@@ -60,7 +60,7 @@ def shared_length(a: np.ndarray, b: np.ndarray) -> int:
 def plan_tiles(
     branches: Sequence[Branch], group: int, like: Tensor, window: int | None = None
 ) -> Tiling:
-    """Queries are the branches' new tokens, in order. Neighbours should share the most.
+    """Plans tiles for the branches' new tokens, in order. Sort branches by shared prefix.
 
     `group` is the number of heads on one kv head.
     """
@@ -69,16 +69,68 @@ def plan_tiles(
     for bundle in _bundles(branches, costs, window):
         tiles.append(_tile(bundle, first_row, window))
         first_row += len(tiles[-1].rows)
-    batches = [_padded(alike, group, like) for alike in _alike(tiles, costs)]
+    batches = [_padded(alike, group, like) for alike in _batch_tiles(tiles, costs)]
     rows = torch.cat([batch.rows for batch in batches]).cpu().numpy()
     return Tiling(batches, torch.from_numpy(np.unique(rows, return_index=True)[1]).to(like.device))
 
 
+def pair(key: Tensor, value: Tensor) -> Tensor:
+    """Stacks keys and values as [T, 2, kv heads, D], so that one gather fetches both."""
+    return torch.stack((key[0].transpose(0, 1), value[0].transpose(0, 1)), dim=1)
+
+
+class Tiled:
+    """Attention for every layer of one forward pass. Layers that are alike share their tiles."""
+
+    def __init__(self, branches: Sequence[Branch]) -> None:
+        self._branches = branches
+        self._tilings: dict[tuple[int, int | None], Tiling] = {}
+
+    def __call__(self, query: Tensor, pairs: Tensor, scores: Scores) -> Tensor:
+        """Maps a query [1, heads, T, D] to an output [1, T, heads, D], as in transformers."""
+        query = query[0].transpose(0, 1)
+        return attend_tiles(self.tiling(query, pairs, scores.window), query, pairs, scores)[None]
+
+    def tiling(self, query: Tensor, pairs: Tensor, window: int | None) -> Tiling:
+        group = query.shape[1] // pairs.shape[2]
+        if (group, window) not in self._tilings:
+            self._tilings[group, window] = plan_tiles(self._branches, group, query, window)
+        return self._tilings[group, window]
+
+
+def attend_tiles(tiling: Tiling, query: Tensor, pairs: Tensor, scores: Scores) -> Tensor:
+    """Returns attention over the tiles. The query and the result are [T, heads, D]."""
+    outputs = []
+    for rows, keys, bias in tiling.batches:
+        inputs = folded(query.index_select(0, rows), pairs.index_select(0, keys), len(bias))
+        if scores.softcap is None and scores.sinks is None:
+            output = scaled_dot_product_attention(*inputs, bias, scale=scores.scale)
+        else:
+            output = _eager_attention(*inputs, bias, scores)
+        outputs.append(unfolded(output, query.shape[1]))
+    return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).index_select(0, tiling.places)
+
+
+def folded(query: Tensor, pairs: Tensor, tiles: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns queries, keys and values as [tiles, kv heads, length, D]. Heads that share a kv head
+    count as further queries, so no key is repeated."""
+    (_, heads, width), kv_heads = query.shape, pairs.shape[2]
+    query = query.reshape(tiles, -1, kv_heads, heads // kv_heads, width)
+    pairs = pairs.view(tiles, -1, 2, kv_heads, width).to(query.dtype)
+    key, value = pairs.permute(2, 0, 3, 1, 4).unbind()
+    return query.transpose(1, 2).flatten(2, 3), key, value
+
+
+def unfolded(output: Tensor, heads: int) -> Tensor:
+    _, kv_heads, _, width = output.shape
+    return output.unflatten(2, (-1, heads // kv_heads)).transpose(1, 2).reshape(-1, heads, width)
+
+
 def _bundles(branches: Sequence[Branch], costs: _Costs, window: int | None) -> list[list[Branch]]:
-    """A piece joins its neighbours where that is cheaper than a tile of its own."""
+    """Groups adjacent pieces of branches wherever one tile is cheaper than two."""
     bundles: list[list[Branch]] = []
     keys = queries = 0
-    for piece in _pieces(branches, costs.most_queries, window):
+    for piece in _pieces(branches, costs.max_queries, window):
         if bundles:
             joint = keys + len(piece.path) - shared_length(bundles[-1][-1].path, piece.path)
             apart = keys * (costs.fetch + queries) + len(piece.path) * (costs.fetch + piece.new)
@@ -111,8 +163,8 @@ def _tile(bundle: list[Branch], first_row: int, window: int | None) -> _Tile:
     return _Tile(np.arange(first_row, first_row + row), keys, visible)
 
 
-def _alike(tiles: list[_Tile], costs: _Costs) -> Iterator[list[_Tile]]:
-    """A tile joins a batch where the padding costs less than another call."""
+def _batch_tiles(tiles: list[_Tile], costs: _Costs) -> Iterator[list[_Tile]]:
+    """Groups tiles into batches wherever the padding costs less than another kernel call."""
 
     def cost(some: list[_Tile]) -> int:
         queries, keys = _shape(some)
@@ -121,7 +173,7 @@ def _alike(tiles: list[_Tile], costs: _Costs) -> Iterator[list[_Tile]]:
     batch: list[_Tile] = []
     for tile in sorted(tiles, key=lambda tile: tile.visible.shape):
         joint = [*batch, tile]
-        full = len(joint) * _shape(joint)[1] > costs.most_keys
+        full = len(joint) * _shape(joint)[1] > costs.max_keys
         if batch and (full or cost(joint) > cost(batch) + cost([tile]) + costs.call):
             yield batch
             joint = [tile]
@@ -134,7 +186,7 @@ def _shape(tiles: list[_Tile]) -> tuple[int, int]:
 
 
 def _padded(tiles: list[_Tile], group: int, like: Tensor) -> Batch:
-    """Padding repeats a tile's last query, and its last key hidden, so all that is read is real."""
+    """Pads tiles to one shape by repeating the last query and, masked, the last key."""
     queries, keys = _shape(tiles)
     rows, slots = np.empty((len(tiles), queries), int), np.empty((len(tiles), keys), int)
     bias = np.full((len(tiles), 1, queries, keys), -np.inf, dtype=np.float32)
@@ -149,45 +201,10 @@ def _padded(tiles: list[_Tile], group: int, like: Tensor) -> Batch:
     )
 
 
-def pair(key: Tensor, value: Tensor) -> Tensor:
-    """[T, 2, kv heads, D]: a token's keys and values lie together, so one gather fetches both."""
-    return torch.stack((key[0].transpose(0, 1), value[0].transpose(0, 1)), dim=1)
-
-
-class Tiled:
-    """Attention for every layer of one forward pass. Layers that are alike share their tiles."""
-
-    def __init__(self, branches: Sequence[Branch]) -> None:
-        self._branches = branches
-        self._tilings: dict[tuple[int, int | None], Tiling] = {}
-
-    def __call__(self, query: Tensor, pairs: Tensor, scores: Scores) -> Tensor:
-        """[1, heads, T, D] in and [1, T, heads, D] out, as in transformers."""
-        query = query[0].transpose(0, 1)
-        return attend_tiles(self.tiling(query, pairs, scores.window), query, pairs, scores)[None]
-
-    def tiling(self, query: Tensor, pairs: Tensor, window: int | None) -> Tiling:
-        group = query.shape[1] // pairs.shape[2]
-        if (group, window) not in self._tilings:
-            self._tilings[group, window] = plan_tiles(self._branches, group, query, window)
-        return self._tilings[group, window]
-
-
-def attend_tiles(tiling: Tiling, query: Tensor, pairs: Tensor, scores: Scores) -> Tensor:
-    """[T, heads, D] in and out."""
-    outputs = []
-    for rows, keys, bias in tiling.batches:
-        inputs = folded(query.index_select(0, rows), pairs.index_select(0, keys), len(bias))
-        if scores.softcap is None and scores.sinks is None:
-            output = scaled_dot_product_attention(*inputs, bias, scale=scores.scale)
-        else:
-            output = _spelt_out(*inputs, bias, scores)
-        outputs.append(unfolded(output, query.shape[1]))
-    return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).index_select(0, tiling.places)
-
-
-def _spelt_out(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scores: Scores) -> Tensor:
-    """No fused kernel of torch's has soft caps or sinks."""
+def _eager_attention(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scores: Scores
+) -> Tensor:
+    """Computes attention explicitly, as no fused torch kernel has soft caps or sinks."""
     logits = (query @ key.mT).float() * scores.scale
     if scores.softcap:
         logits = scores.softcap * torch.tanh(logits / scores.softcap)
@@ -198,18 +215,3 @@ def _spelt_out(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scores: 
         sinks = sinks.repeat(1, query.shape[2] // sinks.shape[1])
         weights = weights * (logits.logsumexp(-1) - sinks).sigmoid()[..., None]
     return weights.to(value.dtype) @ value
-
-
-def folded(query: Tensor, pairs: Tensor, tiles: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Queries, keys and values as [tiles, kv heads, length, D]. Heads on one kv head count as
-    further queries, so no key is repeated."""
-    (_, heads, width), kv_heads = query.shape, pairs.shape[2]
-    query = query.reshape(tiles, -1, kv_heads, heads // kv_heads, width)
-    pairs = pairs.view(tiles, -1, 2, kv_heads, width).to(query.dtype)
-    key, value = pairs.permute(2, 0, 3, 1, 4).unbind()
-    return query.transpose(1, 2).flatten(2, 3), key, value
-
-
-def unfolded(output: Tensor, heads: int) -> Tensor:
-    _, kv_heads, _, width = output.shape
-    return output.unflatten(2, (-1, heads // kv_heads)).transpose(1, 2).reshape(-1, heads, width)

@@ -23,7 +23,7 @@ from coa_core.models.kernels.tiles import (
     unfolded,
 )
 
-LEAST_SAVED = 1024  # keys. A trunk that saves fewer does not pay for its call.
+_MIN_KEYS_SAVED = 1024  # keys. A trunk that saves fewer does not pay for its call.
 _MANY_QUERIES = 32
 _NO_TILE_UNIT = torch.cpu._is_avx512_bf16_supported() and not torch.cpu._is_amx_tile_supported()
 
@@ -44,7 +44,7 @@ def plan_forest(branches: Sequence[Branch], group: int, like: Tensor) -> Forest:
     trunks, rest, first_row = [], list[Branch](), 0
     for family, length in _families(branches):
         rows = slice(first_row, first_row := first_row + sum(branch.new for branch in family))
-        if (len(family) - 1) * length >= LEAST_SAVED:
+        if (len(family) - 1) * length >= _MIN_KEYS_SAVED:
             trunks.append(Trunk(rows, torch.from_numpy(family[0].path[:length])))
             rest += (Branch(path[length:], new) for path, new in family)
         else:
@@ -52,35 +52,15 @@ def plan_forest(branches: Sequence[Branch], group: int, like: Tensor) -> Forest:
     return Forest(trunks, plan_tiles(rest, group, like))
 
 
-def _families(branches: Sequence[Branch]) -> Iterator[tuple[Sequence[Branch], int]]:
-    """Runs of neighbours and the length of their trunk, so cut that the most keys are saved."""
-    earlier = [path[:-new] for path, new in branches]
-    shared = np.array([shared_length(*pair) for pair in pairwise(earlier)], dtype=int)
-
-    def best(start: int, end: int) -> tuple[int, list[tuple[slice, int]]]:
-        """The keys saved, and the runs: either all as one, or cut wherever they share the least."""
-        if end - start == 1:
-            return 0, [(slice(start, end), 0)]
-        length = int(shared[start : end - 1].min())
-        cuts = start + 1 + np.flatnonzero(shared[start : end - 1] == length)
-        parts = [best(*part) for part in pairwise([start, *cuts.tolist(), end])]
-        together, apart = (end - start - 1) * length, sum(saved for saved, _ in parts)
-        if together >= apart:
-            return together, [(slice(start, end), length)]
-        return apart, [run for _, runs in parts for run in runs]
-
-    return ((branches[run], length) for run, length in best(0, len(branches))[1])
-
-
 def attend_forest(forest: Forest, query: Tensor, pairs: Tensor, scale: float) -> Tensor:
-    """[T, heads, D] in and out."""
+    """Returns attention over trunks and tiles. The query and result are [T, heads, D]."""
     if not forest.trunks:
         return attend_tiles(forest.tiling, query, pairs, Scores(scale))
 
     def attend(queries: Tensor, keys: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
         inputs = folded(queries, pairs.index_select(0, keys), 1 if bias is None else len(bias))
         if query.dtype == torch.bfloat16 and inputs[0].shape[2] >= _MANY_QUERIES and _NO_TILE_UNIT:
-            output, log_mass = _by_products(*inputs, bias, scale)
+            output, log_mass = _matmul_attention(*inputs, bias, scale)
         else:
             kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
             output, log_mass = kernel(*inputs, attn_mask=bias, scale=scale)
@@ -98,10 +78,30 @@ def attend_forest(forest: Forest, query: Tensor, pairs: Tensor, scale: float) ->
     return output
 
 
-def _by_products(
+def _families(branches: Sequence[Branch]) -> Iterator[tuple[Sequence[Branch], int]]:
+    """Splits branches into (neighbours, shared prefix length), to save the most key reads."""
+    earlier = [path[:-new] for path, new in branches]
+    shared = np.array([shared_length(*pair) for pair in pairwise(earlier)], dtype=int)
+
+    def best(start: int, end: int) -> tuple[int, list[tuple[slice, int]]]:
+        """Returns the keys saved and the runs: one run, or a cut where least is shared."""
+        if end - start == 1:
+            return 0, [(slice(start, end), 0)]
+        length = int(shared[start : end - 1].min())
+        cuts = start + 1 + np.flatnonzero(shared[start : end - 1] == length)
+        parts = [best(*part) for part in pairwise([start, *cuts.tolist(), end])]
+        together, apart = (end - start - 1) * length, sum(saved for saved, _ in parts)
+        if together >= apart:
+            return together, [(slice(start, end), length)]
+        return apart, [run for _, runs in parts for run in runs]
+
+    return ((branches[run], length) for run, length in best(0, len(branches))[1])
+
+
+def _matmul_attention(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float
 ) -> tuple[Tensor, Tensor]:
-    """Without AMX the fused kernel widens bfloat16, and is three times as slow as this."""
+    """Attends by matmuls: without AMX the fused kernel upcasts bfloat16 and is 3× slower."""
     scores = (query @ key.contiguous().mT).float().mul_(scale)
     weights = (scores if bias is None else scores.add_(bias)).softmax(-1)
     return weights.bfloat16() @ value.contiguous(), scores.amax(-1) - weights.amax(-1).log_()

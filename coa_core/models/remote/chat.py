@@ -28,9 +28,9 @@ from coa_core.system.progress import count_work
 from coa_core.system.secrets import resolved
 from coa_core.types import Message, Reply, Sampling
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 _MAX_BYTES = 32_000_000
-_UNREADABLE_VERDICTS = 8  # Fewer may be chance.
+_UNREADABLE_VERDICTS = 8  # Fewer unreadable verdicts than this may be chance.
 
 
 class RemoteChat:
@@ -66,7 +66,7 @@ class RemoteChat:
         return reply
 
     async def _ask(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        """Asks again in another form while that may help. A form that worked is kept."""
+        """Retries in other dialects while that may help, and remembers the one that worked."""
         if choices := settings.choices:
             room = max(settings.max_tokens, tokens_needed(choices))
             settings = replace(settings, max_tokens=room, stop=())
@@ -81,7 +81,7 @@ class RemoteChat:
             else:
                 text = settings.cut(last.answer)
                 whole = settings.stop_index(last.answer) is not None
-            if whole or not (following := self._after(dialect, last, bool(choices))):
+            if whole or not (following := self._next_dialect(dialect, last, bool(choices))):
                 break
             dialect = following
         if text:
@@ -104,8 +104,8 @@ class RemoteChat:
             reasoning=last.reasoning,
         )
 
-    def _after(self, dialect: Dialect, got: Completion, is_verdict: bool) -> Dialect | None:
-        """How to ask again, if a trace used up the reply or a verdict cannot be read."""
+    def _next_dialect(self, dialect: Dialect, got: Completion, is_verdict: bool) -> Dialect | None:
+        """Returns the next dialect if reasoning used up the reply or a verdict is unreadable."""
         if not self._endpoint.thinking_tokens:
             starved = got.out_of_tokens and not got.answer.strip()
             cramped = got.thought and (got.out_of_tokens or not got.answer) and not dialect.room
@@ -116,7 +116,7 @@ class RemoteChat:
     async def _accepted(
         self, dialect: Dialect, messages: Sequence[Message], settings: Sampling
     ) -> tuple[Dialect, Completion]:
-        """The reply to the first form of the request that is not refused."""
+        """Returns the first dialect that the server accepts, and its completion."""
         while True:
             body = dialect.body(self._sent, messages, settings)
             if settings.choices:
@@ -146,7 +146,7 @@ class RemoteChat:
             return await post({name: value for name, value in body.items() if name not in LIMITS})
 
     async def _post(self, body: dict[str, Any], timeout_s: float, thinks: bool) -> Completion:
-        """While other requests get through a quota, this one waits for its turn."""
+        """Posts with back-off, and keeps retrying a 429 while other requests succeed."""
         attempt = partial(self._try, body, timeout_s, thinks)
         while True:
             before = self._throttle.successes
@@ -199,4 +199,4 @@ class RemoteChat:
     def _warn_once(self, warning: str) -> None:
         if warning not in self._warnings:
             self._warnings.add(warning)
-            _log.warning("%s %s", self._name, warning)
+            log.warning("%s %s", self._name, warning)

@@ -20,7 +20,7 @@ class ContentFiltered(ValueError):
 
 
 class ReportedError(Exception):
-    """An error in place of a completion. One without a status counts as a bad gateway's."""
+    """The server sent an error as its completion. One without a status counts as HTTP 502."""
 
     def __init__(self, error: object) -> None:
         code = str(error.get("code")) if isinstance(error, dict) else ""
@@ -42,12 +42,13 @@ class Completion:
 
     @classmethod
     def used_up(cls, tokens: int) -> Self:
-        """A reply whose hidden thinking took all of its tokens."""
+        """Returns an empty completion whose hidden reasoning took all of its tokens."""
         return cls("", "", False, True, True, 0, tokens, False, 0)
 
     @classmethod
     def parse(cls, data: bytes, messages: Sequence[Message], reasons: bool) -> Self:
-        """`reasons` says that the model thinks first. Raises a ValueError that quotes nothing."""
+        """Parses a response, or raises a ValueError that quotes none of it. `reasons` says that the
+        model thinks before it answers."""
         try:
             reply = json.loads(data)
             reply = reply[0] if isinstance(reply, list) else reply
@@ -93,8 +94,26 @@ class Completion:
         return cls(answer, trace.strip(), has_content, out_of_tokens, thought, *counts)
 
 
+class ContextWatch:
+    def __init__(self) -> None:
+        self._counts: dict[int, int] = {}  # a conversation's hash, and its reported prompt tokens
+
+    def is_cut(self, messages: Sequence[Message], tokens: int, remember: bool) -> bool:
+        """Returns whether the server cut the prompt: a conversation grew and its count did not, or
+        it has far more words than tokens. A count that halves only leaves out cached tokens."""
+        texts = [message["content"] for message in messages]
+        *earlier, whole = accumulate(texts, lambda before, text: hash((before, text)), initial=0)
+        stalled = any(tokens <= self._counts.get(each, 0) < 2 * tokens for each in earlier)
+        if remember:
+            self._counts[whole] = tokens
+            if len(self._counts) > _REMEMBERED:
+                del self._counts[next(iter(self._counts))]
+        words = sum(word.isalpha() for text in texts for word in text.split())
+        return tokens >= _SMALLEST_CONTEXT and (stalled or words > 1.5 * tokens)
+
+
 def _texts(message: dict[str, Any]) -> tuple[str, str]:
-    """The content, or a tool call's arguments; and the trace if the server keeps it apart."""
+    """Returns the content or a tool call's arguments, and any separate reasoning trace."""
     content = message.get("content") or ""
     if calls := message.get("tool_calls"):
         arguments = calls[0]["function"]["arguments"]
@@ -107,7 +126,7 @@ def _texts(message: dict[str, Any]) -> tuple[str, str]:
 
 
 def _split_trace(content: str) -> tuple[str, str]:
-    """The text outside the thinking tags, and the text inside them."""
+    """Returns the text outside the thinking tags, and the text inside them."""
     kept: list[str] = []
     traces: list[str] = []
     start, opened = 0, None
@@ -128,21 +147,3 @@ def _split_trace(content: str) -> tuple[str, str]:
 
 def _estimate(text: str) -> int:
     return -(-len(text) // _CHARS_PER_TOKEN)
-
-
-class ContextWatch:
-    def __init__(self) -> None:
-        self._counts: dict[int, int] = {}  # a conversation's hash, and its reported prompt tokens
-
-    def is_cut(self, messages: Sequence[Message], tokens: int, remember: bool) -> bool:
-        """It is if a conversation grew and its count did not, or if it has far more words than
-        tokens. A count that falls by half is of a server that leaves out what it has cached."""
-        texts = [message["content"] for message in messages]
-        *earlier, whole = accumulate(texts, lambda before, text: hash((before, text)), initial=0)
-        stalled = any(tokens <= self._counts.get(each, 0) < 2 * tokens for each in earlier)
-        if remember:
-            self._counts[whole] = tokens
-            if len(self._counts) > _REMEMBERED:
-                del self._counts[next(iter(self._counts))]
-        words = sum(word.isalpha() for text in texts for word in text.split())
-        return tokens >= _SMALLEST_CONTEXT and (stalled or words > 1.5 * tokens)

@@ -1,4 +1,4 @@
-"""How params name a model: by a Hugging Face name, a folder, or an OpenAI-compatible endpoint."""
+"""Params name a model by a Hugging Face name, a folder, or an OpenAI-compatible endpoint."""
 
 from typing import Annotated, Any, Literal
 
@@ -69,7 +69,7 @@ class Endpoint(Service):
         return body
 
     def idle_keys(self) -> set[str]:
-        """Without a name, only its address tells one server from another."""
+        """Returns `url` if a name is set. Without one, only the address identifies the server."""
         return {"url"} if self.name else set()
 
     def timeout_for(self, max_tokens: int) -> float:

@@ -1,4 +1,4 @@
-"""The X-MAS authors' model list. It holds keys, so no message quotes a value of it."""
+"""Reads the X-MAS authors' model list. It holds keys, so no message quotes its values."""
 
 import json
 import subprocess
@@ -22,7 +22,7 @@ from coa_core.models.remote.endpoint import Endpoint
 from coa_core.system.errors import UserError
 from coa_core.types import Message, Reply, Sampling
 
-MAX_BYTES = 1_000_000
+_MAX_BYTES = 1_000_000
 _SHORTEST_KEY = 8  # A shorter one, such as "EMPTY", only fills the field.
 
 
@@ -51,12 +51,12 @@ class ListedEndpoint:
 
 
 def read_model_list(path: Path) -> dict[str, list[ListedEndpoint]]:
-    """Each alias with its replicas."""
+    """Returns the replicas of each alias in the file."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise UserError(f"{path} is over {MAX_BYTES:,} bytes, so it is no model list.")
+            data = file.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise UserError(f"{path} is over {_MAX_BYTES:,} bytes, so it is no model list.")
         entries = _File.model_validate(json.loads(data)).model_dict
     except OSError as error:
         raise UserError(f"xmas.model_list: cannot read {path}: {error.strerror}.") from None
@@ -70,9 +70,8 @@ def read_model_list(path: Path) -> dict[str, list[ListedEndpoint]]:
         line = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise UserError(f"{path}{line} is not valid JSON in UTF-8.") from None
     keys = (each.api_key for entry in entries.values() for each in entry.model_list)
-    if any(key and len(key.get_secret_value()) >= _SHORTEST_KEY for key in keys) and _is_committed(
-        path
-    ):
+    has_keys = any(key and len(key.get_secret_value()) >= _SHORTEST_KEY for key in keys)
+    if has_keys and _is_committed(path):
         raise UserError(
             f"{path} holds keys, and git would commit it. Move it to plugins/model_lists/ or name "
             "it in .gitignore, and if it was added already, run `git rm --cached` on it."
@@ -83,8 +82,18 @@ def read_model_list(path: Path) -> dict[str, list[ListedEndpoint]]:
     }
 
 
+class ReplicatedChat:
+    """Routes a request by its seed, so a repeat reaches the replica that has it cached."""
+
+    def __init__(self, listed: Sequence[ListedEndpoint], cache_dir: Path) -> None:
+        self._chats = [RemoteChat(each.endpoint, cache_dir, each.key) for each in listed]
+
+    async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
+        return await self._chats[settings.seed % len(self._chats)].reply(messages, settings)
+
+
 def _is_committed(path: Path) -> bool:
-    """The status is 0 for an ignored file, and 128 outside a repository."""
+    """Returns whether git would commit it. The status is 0 if ignored, 128 outside a repo."""
     command = ["git", "-C", str(path.parent), "check-ignore", "--quiet", "--", path.name]
     return subprocess.run(command, capture_output=True).returncode == 1
 
@@ -107,13 +116,3 @@ def _listed(path: Path, alias: str, replica: _Replica, entry: _Entry) -> ListedE
         raise UserError(
             f"{path}: a model_url of {alias} must be like http://host:port/v1, with no login in it."
         ) from None
-
-
-class ReplicatedChat:
-    """A request always goes to the same replica, whose cache then has it."""
-
-    def __init__(self, listed: Sequence[ListedEndpoint], cache_dir: Path) -> None:
-        self._chats = [RemoteChat(each.endpoint, cache_dir, each.key) for each in listed]
-
-    async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        return await self._chats[settings.seed % len(self._chats)].reply(messages, settings)

@@ -41,7 +41,7 @@ class RefusedField(Exception):
 def diagnose(
     error: HttpError, endpoint: Endpoint, body: dict[str, object], keyed: bool, answered: bool
 ) -> Exception:
-    """Once an endpoint has `answered`, its address and permissions are known to be right."""
+    """Classifies an HTTP error. If the endpoint has `answered`, its URL and key are right."""
     status, said, name = error.status, error.excerpt, f"{endpoint.model} at {endpoint.url}"
     refused = status in (400, 422)
     if status == 413 or (refused and _TOO_LONG.search(said)):

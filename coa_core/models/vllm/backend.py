@@ -1,4 +1,4 @@
-"""Token ids in and out of one or more vLLM replicas of a base model."""
+"""Samples token ids from one or more vLLM replicas of a base model."""
 
 import asyncio
 import uuid
@@ -25,11 +25,11 @@ from coa_core.system.processes import all_gather, barrier
 from coa_core.system.progress import count_work
 from coa_core.types import Sample, Sampling
 
-_REQUESTS_A_REPLICA = 256  # what vLLM runs at once by default; more would only use up sockets
+_REQUESTS_PER_REPLICA = 256  # what vLLM runs at once by default; more would only use up sockets
 
 
 class VllmBackend:
-    """Under torchrun, every process must make each call but `sample` at the same point."""
+    """Under torchrun, all processes must call every method except `sample` together."""
 
     exact = False
 
@@ -40,7 +40,7 @@ class VllmBackend:
         self._load = Counter(dict.fromkeys(replicas.urls, 0))
         self._renderer, self._context = renderer, context
         self._names: dict[str, str] = {}  # adapter -> the name of its newest version on the server
-        self._room = asyncio.Semaphore(_REQUESTS_A_REPLICA * len(replicas.urls))
+        self._slots = asyncio.Semaphore(_REQUESTS_PER_REPLICA * len(replicas.urls))
         self._asleep = False
 
     @classmethod
@@ -67,13 +67,13 @@ class VllmBackend:
             replicas = await Replicas.start(base, flags, placement, vllm)
         try:
             backend = cls(replicas, placement, renderer, context)
-            await backend._meet()
+            await backend._handshake()
         except BaseException:
             replicas.stop()
             raise
         return backend
 
-    async def _meet(self) -> None:
+    async def _handshake(self) -> None:
         call = self.replicas.call
         served = [(await call(url, "/v1/models", method="GET"))["data"][0] for url in self._load]
         if len({model["id"] for model in served}) > 1:
@@ -103,7 +103,7 @@ class VllmBackend:
         }
         if settings.allowed:
             body["allowed_token_ids"] = settings.allowed
-        async with self._room:
+        async with self._slots:
             url = min(self._load, key=self._load.__getitem__)
             self._load[url] += 1
             try:
@@ -136,7 +136,7 @@ class VllmBackend:
         self.versions[adapter] = self.versions.get(adapter, -1) + 1
 
     def forget(self) -> None:
-        """vLLM's batches depend on timing anyway."""
+        """Does nothing, because vLLM's batches depend on timing anyway."""
 
     async def sleep(self) -> None:
         if self.placement.sleep and not self._asleep:
@@ -163,7 +163,7 @@ class VllmBackend:
 
 
 def _completed(model: ServedModel, others: Iterable[Placement]) -> Placement:
-    """A stage's plan fixes everything. Outside a stage, a model takes little more than it needs."""
+    """Fills in a placement that no stage's plan has fixed, with little spare memory."""
     wish = model.wish
     if wish.gpus and wish.tensor_parallel and wish.gpu_memory:
         return wish

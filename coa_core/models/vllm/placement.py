@@ -14,10 +14,7 @@ from coa_core.system.errors import UserError
 
 USABLE = 0.92  # of a GPU's memory. The rest is for the driver, and for what estimates miss.
 _OVERHEAD = 2.5 * GIB  # of a server on each of its GPUs: activations, CUDA graphs and adapters
-_CONTEXTS = (
-    8,
-    1,
-)  # The KV cache should hold the first number of whole contexts, and must the last.
+_CONTEXTS = (8, 1)  # The KV cache should hold 8 whole contexts, and must hold 1.
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class ServedModel:
     wish: Placement  # what the user has fixed
 
     def need(self, split: int, contexts: int = 1) -> float:
-        """Bytes on each GPU of one replica that is split over so many."""
+        """Returns the bytes on each GPU of a replica that is split over `split` GPUs."""
         cache = self.shape.kv_values * self.itemsize * self.context * contexts
         weights = self.shape.weight_bytes(self.itemsize)
         return weights / split + cache / min(split, self.shape.kv_heads) + _OVERHEAD
@@ -56,7 +53,7 @@ class ServedModel:
 def place(
     models: Sequence[ServedModel], room: Mapping[int, float], size: float, spread: bool = True
 ) -> dict[str, Placement]:
-    """For models that are awake together. `room` has the bytes that each GPU may give them.
+    """Places models that are awake together. `room` has each GPU's bytes for them.
 
     With `spread` they use it all: idle GPUs get replicas, and spare memory goes to the caches.
     """
@@ -94,7 +91,7 @@ _Packed = dict[ServedModel, tuple[list[int], int, float]]  # GPUs, split, and by
 def _packed(
     models: Sequence[ServedModel], room: Mapping[int, float], size: float, contexts: int
 ) -> _Packed | None:
-    """One replica each, on the fewest and emptiest GPUs. The fixed go first, then the large."""
+    """Places one replica each on the fewest, emptiest GPUs: pinned first, then the largest."""
     packed: _Packed = {}
     for model in sorted(models, key=lambda m: (not m.wish.gpus, -m.shape.weights, m.name)):
         load = _load(packed, True) + _load(packed, False)
@@ -136,7 +133,7 @@ def _blocks(room: Mapping[int, float], split: int) -> Iterator[list[int]]:
 
 
 def _load(packed: _Packed, fixed: bool) -> Counter[int]:
-    """The bytes on each GPU of the servers whose share is fixed, or of the others."""
+    """Returns each GPU's bytes for servers with a fixed share or, if not `fixed`, the rest."""
     load = Counter[int]()
     for model, (gpus, _, need) in packed.items():
         if bool(model.wish.gpu_memory) == fixed:

@@ -20,7 +20,7 @@ from coa_core.system.errors import Outage, UserError
 from coa_core.system.processes import Child, all_gather, free_port, local_rank, node, rank, world
 from coa_core.system.secrets import resolved, scrubbed
 
-LOGS = Path(".coa/logs")
+_LOGS = Path(".coa/logs")
 _LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _TORCHRUN = ("RANK", "LOCAL_", "WORLD_SIZE", "MASTER_", "GROUP_", "ROLE_", "TORCHELASTIC_")
 _ENVIRONMENT = {
@@ -73,9 +73,9 @@ class Server:
             )
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        LOGS.mkdir(parents=True, exist_ok=True)
+        _LOGS.mkdir(parents=True, exist_ok=True)
         label = "-".join(["vllm", re.sub(r"\W+", "-", name)[-100:], *map(str, [node(), *gpus[:1]])])
-        self._log = LOGS / f"{label}.log"
+        self._log = _LOGS / f"{label}.log"
         command = [python or sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry"]
         with self._log.open("w") as log:
             self._child = Child([*command, f"--port={port}", *arguments], _environment(gpus), log)
@@ -96,40 +96,22 @@ class Server:
 
     @property
     def trouble(self) -> str:
-        cause = scrubbed(root_cause(self._log.read_text(errors="replace")))
+        cause = scrubbed(_root_cause(self._log.read_text(errors="replace")))
         return f"Its log, {self._log}, says:\n{cause}"
 
     def stop(self) -> None:
         self._child.stop()
 
 
-def root_cause(log: str) -> str:
-    """The engine's exception comes first. The API server's, which follow, only point back to it."""
-    lines = [line for line in log.splitlines() if " WARNING " not in line]
-    raised = re.findall(r"(?:^|[\])] )([\w.]*(?:Error|Exception): .*)", "\n".join(lines), re.M)
-    return "\n".join(list(dict.fromkeys(raised))[:3] or lines[-10:])[:4000]
-
-
-def _environment(gpus: Sequence[int]) -> dict[str, str]:
-    """`gpus` count among those that this process sees."""
-    env = {k: v for k, v in os.environ.items() if not k.startswith(_TORCHRUN)} | _ENVIRONMENT
-    env.pop("VLLM_API_KEY", None)  # It is for another server, and this one would refuse us.
-    if gpus:
-        visible = env.get("CUDA_VISIBLE_DEVICES")
-        ids = [visible.split(",")[gpu] if visible else str(gpu) for gpu in gpus]
-        env["CUDA_VISIBLE_DEVICES"] = ",".join(ids)
-    return env
-
-
 @dataclass(frozen=True)
 class Replicas:
     urls: Sequence[str]
-    commanded: Sequence[str]  # by this process
-    servers: Sequence[Server] = ()  # that this process has started
+    commanded: Sequence[str]  # the URLs that this process sends commands to
+    servers: Sequence[Server] = ()  # the servers that this process has started
 
     @classmethod
     def running(cls, urls: Sequence[str]) -> Self:
-        """With fewer replicas than processes, some share one."""
+        """Shares running replicas among the processes. If there are too few, some share one."""
         urls = [url.rstrip("/").removesuffix("/v1") for url in urls]
         return cls(urls[rank() % len(urls) :: world()], urls[rank() :: world()])
 
@@ -157,7 +139,7 @@ class Replicas:
             server.stop()
 
     async def command(self, route: str, body: object = None) -> list[Any]:
-        """It has been carried out on every replica when it returns, in every process."""
+        """Runs a command on every replica. No process returns until all replicas are done."""
         replies = await asyncio.gather(*(self.call(url, route, body) for url in self.commanded))
         return [reply for each in all_gather(replies) for reply in each]
 
@@ -174,3 +156,21 @@ class Replicas:
                 raise Outage(f"The vLLM server failed: {error}\n{server.trouble}") from error
             raise
         return json.loads(reply) if reply.startswith(b"{") else None
+
+
+def _root_cause(log: str) -> str:
+    """Returns the log's first exceptions, the engine's. The API server's only point to them."""
+    lines = [line for line in log.splitlines() if " WARNING " not in line]
+    raised = re.findall(r"(?:^|[\])] )([\w.]*(?:Error|Exception): .*)", "\n".join(lines), re.M)
+    return "\n".join(list(dict.fromkeys(raised))[:3] or lines[-10:])[:4000]
+
+
+def _environment(gpus: Sequence[int]) -> dict[str, str]:
+    """Returns a server's environment. `gpus` index the GPUs that this process sees."""
+    env = {k: v for k, v in os.environ.items() if not k.startswith(_TORCHRUN)} | _ENVIRONMENT
+    env.pop("VLLM_API_KEY", None)  # It is for another server, and this one would refuse us.
+    if gpus:
+        visible = env.get("CUDA_VISIBLE_DEVICES")
+        ids = [visible.split(",")[gpu] if visible else str(gpu) for gpu in gpus]
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(ids)
+    return env

@@ -19,7 +19,7 @@ from coa_core.tools.web.settings import WebSettings
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
-# Ranges that `is_global` lets through, in some or all versions of Python.
+# These ranges are not public, but `is_global` accepts them in some or all versions of Python.
 _SPECIAL = tuple(
     ip_network(network)
     for network in (
@@ -40,21 +40,12 @@ _HEADERS = {
 }
 
 
-def is_public(address: IPv4Address | IPv6Address) -> bool:
-    if isinstance(address, IPv6Address):
-        if address in _NAT64:  # how an IPv6-only network reaches IPv4 sites
-            return is_public(IPv4Address(address.packed[-4:]))
-        if address.scope_id or address not in _GLOBAL_UNICAST:
-            return False
-    return address.is_global and not any(address in network for network in _SPECIAL)
-
-
 class Unreadable(Exception):
-    """Why a page cannot be had, in words for the model. They never name a resolved address."""
+    """A page cannot be read. The message is for the model, and names no resolved address."""
 
 
 async def fetch(url: str, settings: WebSettings) -> tuple[bytes, str]:
-    """The body and its Content-Type. Raises `Unreadable`."""
+    """Returns the body and its Content-Type. Raises `Unreadable`."""
     try:
         return await http.with_back_off(partial(_follow, url, settings), settings.retries)
     except http.HttpError as error:
@@ -65,6 +56,15 @@ async def fetch(url: str, settings: WebSettings) -> tuple[bytes, str]:
         raise Unreadable(f"it is damaged or larger than {settings.max_bytes:,} bytes") from None
     except ValueError:
         raise Unreadable("it is not a valid URL") from None
+
+
+def is_public(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv6Address):
+        if address in _NAT64:  # how an IPv6-only network reaches IPv4 sites
+            return is_public(IPv4Address(address.packed[-4:]))
+        if address.scope_id or address not in _GLOBAL_UNICAST:
+            return False
+    return address.is_global and not any(address in network for network in _SPECIAL)
 
 
 async def _follow(start: str, settings: WebSettings) -> tuple[bytes, str]:

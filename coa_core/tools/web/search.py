@@ -15,7 +15,7 @@ from coa_core.tools.web.settings import WebSettings
 _SERPER_URL = "https://google.serper.dev"
 _QUERY_CHARS = 500
 _FIELD_CHARS = 1000
-# Title, address, date and snippet, as each provider names them.
+# These are each provider's names for the title, address, date and snippet.
 _FIELDS = {
     "serper": ("title", "link", "date", "snippet"),
     "searxng": ("title", "url", "publishedDate", "content"),
@@ -98,10 +98,10 @@ class WebSearch:
 
 
 def _without_commands(query: str) -> str:
-    """SearXNG reads `!x` as an engine or redirect, `:x` as a language and `<1` as a time limit."""
+    """Strips SearXNG's `!x` (engine or redirect), `:x` (language) and `<1` (time limit) marks."""
     return " ".join(re.sub(r"(?<!\S)[!:<]+", "", query).split())
 
 
 def _line(value: object) -> str:
-    """Providers cut snippets anywhere, also between the halves of a surrogate pair."""
+    """Makes one short line of valid text, since providers may cut a surrogate pair in half."""
     return " ".join(str(value or "").split())[:_FIELD_CHARS].encode(errors="ignore").decode()

@@ -1,1 +1,1 @@
-"""Rows and a loss in, one update out. Needs only torch, transformers, peft and accelerate."""
+"""Updates weights from rows and a loss. Needs only torch, transformers, peft and accelerate."""

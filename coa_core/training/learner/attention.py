@@ -25,12 +25,12 @@ MOST_KEYS = 1024  # The weights of a longer row would take more memory than all 
 # Left to itself, torch gives a pack of under 128 tokens to its kernel for decoding, which has no
 # block size for most numbers of heads.
 KERNEL_OPTIONS = {"FORCE_USE_FLEX_ATTENTION": True}
-_NARROWEST = 16  # head that the kernel takes
-WIDEST = 256  # head whose blocks are sure to fit a GPU's shared memory
+_MIN_HEAD_DIM = 16  # The kernel takes no narrower head.
+WIDEST = 256  # the largest head dimension whose blocks surely fit a GPU's shared memory
 
 
 class RoundedAttention(torch.autograd.Function):
-    """Queries [T, heads, D] and pairs [T, 2, kv heads, D] in, and [T, heads, D] out."""
+    """Maps queries [T, heads, D] and pairs [T, 2, kv heads, D] to [T, heads, D] in bfloat16."""
 
     @staticmethod
     def forward(ctx: Any, query: Tensor, pairs: Tensor, tiling: Tiling, scale: float) -> Tensor:
@@ -64,31 +64,14 @@ class RoundedAttention(torch.autograd.Function):
         return d_query.mul_(ctx.scale), d_pairs, None, None
 
 
-def _rounded(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.bfloat16, memory_format=torch.contiguous_format)
-
-
-def tree_mask(pack: Pack, window: int | None, device: torch.device) -> BlockMask:
-    size = len(pack.tokens)
-    padding = 0, -size % 128  # kernels read whole blocks
-    last = pad(torch.from_numpy(pack.last_descendants()), padding, value=-1).to(device)
-    position = pad(torch.tensor(pack.positions), padding).to(device)
-    oldest = position - window + 1 if window else torch.zeros_like(position)
-
-    def visible(batch: Tensor, head: Tensor, q: Tensor, k: Tensor) -> Tensor:
-        return (k <= q) & (q <= last[k]) & (position[k] >= oldest[q])
-
-    return _for(device, create_block_mask)(visible, None, None, size, size, device)
-
-
 def flex_attend(pack: Pack, device: torch.device) -> Attend:
-    masks = cache(partial(tree_mask, pack, device=device))
+    masks = cache(partial(_tree_mask, pack, device=device))
 
     def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scores: Scores) -> Tensor:
         width, mask = value.shape[-1], masks(scores.window)
         inputs = [each.to(value.dtype) for each in (query, key, value)]  # rotation undoes autocast
-        if width < _NARROWEST:
-            inputs = [pad(each, (0, _NARROWEST - width)) for each in inputs]
+        if width < _MIN_HEAD_DIM:
+            inputs = [pad(each, (0, _MIN_HEAD_DIM - width)) for each in inputs]
         output = _for(device, attention)(*inputs, mask, scores.scale, scores.softcap, scores.sinks)
         return output[..., :width].transpose(1, 2)
 
@@ -116,11 +99,28 @@ def attention(
     return output * (extra.lse - sinks[:, None]).sigmoid()[..., None].to(output.dtype)
 
 
-def _for(device: torch.device, function: Any) -> Any:
-    """Uncompiled, both functions build the whole square. Only tests run them on a CPU."""
-    return compiled(function) if device.type == "cuda" else function
-
-
 @cache
 def compiled(function: Any) -> Any:
     return torch.compile(function, dynamic=True)
+
+
+def _tree_mask(pack: Pack, window: int | None, device: torch.device) -> BlockMask:
+    size = len(pack.tokens)
+    padding = 0, -size % 128  # kernels read whole blocks
+    last = pad(torch.from_numpy(pack.last_descendants()), padding, value=-1).to(device)
+    position = pad(torch.tensor(pack.positions), padding).to(device)
+    oldest = position - window + 1 if window else torch.zeros_like(position)
+
+    def visible(batch: Tensor, head: Tensor, q: Tensor, k: Tensor) -> Tensor:
+        return (k <= q) & (q <= last[k]) & (position[k] >= oldest[q])
+
+    return _for(device, create_block_mask)(visible, None, None, size, size, device)
+
+
+def _for(device: torch.device, function: Any) -> Any:
+    """Compiles on a GPU, to avoid building the whole T × T matrix. Only tests use a CPU."""
+    return compiled(function) if device.type == "cuda" else function
+
+
+def _rounded(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.bfloat16, memory_format=torch.contiguous_format)

@@ -14,6 +14,33 @@ _HEAD_ROWS = 128
 _NEGLIGIBLE = -60.0  # A smaller log-probability would give denormal numbers, which are slow.
 
 
+def speed_up(model: Any, rounded: bool) -> None:
+    """Replaces dense frozen weights by packed ones. Adapters stay PEFT's, and save as usual."""
+    if why_no_tree(model.config):  # its layers may read each other's weights
+        return
+    for layer in model.modules():
+        plain_lora = isinstance(layer, LoraLinear) and not layer.lora_variant
+        if plain_lora and _is_packable(base := layer.base_layer):
+            products = packed(base.weight, base.bias, rounded), packed(base.weight.T, None, rounded)
+            layer.forward = partial(_adapted, layer, products)
+            layer.base_layer.weight.data = torch.empty(0)
+    head = model.get_output_embeddings()
+    if not _is_packable(head):
+        return
+    products = output_layer(head.weight, head.bias, rounded), packed(head.weight.T, None, rounded)
+    head.forward = partial(_plain, products)
+    if is_llama_like(model.config):
+        model.get_decoder().rounds_attention = rounded
+        head.products, head.target_logprobs = products, partial(_target_logprobs, head)
+        for module in model.modules():
+            if type(module).__name__.endswith("RMSNorm"):
+                module.forward = partial(_normed, module)
+            elif model.config.hidden_act == "silu" and _takes_gate(module, "down_proj"):
+                module.forward = partial(_gated, module)
+            elif model.config.hidden_act == "silu" and _takes_gate(module, "output_linear"):
+                module.forward = partial(_gated_in_one, module)
+
+
 class _Frozen(torch.autograd.Function):
     """x Wᵀ + scale · x Aᵀ Bᵀ. The adapter's share is added in place, which spares three passes.
 
@@ -57,7 +84,7 @@ class _Frozen(torch.autograd.Function):
 
 
 class _Norm(torch.autograd.Function):
-    """RMS norm with a frozen gain, in a third of autograd's passes."""
+    """Computes RMS norm with a frozen gain, in a third of autograd's passes."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, gain: Tensor, epsilon: float) -> Tensor:
@@ -145,30 +172,3 @@ def _is_packable(linear: Any) -> bool:
 
 def _takes_gate(module: Any, last: str) -> bool:
     return hasattr(module, last) and isinstance(getattr(module, last).forward, partial)
-
-
-def speed_up(model: Any, rounded: bool) -> None:
-    """Packed weights replace the dense ones. Adapters stay PEFT's, and are saved as ever."""
-    if why_no_tree(model.config):  # its layers may read each other's weights
-        return
-    for layer in model.modules():
-        plain_lora = isinstance(layer, LoraLinear) and not layer.lora_variant
-        if plain_lora and _is_packable(base := layer.base_layer):
-            products = packed(base.weight, base.bias, rounded), packed(base.weight.T, None, rounded)
-            layer.forward = partial(_adapted, layer, products)
-            layer.base_layer.weight.data = torch.empty(0)
-    head = model.get_output_embeddings()
-    if not _is_packable(head):
-        return
-    products = output_layer(head.weight, head.bias, rounded), packed(head.weight.T, None, rounded)
-    head.forward = partial(_plain, products)
-    if is_llama_like(model.config):
-        model.get_decoder().rounds_attention = rounded
-        head.products, head.target_logprobs = products, partial(_target_logprobs, head)
-        for module in model.modules():
-            if type(module).__name__.endswith("RMSNorm"):
-                module.forward = partial(_normed, module)
-            elif model.config.hidden_act == "silu" and _takes_gate(module, "down_proj"):
-                module.forward = partial(_gated, module)
-            elif model.config.hidden_act == "silu" and _takes_gate(module, "output_linear"):
-                module.forward = partial(_gated_in_one, module)

@@ -1,4 +1,4 @@
-"""One update from a batch and a loss. It knows no algorithm."""
+"""The learner makes one update from a batch and a loss. It knows no RL algorithm."""
 
 import logging
 import math
@@ -100,7 +100,7 @@ class Learner:
         return learner
 
     def fork(self) -> Self:
-        """Another agent, or a KL reference, that starts from these very weights."""
+        """Returns a learner that starts from these weights, as another agent or a KL reference."""
         if self._sharded:  # a sharded model cannot be copied
             twin = self._reload()
             for copied, weight in zip(twin._trainable, self._trainable, strict=True):
@@ -109,12 +109,12 @@ class Learner:
         return type(self)(weights.fork(self.model), self.tokenizer, self._settings, self._hardware)
 
     def on_its_device(self, work: Callable[[], T]) -> T:
-        """For another thread, whose current GPU would be the first."""
+        """Runs `work` on this learner's GPU. A new thread would default to the first GPU."""
         with torch.cuda.device(self._device.index if self._device.type == "cuda" else -1):
             return work()
 
     def save(self, folder: Path, for_sampler: bool = False) -> None:
-        """A sampler gets full weights in the precision that it computes in."""
+        """Saves the model. Full weights `for_sampler` are in the dtype that it computes in."""
         rounds = for_sampler and not self._settings.lora_rank
         dtype, state = dtype_of(self._hardware) if rounds else torch.float32, None
         if self._sharded or (dtype != torch.float32 and rank() == 0):
@@ -124,12 +124,12 @@ class Learner:
         barrier()
 
     def state(self) -> list[dict[str, Tensor]]:
-        """This shard of each trainable weight, and of the optimiser's state for it."""
+        """Returns this shard of each trainable weight, and of the optimiser's state for it."""
         entries = ({"weight": p, **self._optimizer.state.get(p, {})} for p in self._trainable)
         return [{name: sharding.local(t) for name, t in entry.items()} for entry in entries]
 
     def restore(self, shards: Sequence[Sequence[Mapping[str, Tensor]]]) -> None:
-        """From the `state` of every shard, of which there may have been more or fewer."""
+        """Loads every saved shard's `state`. The number of shards may since have changed."""
         for weight, *saved in zip(self._trainable, *shards, strict=True):
             entry = {
                 name: sharding.resharded([each[name] for each in saved], self.shard, self.shards)
@@ -170,7 +170,7 @@ class Learner:
     def backward(
         self, rows: Sequence[TokenRow], loss: Loss, temperature: float
     ) -> dict[str, float]:
-        """Weights are final, so micro-batches and processes only ever add up."""
+        """Accumulates gradients. Rows come weighted, so micro-batches and processes just add."""
         packs = self._pack(rows, self._settings.micro_batch_tokens)
         share, sums = self._share(packs), Counter[str]()
         for pack in share:
@@ -190,7 +190,7 @@ class Learner:
         }
 
     def _share(self, packs: list[Pack]) -> list[Pack]:
-        """All processes must make equally many passes. A filler has one token and no weight."""
+        """Returns this process's packs, with a zero-weight filler so all make as many passes."""
         share = packs[rank() :: world()]
         if len(share) * world() < len(packs):
             row = packs[0].rows[0]

@@ -7,10 +7,10 @@ from coa_core.training.learner.settings import LearnerSettings
 
 
 class Memory(NamedTuple):
-    frozen: float  # which unsharded adapters on one base share
+    frozen: float  # bytes of frozen weights, which unsharded adapters on one base share
     resting: float  # trained weights and AdamW's moments, between updates
-    reference: float  # more, if there is a KL reference
-    update: float  # more, during an update
+    reference: float  # extra bytes if there is a KL reference
+    update: float  # extra bytes during an update
 
 
 def trainable(shape: Shape, settings: LearnerSettings) -> int:
@@ -18,7 +18,7 @@ def trainable(shape: Shape, settings: LearnerSettings) -> int:
 
 
 def memory_of(shape: Shape, settings: LearnerSettings, itemsize: int, longest: int) -> Memory:
-    """`itemsize` is that of the computation, and `longest` the tokens of the longest row."""
+    """Estimates bytes, given the compute dtype's `itemsize` and the `longest` row's tokens."""
     processes, trained = settings.processes * settings.nodes, trainable(shape, settings)
     shards = processes if settings.strategy == "fsdp2" else 1
     frozen = itemsize * shape.weights / shards if settings.lora_rank else 0
@@ -31,7 +31,7 @@ def memory_of(shape: Shape, settings: LearnerSettings, itemsize: int, longest: i
     if shards > 1:  # the ends and two layers are whole, with their gradients in two precisions
         whole = shape.embeddings + 2 * (shape.weights - shape.embeddings) / shape.layers
         copies = whole * (itemsize if settings.lora_rank else 2 * itemsize + 4)
-    else:  # autocast's
+    else:  # autocast keeps a low-precision copy of the trained weights
         copies = itemsize * trained * (itemsize < 4)
     update = 4 * trained / shards + activations + copies + 0.5 * GIB  # the last is for logits
     reference = 4 * trained / shards + frozen * (shards > 1)

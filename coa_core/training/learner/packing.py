@@ -1,4 +1,4 @@
-"""Rows to micro-batches. A micro-batch is a prefix tree: a token that rows share is there once."""
+"""Packs rows into micro-batches: prefix trees, in which a shared token appears once."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,11 +13,11 @@ class TokenRow:
     tokens: Sequence[int]
     trained: Sequence[int]  # ascending positions of the tokens to predict; never 0
     weight: float = 1.0  # of each trained token in the update's loss
-    columns: Mapping[str, Sequence[float]] = field(default_factory=dict)  # one a trained token
+    columns: Mapping[str, Sequence[float]] = field(default_factory=dict)  # one per trained token
 
     @property
     def inputs(self) -> np.ndarray:
-        """Nothing from the last trained token on can affect the loss."""
+        """Returns the tokens before the last trained one. Later ones cannot affect the loss."""
         return np.asarray(self.tokens[: self.trained[-1]])
 
 
@@ -55,7 +55,7 @@ class Pack:
 
 
 def pack_trees(rows: Sequence[TokenRow], budget: int) -> list[Pack]:
-    """At most `budget` nodes a pack, unless one row is longer. Cuts fall where least is shared."""
+    """Packs at most `budget` nodes, unless one row is longer, cutting where least is shared."""
     order = sorted(range(len(rows)), key=lambda index: rows[index].inputs.tolist())
     inputs = [rows[index].inputs for index in order]
     shared = np.array([0, *map(shared_length, inputs, inputs[1:])])
@@ -74,7 +74,7 @@ def pack_trees(rows: Sequence[TokenRow], budget: int) -> list[Pack]:
 
 
 def pack_plainly(rows: Sequence[TokenRow], budget: int) -> list[Pack]:
-    """For padded batches: rows of like length, at most `budget` tokens with their padding."""
+    """Packs rows of similar length into padded batches of at most `budget` tokens."""
     packs: list[Pack] = []
     for index in sorted(range(len(rows)), key=lambda index: -len(rows[index].inputs)):
         if not packs or (len(packs[-1].rows) + 1) * len(packs[-1].rows[0].inputs) > budget:

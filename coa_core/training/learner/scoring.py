@@ -1,5 +1,5 @@
-"""A number for each of a pack's trained tokens, row after row: its log-probability, or with a
-value head the value of the state before it."""
+"""Scores each trained token of a pack, row after row, by its log-probability or, with a value head,
+by the value of the state before it."""
 
 from typing import Any
 
@@ -38,8 +38,31 @@ class Scorer(nn.Module):
         return target_logprobs(self.model, hidden, before, before.new_tensor(targets), temperature)
 
 
+def target_logprobs(
+    model: Any, hidden: Tensor, nodes: Tensor, targets: Tensor, temperature: float
+) -> Tensor:
+    """Returns log p(targets[i] | nodes[i]). Logits are computed once per node, in chunks."""
+    distinct, row_of = nodes.unique(return_inverse=True)
+    if fused := getattr(model.get_output_embeddings(), "target_logprobs", None):
+        states = hidden[distinct] * Multipliers.of(model.config).logits
+        return fused(states, row_of, targets, temperature)
+    size = max(1, CHUNK_LOGITS // model.config.get_text_config().vocab_size)
+
+    def pick(states: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
+        return _PickedLogSoftmax.apply(logits_of(model, states).float(), rows, tokens, temperature)
+
+    if len(distinct) <= size:
+        return pick(hidden[distinct], row_of, targets)
+    result = hidden.new_zeros(len(targets), dtype=torch.float32)
+    for chunk, states in enumerate(hidden[distinct].split(size)):
+        mine = row_of // size == chunk
+        inputs = (states, row_of[mine] % size, targets[mine])
+        result[mine] = checkpoint(pick, *inputs, use_reentrant=False)
+    return result
+
+
 def _tree_states(decoder: Any, pack: Pack, device: torch.device) -> tuple[Tensor, list[np.ndarray]]:
-    """The hidden states [T, width], and for each row where its tokens lie among them."""
+    """Returns the hidden states [T, width], and each row's indices into them."""
     tiled, sparse = Tiled(pack.branches), flex_attend(pack, device)
     rounded = getattr(decoder, "rounds_attention", False) and max(pack.positions) < MOST_KEYS
 
@@ -64,7 +87,7 @@ def _tree_states(decoder: Any, pack: Pack, device: torch.device) -> tuple[Tensor
 def _padded_states(
     decoder: Any, pack: Pack, device: torch.device
 ) -> tuple[Tensor, list[np.ndarray]]:
-    """Each row is padded on the right, where it can reach no state that is read."""
+    """Returns the same for a padded batch. Right padding affects no state that is read."""
     inputs = [torch.from_numpy(row.inputs) for row in pack.rows]
     mask = pad_sequence([torch.ones_like(tokens) for tokens in inputs], batch_first=True)
     tokens = pad_sequence(inputs, batch_first=True)
@@ -98,26 +121,3 @@ class _PickedLogSoftmax(torch.autograd.Function):
         d_rows = torch.zeros_like(totals).index_add_(0, rows, d_picked)
         d_logits = masses.mul_((-d_rows / totals)[:, None])
         return d_logits.index_put_((rows, tokens), d_picked, accumulate=True), None, None, None
-
-
-def target_logprobs(
-    model: Any, hidden: Tensor, nodes: Tensor, targets: Tensor, temperature: float
-) -> Tensor:
-    """log p(targets[i] | node nodes[i]). Logits are made once a node, a chunk at a time."""
-    distinct, row_of = nodes.unique(return_inverse=True)
-    if fused := getattr(model.get_output_embeddings(), "target_logprobs", None):
-        states = hidden[distinct] * Multipliers.of(model.config).logits
-        return fused(states, row_of, targets, temperature)
-    size = max(1, CHUNK_LOGITS // model.config.get_text_config().vocab_size)
-
-    def pick(states: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
-        return _PickedLogSoftmax.apply(logits_of(model, states).float(), rows, tokens, temperature)
-
-    if len(distinct) <= size:
-        return pick(hidden[distinct], row_of, targets)
-    result = hidden.new_zeros(len(targets), dtype=torch.float32)
-    for chunk, states in enumerate(hidden[distinct].split(size)):
-        mine = row_of // size == chunk
-        inputs = (states, row_of[mine] % size, targets[mine])
-        result[mine] = checkpoint(pick, *inputs, use_reentrant=False)
-    return result

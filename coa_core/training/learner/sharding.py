@@ -1,4 +1,4 @@
-"""FSDP2, straight from torch: accelerate's silently does not shard on a CPU."""
+"""Shards with torch's own FSDP2, because accelerate's silently does not shard on a CPU."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -13,7 +13,8 @@ from torch.distributed.tensor import DTensor
 
 
 def shard(scorer: Any, processes: int, device: torch.device, dtype: torch.dtype) -> None:
-    """A layer is gathered in `dtype` while it runs. Embeddings and head are for the whole pass.
+    """Shards the model. A layer is gathered in `dtype` while it runs, and the embeddings and head
+    for the whole pass.
 
     Gathered in float32, each layer would leave autocast's copy of it behind until the pass ends.
     The model comes from the CPU a layer at a time, so it is never whole on the device.
@@ -30,13 +31,13 @@ def shard(scorer: Any, processes: int, device: torch.device, dtype: torch.dtype)
 
 
 def local(tensor: Tensor) -> Tensor:
-    """This process's part, as a view."""
+    """Returns this process's shard of the tensor, as a view."""
     tensor = tensor.detach()
     return tensor.to_local() if isinstance(tensor, DTensor) else tensor
 
 
 def resharded(parts: Sequence[Tensor], shard: int, shards: int) -> Tensor:
-    """One of `shards` parts of a tensor that was saved in `parts`.
+    """Returns part number `shard` of `shards` of a tensor that was saved in `parts`.
 
     FSDP2 deals out rows as `torch.chunk` does. A scalar, such as Adam's step, is not divided.
     """
@@ -50,13 +51,13 @@ def resharded(parts: Sequence[Tensor], shard: int, shards: int) -> Tensor:
 
 
 def whole(tensor: Tensor) -> Tensor:
-    """Every process must ask at the same time."""
+    """Gathers a sharded tensor. Every process must call this at the same time."""
     return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
 
 
 @torch.no_grad()
 def gathered(model: Any, dtype: torch.dtype, keep: bool) -> dict[str, Tensor]:
-    """An adapter, or else all that is stored, a tied weight once, in the process that keeps it."""
+    """Gathers the adapter, or else the whole state with tied weights once. Empty unless `keep`."""
     adapter = isinstance(model, PeftModel)
     saved = ((n, p) for n, p in model.named_parameters() if p.requires_grad or not adapter)
     weights = ((name, whole(weight.to(dtype))) for name, weight in saved)

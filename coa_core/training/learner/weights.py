@@ -1,4 +1,4 @@
-"""Trainable models: loading one, copying one cheaply, saving one."""
+"""Loads, cheaply copies and saves trainable models."""
 
 import copy
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from coa_core.system.errors import UserError
 def load_trainable(
     source: str, lora_rank: int | None, hardware: Hardware, seed: int, to_shard: bool = False
 ) -> Any:
-    """An adapter goes on being trained, or is merged first if all weights are to be.
+    """Loads a model to train. An adapter is continued, or merged if all weights are trained.
 
     A model `to_shard` stays on the CPU as it was stored, where processes share its pages.
     """
@@ -62,12 +62,8 @@ def load_trainable(
     return model
 
 
-def _has_other_towers(model: Any) -> bool:
-    return model.config.get_text_config() is not model.config
-
-
 def value_head(model: Any) -> nn.Linear:
-    """It takes the place of the model's own head, and starts at 0."""
+    """Returns a zero-initialised value head, which is used in place of the LM head."""
     unused = model.get_output_embeddings().weight
     if unused is not model.get_input_embeddings().weight:
         unused.requires_grad_(False)
@@ -78,7 +74,7 @@ def value_head(model: Any) -> nn.Linear:
 
 
 def fork(model: Any) -> Any:
-    """A model with trainable weights of its own, over the same copy of the frozen ones."""
+    """Returns a copy with its own trainable weights, which shares the frozen ones."""
     return copy.deepcopy(model, {id(p): p for p in model.parameters() if not p.requires_grad})
 
 
@@ -103,3 +99,7 @@ def save(model: Any, tokenizer: Any, folder: Path, state: dict[str, Tensor] | No
     else:
         model.save_pretrained(folder, state_dict=state)
     tokenizer.save_pretrained(folder)
+
+
+def _has_other_towers(model: Any) -> bool:
+    return model.config.get_text_config() is not model.config

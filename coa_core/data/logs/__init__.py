@@ -1,0 +1,1 @@
+"""Logs of another agent, as conversations to train on and as decisions to score."""

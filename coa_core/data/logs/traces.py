@@ -1,0 +1,162 @@
+"""Finds the calls of a model in a row of any export: a conversation, a request with its response,
+OpenTelemetry's GenAI spans, Langfuse's observations, or an MLflow trace."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from coa_core.data.files.record import plain_name, unpack
+
+_LISTS = ("messages", "conversations", "conversation", "steps", "traj", "trajectory", "history")
+_HOLDERS = ("resourcespans", "resource_spans", "scopespans", "scope_spans", "spans", "observations")
+# The names that tell a row of a log from an object that only holds such rows.
+MARKS = (*_LISTS, *_HOLDERS, "instruction", "input", "output", "request", "attributes", "info")
+
+
+class Exchange(NamedTuple):
+    """What was sent to a model and what it replied, still in the log's own layout."""
+
+    messages: Any
+    tools: Any = None
+    system: Any = None
+    trace: str = ""  # the id under which its scores stand
+
+
+class Score(NamedTuple):
+    trace: str
+    name: str
+    value: Any
+
+
+def found_in(row: Mapping[str, Any]) -> list[Exchange | Score] | None:
+    """None if the row has none of these layouts. A span without a model's call gives nothing."""
+    fields = {plain_name(name): unpack(value) for name, value in row.items() if value != ""}
+    trace = str(fields.get("trace_id") or fields.get("traceid") or "")
+    if isinstance(fields.get("trace"), dict) and "data" in fields["trace"]:
+        return found_in(fields["trace"])
+    if isinstance(data := fields.get("data"), dict) and "spans" in data:
+        return list(_mlflow_trace(fields.get("info") or {}, data["spans"]))
+    if holder := next((name for name in _HOLDERS if isinstance(fields.get(name), list)), ""):
+        inner = [*fields[holder], *(fields.get("scores") or ()), *(fields.get("assessments") or ())]
+        return [each for own in inner if isinstance(own, dict) for each in found_in(own) or ()]
+    if "attributes" in fields and {"span_id", "spanid", "context", "name"} & fields.keys():
+        trace = trace or str((fields.get("context") or {}).get("trace_id", ""))
+        return list(_span(_attributes(fields["attributes"]), trace))
+    if messages := next((fields[name] for name in _LISTS if fields.get(name) is not None), None):
+        reply = _reply(fields.get("response") or fields.get("completion") or fields.get("output"))
+        return [_exchange(fields | {"messages": messages}, reply, trace)]
+    if request := fields.get("request") or fields.get("request_body"):
+        reply = _reply(fields.get("response") or fields.get("response_body"))
+        return [_exchange(request, reply, trace)] * bool(reply)
+    if trace and {"name", "value"} <= fields.keys():
+        return [Score(trace, fields["name"], fields["value"])]
+    if trace and "feedback" in fields:
+        return list(_mlflow_trace({"trace_id": trace, "assessments": [fields]}, []))
+    return _langfuse_observation(fields, trace)
+
+
+def _exchange(request: Any, reply: list[Any], trace: str) -> Exchange:
+    """The request is that of OpenAI's or Anthropic's API, or only its messages."""
+    request = request.get("body", request) if isinstance(request, dict) else {"messages": request}
+    messages = unpack(request.get("messages", request.get("input")))
+    if isinstance(messages, str) and reply:
+        messages = [{"role": "user", "content": messages}]
+    tools = request.get("tools") or request.get("functions")
+    if isinstance(agent := request.get("agent"), dict):
+        tools = tools or agent.get("tool_definitions")
+    system = request.get("system") or request.get("instructions")
+    return Exchange(
+        messages + reply if isinstance(messages, list) else messages, tools, system, trace
+    )
+
+
+def _reply(response: Any) -> list[Any]:
+    """The messages in a response. A request that failed has none."""
+    match response := unpack(response):
+        case {"body": body}:
+            return _reply(body)
+        case {"choices": [{"message": dict(message)} as choice, *_]}:
+            return [message | {"finish_reason": choice.get("finish_reason")}]
+        case {"role": _}:
+            return [response | {"finish_reason": response.get("stop_reason")}]
+        case {"output": list(items)} | list(items):
+            return items
+        case {"error": _} | None | "":
+            return []
+        case {"content": _} | {"tool_calls": _}:
+            return [{"role": "assistant"} | response]
+    return [{"role": "assistant", "content": response}]
+
+
+def _langfuse_observation(fields: dict[str, Any], trace: str) -> list[Exchange | Score] | None:
+    """It also serves any row whose `input` is messages."""
+    kind, request = str(fields.get("type", "")).upper(), fields.get("input")
+    if kind in ("SPAN", "EVENT", "TOOL", "AGENT", "CHAIN", "RETRIEVER", "EMBEDDING", "GUARDRAIL"):
+        return []
+    has_messages = isinstance(request, dict) and bool({"messages", "input"} & request.keys())
+    if not (has_messages or isinstance(request, list) or kind == "GENERATION"):
+        return None
+    if not has_messages:
+        request = fields | {"messages": request}
+    reply = _reply(fields.get("output"))
+    return [_exchange(request, reply, trace)] * bool(reply)
+
+
+def _mlflow_trace(info: Mapping[str, Any], spans: list[Any]) -> Iterator[Exchange | Score]:
+    trace = str(info.get("trace_id") or info.get("request_id") or "")
+    for span in spans:
+        yield from _span(_attributes(span.get("attributes")), trace)
+    for each in info.get("assessments") or ():
+        if (value := (each.get("feedback") or {}).get("value")) is not None:
+            yield Score(trace, each.get("assessment_name") or each.get("name", ""), value)
+
+
+def _span(attributes: dict[str, Any], trace: str) -> Iterator[Exchange]:
+    if attributes.get("mlflow.spanType") in ("CHAT_MODEL", "LLM"):
+        if reply := _reply(attributes.get("mlflow.spanOutputs")):
+            exchange = _exchange(attributes.get("mlflow.spanInputs"), reply, trace)
+            yield exchange._replace(tools=exchange.tools or attributes.get("mlflow.chat.tools"))
+        return
+    sent = attributes.get("gen_ai.input.messages") or _numbered(attributes, "gen_ai.prompt.")
+    got = attributes.get("gen_ai.output.messages") or _numbered(attributes, "gen_ai.completion.")
+    is_chat = attributes.get("gen_ai.operation.name") not in ("invoke_agent", "execute_tool")
+    if is_chat and isinstance(sent, list) and isinstance(got, list) and sent and got:
+        tools = attributes.get("gen_ai.tool.definitions")
+        tools = tools or _numbered(attributes, "llm.request.functions.")
+        messages = [*sent, {"role": "assistant"} | got[0]]
+        yield Exchange(messages, tools, attributes.get("gen_ai.system_instructions"), trace)
+
+
+def _attributes(given: Any) -> dict[str, Any]:
+    """OTLP lists keys and typed values, and MLflow writes each value as JSON."""
+    pairs = _untyped({"kvlistValue": {"values": given}}) if isinstance(given, list) else given
+    found = dict(pairs or {})
+    for key, value in found.items():
+        if isinstance(value, str) and (key.startswith("mlflow.") or not re.search(r"\.\d+\.", key)):
+            with suppress(ValueError, RecursionError):
+                found[key] = json.loads(value)
+    return found
+
+
+def _untyped(value: Any) -> Any:
+    match value:
+        case {"kvlistValue": dict(own)}:
+            return {each["key"]: _untyped(each.get("value")) for each in own.get("values", ())}
+        case {"arrayValue": dict(own)}:
+            return list(map(_untyped, own.get("values", ())))
+        case {"intValue": number}:
+            return int(number)
+    return next(iter(value.values()), None) if isinstance(value, dict) else value
+
+
+def _numbered(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """Earlier conventions flatten a list into keys such as `gen_ai.prompt.0.tool_calls.1.name`."""
+    items: dict[int, dict[str, Any]] = {}
+    for key, value in attributes.items():
+        if found := re.fullmatch(rf"{re.escape(prefix)}(\d+)\.(.+)", key):
+            items.setdefault(int(found[1]), {})[found[2]] = value
+    return [
+        item | {"tool_calls": _numbered(item, "tool_calls.")} for _, item in sorted(items.items())
+    ]
