@@ -146,12 +146,12 @@ def test_the_doctor_refuses_what_cannot_fit(tmp_path, capsys, preset, gpus, chan
 
 def test_the_doctor_prints_the_plan_for_gpus_that_are_only_described(tmp_path, capsys):
     (tmp_path / "params.yaml").write_text(preset_text("paper-web"))
-    doctor("8 × 80 GB")
+    doctor(gpus="8 × 80 GB")
     assert re.search(
         rf"{TEACHER} has 9\d% of GPU 0,1 \| 2,3 \| 4,5 \| 6,7", capsys.readouterr().out
     )
     with pytest.raises(UserError, match="as in 8x80"):
-        doctor("eight")
+        doctor(gpus="eight")
 
 
 def test_a_stage_starts_its_servers_by_the_plan_and_for_the_largest_adapter(tmp_path, monkeypatch):
