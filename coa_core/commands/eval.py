@@ -161,7 +161,7 @@ async def _single(
         weights = params.plain if name == "plain" else find_checkpoint(name, params.student)
         tasks = unseen_by([weights.source], tasks)
 
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
 
     settings, used = params.evaluate, result_settings(params)
     async with open_graded(params, settings.backend, saved) as (runtime, runner):
@@ -174,7 +174,7 @@ async def _single(
 async def _team(
     params: Any, name: str, tasks: list[Task], saved: Path
 ) -> tuple[pl.DataFrame, dict[str, Any]]:
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
     from coa_core.serving.assistant import BEST_TEAM
     from coa_core.xmas.members import caller_of, open_members
 

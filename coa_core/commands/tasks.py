@@ -15,7 +15,7 @@ from coa_core.commands.options import (
 from coa_core.data.files.responses import Response, read_responses
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.logs.decisions import read_decisions
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.models.remote.chat import RemoteChat
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.params import read_params

@@ -118,7 +118,7 @@ def _sample(count: int) -> list[Task]:
 
 
 async def _run(params: dict[str, Any], tasks: list[Task]) -> pl.DataFrame:
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
 
     own, out = params["generate"], OrderedPrinter(len(tasks))
     async with open_graded(own, own.generate.backend, paths.RESUME / "try") as (runtime, runner):

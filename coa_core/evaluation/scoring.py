@@ -1,7 +1,7 @@
 """Decides the outcome of an attempt. Evaluation, checks on dev, RL's rewards, the selection of its
 tasks and the CoMAS audit all score through `score`.
 
-`graders/grading.py` compares a response with the gold answer, and `evaluation/summary.py` turns
+`graders/by_kind.py` compares a response with the gold answer, and `evaluation/summary.py` turns
 outcomes into accuracies and intervals.
 """
 

@@ -9,17 +9,19 @@ import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from coa_core.rollouts.agent import Agent, Rollout, format_of
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.formats import BAD_CALL, Format, replay
 from coa_core.rollouts.native_format import NativeFormat, assistant_turn, labelled_steps
 from coa_core.rollouts.prompting import choose
-from coa_core.rollouts.settings import AgentPrompt
 from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, TAG_NAME, USER, Block, read_blocks
 from coa_core.rollouts.toolbox import ToolSpec, as_json, json_object
 from coa_core.types import AssistantTurn, Problem, Sampling, Tokens, ToolCall, derive_seed
+
+if TYPE_CHECKING:
+    from coa_core.rollouts.settings import AgentPrompt
 
 ChatMessage = dict[str, Any]
 
@@ -92,7 +94,7 @@ class Conversation:
         self,
         codec: Tokens,
         specs: Sequence[ToolSpec],
-        settings: AgentPrompt,
+        settings: "AgentPrompt",
         distilled: bool = True,
     ) -> tuple[Episode, Format]:
         """The agent's turns are marked as written. A system message replaces `agent.system`."""

@@ -27,7 +27,7 @@ from coa_core.tools.settings import McpServerSettings, ToolSettings
 _ROOT = Path(__file__).parents[2]
 _WITHOUT_EFFECT = re.compile(r"coa_core/(__init__\.py|tracking\b.*)")  # the version, and MLflow
 # These start or read other files of their packages, which no import shows.
-_USES_ITS_PACKAGE = ("graders/grading.py", "sandbox/runner.py", "report/page.py")
+_USES_ITS_PACKAGE = ("graders/by_kind.py", "sandbox/runner.py", "report/page.py")
 _CHANGES_SHOWN = 5
 
 

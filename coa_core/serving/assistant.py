@@ -8,7 +8,7 @@ from typing import Any
 
 from coa_core.graders.agreement import Agreement
 from coa_core.graders.answers import final_answer
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.models.host import LocalModel
 from coa_core.params import read_params, with_current_index
 from coa_core.rollouts.agent import Agent

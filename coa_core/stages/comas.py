@@ -56,7 +56,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
 
     from coa_core.comas.discussion_setup import DiscussionSetup, say_audit
     from coa_core.comas.loop import ComasLoop
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
     from coa_core.training.rewards import EpisodeRunner
     from coa_core.training.validation import Validation
 

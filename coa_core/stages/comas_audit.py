@@ -30,7 +30,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
         return {"agent": 0}
 
     from coa_core.comas.discussion_setup import DiscussionSetup, audit_metrics
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
 
     earlier, audited = (
         paths.table("comas", "audit"),

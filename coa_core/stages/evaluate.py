@@ -113,7 +113,7 @@ class Params(GradedParams):
 
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
 
     settings, seed, limits = params.evaluate, params.seed, params.limits
     tasks = unseen_by([params.student], load_tasks(paths.split(settings.split)))

@@ -54,7 +54,7 @@ class Params(GradedParams):
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     from coa_core.distill.teacher_runs import cached_teacher
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
 
     settings, path = params.generate, paths.table("generate", "trajectories")
     measured, unreadable = [_measured(SCHEMA.to_frame())], Counter[str]()

@@ -82,7 +82,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
         write_checkpoints(tracker, [start.handed_on(why)])
         return {"updates": 0}
 
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
     from coa_core.runtime.training_steps import resumable_steps
     from coa_core.training.curriculum import Curriculum
     from coa_core.training.estimators import Critic

@@ -185,7 +185,7 @@ async def _validations(
     params: Params, tracker: StageRun, learners: Mapping[Path, "Learner"], steps: int
 ) -> AsyncIterator[list["Validation"]]:
     """One for each student. With nothing to check, no tool is opened and nothing is sampled."""
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
     from coa_core.training.rewards import EpisodeRunner
     from coa_core.training.trainee import Trainee
     from coa_core.training.validation import Validation

@@ -46,7 +46,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
         (paths.ARTIFACTS / "xmas_bench" / "off").touch()  # DVC would not restore an empty folder
         return {}
 
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
     from coa_core.xmas.members import caller_of, open_members
 
     for task in for_teams(dev):

@@ -65,7 +65,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
         (_FOLDER / "off").touch()
         return {}
 
-    from coa_core.runtime.graded import open_graded
+    from coa_core.runtime.eval_runner import open_graded
     from coa_core.xmas.members import caller_of, open_members
 
     settings, pool = params.xmas_design, params.xmas

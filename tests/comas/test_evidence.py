@@ -6,7 +6,7 @@ from coa_core.comas.discussion import Discussion, Review, Round, Verification
 from coa_core.comas.evidence import EvidenceRewards, is_supported
 from coa_core.comas.settings import DiscussionSettings
 from coa_core.graders.agreement import Agreement
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.settings import AgentSettings

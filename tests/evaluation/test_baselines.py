@@ -7,7 +7,7 @@ import pytest
 
 from coa_core.evaluation.plain import PlainSolver
 from coa_core.evaluation.summary import COST, compare, gains, write_outcomes
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.report.tables import closing_table
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.sandbox.runner import Sandbox

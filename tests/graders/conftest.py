@@ -1,6 +1,6 @@
 import pytest
 
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.types import Task

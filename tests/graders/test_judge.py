@@ -1,6 +1,6 @@
 import pytest
 
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.system.errors import Outage
 from coa_core.types import Reply
 

@@ -3,7 +3,7 @@ import asyncio
 import psutil
 import pytest
 
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.graders.math import MathWorkers
 from coa_core.types import Grade
 

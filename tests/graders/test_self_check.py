@@ -10,7 +10,7 @@ from coa_core.commands.doctor import services
 from coa_core.commands.needs import CheckWarning
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
-from coa_core.graders.grading import misgraded
+from coa_core.graders.by_kind import misgraded
 from coa_core.types import Grade, Task
 
 SEEDED = settings(derandomize=True, max_examples=80, deadline=None, database=None)

@@ -18,7 +18,7 @@ from tests.workspace import edit, metrics, processes_in, start, wait_until
 
 pytestmark = pytest.mark.slow
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["coa_core.training.rl", "coa_core.runtime.graded"])
+FORKS.set_forkserver_preload(["coa_core.training.rl", "coa_core.runtime.eval_runner"])
 
 
 @pytest.fixture

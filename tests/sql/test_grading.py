@@ -8,7 +8,7 @@ from coa_core.commands.tasks import grade as grade_file
 from coa_core.data.files.sources import FileSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.graders.agreement import Agreement
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.sql.catalogue import Catalogue, SqlSettings, setup_for
 from coa_core.system.errors import UserError
 from coa_core.types import Task

@@ -38,7 +38,7 @@ if __name__ == "__main__":
     folder, rows = Path(sys.argv[1]), int(sys.argv[2])
     cached = SimpleNamespace(cached_teacher=lambda *_: teacher)
     sys.modules["coa_core.distill.teacher_runs"] = cached
-    sys.modules["coa_core.runtime.graded"] = SimpleNamespace(open_graded=open_graded)
+    sys.modules["coa_core.runtime.eval_runner"] = SimpleNamespace(open_graded=open_graded)
     split = folder / "artifacts/prepare/sft.parquet"
     write_tasks([Task(f"{n:016}", f"q{n}", ("a",), "text", "lookup") for n in range(rows)], split)
     run_here(folder, "generate")

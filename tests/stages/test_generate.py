@@ -13,7 +13,7 @@ from coa_core.distill.teacher.solver import Teacher
 from coa_core.models.settings import INT8
 from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.tags import Block
-from coa_core.runtime.graded import open_graded
+from coa_core.runtime.eval_runner import open_graded
 from coa_core.stages import generate
 from coa_core.system.errors import Outage
 from coa_core.tools.search import build_index

@@ -1,6 +1,6 @@
 import pytest
 
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox

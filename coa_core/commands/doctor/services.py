@@ -13,7 +13,7 @@ from coa_core.data.files.record import excerpt
 from coa_core.data.files.sources import Source
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.logs.runs import read_logs
-from coa_core.graders.grading import Graders, misgraded
+from coa_core.graders.by_kind import Graders, misgraded
 from coa_core.models.remote.chat import RemoteChat
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.net import http

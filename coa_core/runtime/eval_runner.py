@@ -7,7 +7,7 @@ from pathlib import Path
 
 from coa_core.evaluation.journal import Journal
 from coa_core.evaluation.runner import EvalRunner
-from coa_core.graders.grading import Graders
+from coa_core.graders.by_kind import Graders
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.models.settings import BackendName
 from coa_core.runtime.params import GradedParams
