@@ -89,7 +89,7 @@ def _disown_if_edited(stage: str, params: Settings, before: Fingerprint, saved: 
         shutil.rmtree(saved)
         log.warning(
             "%s changed while %s ran, so the next `dvc repro` runs it again. If a tool writes "
-            "that file, add `!%s` to tools.files.",
+            'that file, add "!%s" to tools.files.',
             *(", ".join(edited), stage, edited[0]),
         )
 

@@ -21,7 +21,7 @@ import polars as pl
 
 from coa_core.data.files.choices import LABEL, options_in
 from coa_core.data.files.record import plain_name
-from coa_core.rollouts.conversation import Conversation
+from coa_core.rollouts.conversation import Conversation, without_times
 from coa_core.rollouts.tags import USER, Block
 from coa_core.sql.catalogue import database_name
 from coa_core.types import Problem
@@ -68,10 +68,14 @@ class Question(NamedTuple):
         return " ".join(chain(*chain(*_lines(stem)))).replace(" ,", ""), context
 
 
-def conversation_mark(conversation: Conversation) -> str:
-    """Stands for all decisions in conversations whose user says the same."""
-    words = Question("", conversation.user_words).identity[0]
-    return hashlib.sha256(words.encode()).hexdigest()[:32]
+def conversation_marks(conversation: Conversation) -> list[str]:
+    """A digest of the conversation up to each of the user's messages, with its system prompt, which
+    may hold the task. The last digest stands for the whole conversation."""
+    found = [hashlib.sha256(without_times(conversation.system).encode()).hexdigest()]
+    for said in (each["content"] for each in conversation.messages if each["role"] == "user"):
+        words = Question("", said).identity[0]
+        found.append(hashlib.sha256(f"{found[-1]}{words}".encode()).hexdigest()[:32])
+    return found[1:]
 
 
 def turns_of(id_: str, question: str, blocks: Iterable[Block]) -> list[Question]:

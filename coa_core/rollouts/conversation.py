@@ -41,10 +41,6 @@ class Conversation:
     def system(self) -> str:
         return self.messages[0]["content"] if self.messages[0]["role"] == "system" else ""
 
-    @property
-    def user_words(self) -> str:
-        return "\n".join(each["content"] for each in self.messages if each["role"] == "user")
-
     def fitted(self, ours: Sequence[ToolSpec]) -> tuple[Self, list[ToolSpec]]:
         """The conversation as this workspace's agent would have it, and the tools to show it.
 
@@ -77,7 +73,8 @@ class Conversation:
             tagged = read_blocks(turn.text)
             own = list(labelled_steps(turn.reasoning))
             if any(block.tag in ROLE_TAGS[1:] for block in tagged):
-                own += tagged
+                rest = re.sub(rf"(?s)<({TAG_NAME})>.*?</\1>", "", turn.text).strip()
+                own += [Block("think", rest)] * bool(rest) + tagged
             elif turn.text:
                 own.append(Block("think" if turn.calls else "answer", turn.text))
             for number, (name, arguments) in enumerate(filter(None, turn.calls)):
@@ -116,9 +113,14 @@ class Conversation:
                 episode.teach_tokens(fmt.template.spell(turn))
             else:
                 episode.tokens += fmt.template.spell(turn)
-            if results or said:
+            if results or said or at + 1 < len(self.messages):
                 episode.tokens += fmt.template.continuation(results, said)
         return episode, fmt
+
+
+def without_times(system: str) -> str:
+    """A system prompt may say the date and the time, which make it no other prompt."""
+    return re.sub(r"\d+(?:[-:/.T]\d+)+", "", system)
 
 
 def calls_of(message: ChatMessage) -> list[ToolCall]:
@@ -161,7 +163,9 @@ def _turns(messages: Sequence[ChatMessage]) -> Iterator[tuple[int, AssistantTurn
         if at < _first_reply(messages):
             continue
         own, after = messages[at], messages[at + 1 : end]
-        thought, _, text = (own["content"] or "").rpartition("</think>")
+        thought, text = "", own["content"] or ""
+        if text.lstrip().startswith("<think>") and "</think>" in text:
+            thought, _, text = text.partition("</think>")
         reasoning = own.get("reasoning_content") or thought.replace("<think>", "")
         ids = [call["id"] for call in own.get("tool_calls", ())]
         results = sorted(

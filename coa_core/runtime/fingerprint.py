@@ -8,6 +8,7 @@ are kept under the same value, or parts of it.
 
 import glob
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,10 +16,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from coa_core.data.files.sources import FileSource, HubSource
+from coa_core.data.files.sources import FileSource, HubSource, split_pattern
 from coa_core.models.folders import base_of, model_files
 from coa_core.runtime import paths
-from coa_core.runtime.user_code import files_named, matching, modules_of
+from coa_core.runtime.user_code import files_named, files_written, matching, modules_of
 from coa_core.sql.catalogue import Catalogue, DatabaseSettings
 from coa_core.system.digests import Module, digest, digest_of, read_module, stamp
 from coa_core.system.settings import Settings, result_settings, sections
@@ -132,11 +133,11 @@ class UserFiles:
                 case DatabaseSettings() as own, _:
                     self._databases[str(Catalogue(own))] = Catalogue(own)
                 case FileSource(pattern=pattern), Path():
-                    self._add_data(value, pattern)
+                    self._add_data(*split_pattern(value) or (value, pattern))
                 case HubSource(), str() if key == "dataset" and Path(value).is_dir():
                     self._add_data(Path(value), None)
-                case McpServerSettings(), str() if key == "command":
-                    tools |= self._add_command(value)
+                case McpServerSettings(command=command), str() if key == "command":
+                    tools |= self._add_argument(value, [w for w in command if isinstance(w, str)])
                 case _, Path():
                     self._read.add(value)
                 case _, str() if key in ("path", "reward") and ":" in value:
@@ -148,7 +149,8 @@ class UserFiles:
         own_tools = getattr(settings, "tools", settings)
         if isinstance(own_tools, ToolSettings) and "tools" not in settings.idle_keys():
             has_code = own_tools.custom or own_tools.mcp or own_tools.environment
-            tools |= matching(str(paths.TOOL_FILES)) if has_code else set()
+            kept = matching(str(paths.TOOL_FILES)) if has_code else set()
+            tools |= kept - files_written(list(self._modules.values()))
             for pattern in own_tools.files:
                 (ignored if pattern.startswith("!") else self._read).update(_listed(pattern))
         self._read = (self._read | tools) - ignored - set(self._modules.values())
@@ -188,12 +190,14 @@ class UserFiles:
             self._modules[str(file.relative_to(here)) if is_here else module] = file
         return files_named(list(modules.values()), options)
 
-    def _add_command(self, argument: str) -> set[Path]:
-        """An argument may name a script, a module to run with -m, a file or a folder."""
+    def _add_argument(self, argument: str, command: list[str]) -> set[Path]:
+        """It may name a script, perhaps in a folder that another names, a module, or data."""
         found = set[Path]()
-        for word in {argument, *re.split(r"[\s=]+", argument)}:
-            if word.endswith(".py") and (script := Path(word).absolute()).is_file():
-                found |= self._add_module(script.stem, script.parent, {})
+        roots = [Path(), *map(Path, filter(os.path.isdir, command))]
+        for word in {argument, *re.split(r"[\s=]+|(?<=\.py):", argument)}:
+            if word.endswith(".py"):
+                for script in filter(Path.is_file, ((root / word).absolute() for root in roots)):
+                    found |= self._add_module(script.stem, script.parent, {})
             elif re.fullmatch(r"\w+(\.\w+)*", word) and any(Path().glob(f"{word.split('.')[0]}*")):
                 found |= self._add_module(f"{word}.__main__", Path.cwd(), {})
             if not (word.endswith(".py") or "/bin/" in word):

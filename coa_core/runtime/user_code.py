@@ -17,11 +17,16 @@ from pathlib import Path
 from coa_core.system.digests import read_module
 
 _PACKAGE = Path(__file__).parents[1]
-# What the pipeline, DVC, MLflow and git write into a workspace.
-_OUTPUTS = re.compile(r"artifacts|metrics|reports|mlruns|mlflow\.db.*|dvc\.lock|params\.yaml")
+# What the pipeline, DVC, MLflow and git write into a workspace, and any log.
+_OUTPUTS = re.compile(
+    r"(artifacts|mlruns)/.*|metrics/\w+\.json|reports/index\.html|mlflow\.db.*|dvc\.lock|params\.yaml|.*\.log"
+)
 _JOINS = {"Path", "PurePath", "join", "joinpath", "glob", "iglob", "listdir", "scandir", "walk"}
-_SAME = {"resolve", "absolute", "abspath", "realpath", "normpath", "expanduser", "str", "fspath"}
-_WRITES = re.compile(r"write_(text|bytes)|touch|unlink|\w*FileHandler|basicConfig|to_\w+|write_\w+")
+_SAME = {"resolve", "absolute", "abspath", "realpath", "normpath", "expanduser", "str", "format"}
+_LOADS = re.compile(r"(?i)load|open|^read_|^from_|persist|directory")  # These may take a folder.
+_WRITES = re.compile(
+    r"write_\w+|touch|unlink|\w*FileHandler|basicConfig|save\w*|dump|to_(csv|json|parquet|excel|pickle)"
+)
 _ANY = "*"  # in the place of a part that is known only when the code runs
 
 
@@ -68,14 +73,29 @@ def _is_installed(file: Path) -> bool:
 
 def files_named(modules: list[Path], options: Mapping[str, object]) -> set[Path]:
     """`options` are the keyword arguments that params give the code."""
+    sources = _sources(modules, options)
+    read = [pair for source in sources for pair in source.read()]
+    read += ((file, True) for text in _texts(options) for file in matching(glob.escape(text)))
+    written = [pair for source in sources for pair in source.written()]
+    # A write to `data/{name}.json` says nothing of a file that is read under its whole name.
+    surely, perhaps = {f for f, is_exact in written if is_exact}, {f for f, _ in written}
+    return {file for file, is_exact in read if file not in (surely if is_exact else perhaps)}
+
+
+def files_written(modules: list[Path]) -> set[Path]:
+    return {file for source in _sources(modules, {}) for file, _ in source.written()}
+
+
+def _sources(modules: list[Path], options: Mapping[str, object]) -> list["_Source"]:
+    """A name that one module leaves open may be defined in another."""
     given = {key: value for key, value in options.items() if isinstance(value, str)}
-    sources = []
+    sources, shared = [], dict[str, str]()
     for module in modules:
         with suppress(SyntaxError, ValueError):
-            sources.append(_Source(module, given))
-    read = {file for source in sources for file in source.read()}
-    read.update(file for text in _texts(options) for file in matching(glob.escape(text)))
-    return read - {file for source in sources for file in source.written()}
+            sources.append(_Source(module, given, shared))
+    for source in reversed(sources):
+        shared.update(source.constants())
+    return sources
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -109,63 +129,72 @@ def matching(pattern: str, folders: bool = True) -> set[Path]:
 def _counts(file: Path) -> bool:
     parts = file.parts[-1:] if file.is_absolute() else file.parts
     is_hidden = any(part.startswith(".") or part == "__pycache__" for part in parts)
-    is_ours = bool(_OUTPUTS.fullmatch(file.parts[0])) or file.is_relative_to(sys.prefix)
+    is_ours = bool(_OUTPUTS.fullmatch(file.as_posix())) or file.is_relative_to(sys.prefix)
     return not (is_hidden or is_ours) and file.is_file() and os.access(file, os.R_OK)
 
 
 class _Source:
-    """Reads a module's expressions as glob patterns."""
+    """Reads a module's expressions as glob patterns. Each file comes with whether its pattern is
+    its whole name."""
 
-    def __init__(self, file: Path, options: Mapping[str, str]) -> None:
+    def __init__(self, file: Path, options: Mapping[str, str], shared: Mapping[str, str]) -> None:
         self._file, self._tree = file, ast.parse(file.read_bytes())
-        self._values: dict[str, ast.expr] = {}  # by the name of a variable or an attribute
+        self._options, self._shared = options, shared
+        self._values: dict[str, list[ast.expr]] = {}  # by the name of a variable or an attribute
         for node in ast.walk(self._tree):
-            match node:
-                case (
-                    ast.Assign(targets=[target], value=value)
-                    | ast.AnnAssign(target=target, value=ast.expr() as value)
-                ) if _name(target) != _name(value):
-                    self._values.setdefault(_name(target), value)
-                case ast.arguments(args=names, defaults=defaults):
-                    pairs = zip(reversed(names), reversed(defaults), strict=False)
-                    self._values = {name.arg: value for name, value in pairs} | self._values
-        self._values.pop("", None)
-        self._values |= {name: ast.Constant(value) for name, value in options.items()}
+            if (name := _assigned(node)) and name != _name(value := getattr(node, "value", None)):
+                self._values.setdefault(name, []).extend(filter(None, [value]))
+            elif isinstance(node, ast.arguments):
+                for each, default in zip(
+                    reversed(node.args), reversed(node.defaults), strict=False
+                ):
+                    self._values.setdefault(each.arg, []).append(default)
         loads = (n for n in ast.walk(self._tree) if isinstance(getattr(n, "ctx", None), ast.Load))
         self._used = set(map(_name, loads))
 
-    def read(self) -> Iterator[Path]:
-        waiting: list[tuple[ast.AST, bool]] = [(self._tree, True)]
+    def constants(self) -> dict[str, str]:
+        found = ((_assigned(node), getattr(node, "value", None)) for node in self._tree.body)
+        return {name: self._pattern(value) for name, value in found if name}
+
+    def read(self) -> Iterator[tuple[Path, bool]]:
+        own_folder = os.path.normpath(glob.escape(str(self._file.parent)))
+        waiting: list[tuple[ast.AST, ast.AST | None]] = [(self._tree, None)]
         while waiting:
-            node, whole = waiting.pop()
+            node, parent = waiting.pop()
             if (pattern := self._pattern(node)).strip("*/"):
-                # A bare word such as "data" is seldom meant as a folder.
-                is_path = "/" in pattern and pattern.rstrip("/.") != glob.escape(
-                    str(self._file.parent)
+                # A bare word such as "data" is seldom meant as a folder, and a folder in a
+                # variable counts only as far as the variable's uses reach into it.
+                is_path = ("/" in pattern or _takes_a_folder(parent)) and pattern[0] != _ANY
+                is_path &= os.path.normpath(pattern) != own_folder
+                files = self._matching(
+                    pattern, is_path and _assigned(parent) not in self._used - {""}
                 )
-                files = self._matching(pattern, folders=whole and is_path)
-                yield from (f for f in files if f.suffix != ".py" or f.parent != self._folder)
+                beside = (
+                    f
+                    for f in files
+                    if f.suffix == ".py" and f.absolute().parent == self._file.parent
+                )
+                yield from ((file, _ANY not in pattern) for file in files.difference(beside))
                 if not isinstance(node, ast.Constant) and "/" in pattern:
                     continue
-            # A folder in a variable counts only as far as the variable's uses reach into it.
-            target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", 0)
-            whole = not (_name(target) and _name(target) in self._used)
-            waiting += ((child, whole) for child in ast.iter_child_nodes(node))
+            holder = parent if isinstance(node, ast.keyword) else node
+            waiting += ((child, holder) for child in ast.iter_child_nodes(node))
 
-    def written(self) -> Iterator[Path]:
-        for call in (node for node in ast.walk(self._tree) if isinstance(node, ast.Call)):
+    def written(self) -> Iterator[tuple[Path, bool]]:
+        """What a module writes only as a script, such as its own data, does not count."""
+        body = (
+            n for n in self._tree.body if "__main__" not in ast.dump(getattr(n, "test", ast.Pass()))
+        )
+        for call in (node for top in body for node in ast.walk(top) if isinstance(node, ast.Call)):
             given = [*call.args, *(keyword.value for keyword in call.keywords)]
             modes = (each for each in given if re.fullmatch("[wax][bt+]*", self._pattern(each)))
             name = _name(call.func)
             if _WRITES.fullmatch(name) or (name == "open" and any(modes)):
                 for each in [getattr(call.func, "value", None), *given]:
                     if (pattern := self._pattern(each)).strip("*/"):
-                        yield from self._matching(pattern, folders=False)
-
-    @property
-    def _folder(self) -> Path:
-        folder = self._file.parent
-        return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+                        yield from (
+                            (f, _ANY not in pattern) for f in self._matching(pattern, False)
+                        )
 
     def _matching(self, pattern: str, folders: bool) -> set[Path]:
         """A path that starts with an unknown part may start here or beside the module."""
@@ -177,39 +206,67 @@ class _Source:
         def of(each: object) -> str:
             return _ANY if depth > 16 else self._pattern(each, depth + 1)
 
-        def joined(*parts: str) -> str:
-            return os.path.join(".", *parts).replace(f"./{_ANY}", _ANY, 1)  # noqa: PTH118
-
         match node:
             case ast.Constant(value=str(text)) if len(text) < 256 and "\n" not in text:
-                return re.sub(r"^(sqlite:///|file:)|\?.*", "", text)
+                return re.sub(r"\{\w*\}|%[sd]", _ANY, re.sub(r"^(sqlite:///|file:)|\?.*", "", text))
             case ast.Name(id="__file__"):
                 return glob.escape(str(self._file))
             case ast.Attribute(value=inner, attr="parent"):
-                return joined(of(inner), "..")
+                return _joined(of(inner), "..")
             case ast.Subscript(ast.Attribute(inner, "parents"), ast.Constant(int(levels))):
-                return joined(of(inner), *[".."] * (min(levels, 16) + 1))
-            case ast.Name() | ast.Attribute() if _name(node) in self._values:
-                return of(self._values[_name(node)])
+                return _joined(of(inner), *[".."] * (min(levels, 16) + 1))
+            case ast.Name(lineno=line) | ast.Attribute(lineno=line):
+                if (name := _name(node)) in self._options or not self._values.get(name):
+                    return self._options.get(name) or self._shared.get(name, _ANY)
+                # The nearest assignment above, or else the nearest below.
+                return of(
+                    min(self._values[name], key=lambda v: (v.lineno >= line, abs(line - v.lineno)))
+                )
             case ast.BinOp(left, ast.Div(), right):
-                return joined(of(left), of(right))
+                return _joined(of(left), of(right))
             case ast.BinOp(left, ast.Add(), right):
                 return (of(left) + of(right)).replace("**", _ANY)
-            case ast.FormattedValue(value=inner):
+            case ast.FormattedValue(value=inner) | ast.BinOp(inner, ast.Mod()):
                 return of(inner)
             case ast.JoinedStr(values=parts):
                 return "".join(map(of, parts)).replace("**", _ANY)
             case ast.Call(func=function, args=given):
-                owner = of(getattr(function, "value", None))
-                parts_ = [owner] * (owner != _ANY) + [of(each) for each in given]
-                match _name(function):
-                    case name if name in _JOINS | _SAME and parts_:
-                        return parts_[0] if name in _SAME else joined(*parts_)
-                    case "dirname" | "with_name" if parts_:
-                        return joined(parts_[0], "..", *parts_[1:])
-                    case "rglob" if parts_[1:]:
-                        return joined(parts_[0], "**", parts_[1])
+                owner = getattr(function, "value", None)
+                name = "getenv" if _name(owner) == "environ" else _name(function)
+                if name in _JOINS | _SAME | {"getenv", "dirname", "with_name", "rglob"}:
+                    known = [first] if (first := of(owner)) != _ANY else []
+                    return _called(name, [*known, *map(of, given)])
         return _ANY
+
+
+def _called(function: str, parts: list[str]) -> str:
+    """The pattern that a function of paths makes of its owner's and its arguments' patterns."""
+    match function, parts:
+        case "getenv", [name, *default]:
+            return os.environ.get(name) or "".join(default[:1]) or _ANY
+        case "dirname" | "with_name", [first, *rest]:
+            return _joined(first, "..", *rest)
+        case "rglob", [folder, name]:
+            return _joined(folder, "**", name)
+        case _, [first, *_]:
+            return first if function in _SAME else _joined(*parts)
+    return _ANY
+
+
+def _joined(*parts: str) -> str:
+    return re.sub(r"^\./\*", _ANY, os.path.join(".", *parts))  # noqa: PTH118
+
+
+def _takes_a_folder(node: object) -> bool:
+    function = node.func if isinstance(node, ast.Call) else None
+    return bool(_LOADS.search(_name(function))) or _name(getattr(function, "value", None)) == "path"
+
+
+def _assigned(node: object) -> str:
+    """The name of the variable or attribute that a statement sets, if it sets one."""
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        return _name(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+    return ""
 
 
 def _name(node: object) -> str:

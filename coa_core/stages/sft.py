@@ -14,7 +14,7 @@ import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from coa_core.comas.review import review_examples
-from coa_core.data.overlap import Question, conversation_mark, turns_of
+from coa_core.data.overlap import Question, conversation_marks, turns_of
 from coa_core.data.tables import StoredTasks, count_rows, load_tasks, read_parts
 from coa_core.rollouts.agent import Agent, format_of
 from coa_core.rollouts.conversation import Conversation
@@ -166,7 +166,8 @@ def _questions(settings: Sft) -> Iterator[Question]:
         id_, blocks = row.get("id", ""), (Block(**block) for block in row["blocks"])
         yield from [tasks[id_]] if id_ in tasks else turns_of(id_, row["question"], blocks)
         if row.get("conversation"):
-            yield Question(id_, conversation_mark(Conversation.of(row["conversation"])))
+            marks = conversation_marks(Conversation.of(row["conversation"]))
+            yield from (Question(id_, mark) for mark in marks)
 
 
 async def _updates(

@@ -7,7 +7,15 @@ import re
 import sqlite3
 import threading
 import traceback
-from collections.abc import Callable, Collection, Iterable, Set
+from collections.abc import (
+    Callable,
+    Collection,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+    ValuesView,
+)
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -201,19 +209,24 @@ def _as_data(value: Any) -> Any:
         value = value._asdict()
     elif hasattr(value, "to_dicts"):  # polars
         value = value.to_dicts()
-    elif hasattr(value, "to_dict") and hasattr(value, "columns"):  # pandas
-        value = value.to_dict("records")
+    elif hasattr(value, "reset_index"):  # pandas, whose index may hold the labels
+        if not hasattr(value, "columns"):
+            return _as_data(value.to_dict())
+        value = value.reset_index(
+            drop=not any(value.index.names) and value.index.dtype.kind == "i"
+        ).to_dict("records")
     elif hasattr(value, "tolist"):  # NumPy
         return value.tolist()
-    if hasattr(value, "keys"):
-        return {str(key): _as_data(value[key]) for key in value.keys()}  # noqa: SIM118
+    if isinstance(value, Mapping):
+        return {str(key): _as_data(inner) for key, inner in value.items()}
+    if hasattr(value, "keys") and isinstance(value, Sequence):  # a row, whose names may repeat
+        pairs = list(zip(value.keys(), map(_as_data, value), strict=True))
+        return dict(pairs) if len(dict(pairs)) == len(pairs) else list(map(list, pairs))
     if isinstance(value, Set):
         return sorted(map(_as_data, value), key=str)
-    return (
-        [_as_data(each) for each in islice(value, _MOST_ITEMS)]
-        if isinstance(value, Iterable)
-        else value
-    )
+    if isinstance(value, Sequence | Iterator | ValuesView):
+        return [_as_data(each) for each in islice(value, _MOST_ITEMS)]
+    return value
 
 
 async def awaited(call: Callable[[], Any], threads: Executor | None, timeout_s: float) -> Any:

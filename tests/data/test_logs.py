@@ -457,3 +457,58 @@ async def test_a_decision_is_made_on_the_tokens_of_training_and_graded_by_its_ca
     assert (grade.correct, grade.reason) == (not reason, reason)
     everything = trained_text(talks([1])[0]["messages"], "native")[1]
     assert everything.startswith(policy.tokens.decode(policy.contexts[0]))
+
+
+def test_a_conversation_that_goes_on_stays_held_out_and_a_short_one_costs_no_training():
+    first = prepared(source(week := talks(range(100)))).decisions["test"]
+    longer = [{"messages": [*row["messages"], ASKED, SAID]} for row in week]
+    later = prepared(source([*longer, {"messages": week[0]["messages"][:2], "id": "short"}]))
+    assert {task.group for task in later.decisions["test"]} == {task.group for task in first}
+    assert not later.duplicates
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"request": request([ASKED]), "response": "Internal Server Error", "status_code": 500},
+        {"request": request([ASKED]), "response": {"choices": []}},
+        {"messages": [ASKED], "response": None},
+        {"type": "GENERATION", "input": [ASKED], "output": "Error code: 429", "level": "ERROR"},
+    ],
+)
+def test_a_failed_request_is_counted_and_teaches_nothing(row, caplog):
+    assert len(kept([{"messages": FIND}, row])) == 1 and "1 rows hold no answered" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        '{"subject": "Hi", "body": "Dear Al"}',
+        '{"name": "Bob", "age": 3, "parameters": {}}',
+        "Since 2+2. <answer>4</answer>",
+    ],
+)
+def test_a_reply_in_json_or_with_a_tag_stays_as_it_is(said):
+    (line,) = kept([{"type": "GENERATION", "input": [ASKED], "output": said}])
+    assert line["messages"] == [ASKED, {"role": "assistant", "content": said}]
+
+
+def test_what_an_earlier_call_tells_holds_for_the_conversation_that_goes_on_from_it():
+    def answered(sent, got, ending="stop", **more):
+        choice = {"message": got, "finish_reason": ending}
+        clock = {"role": "system", "content": f"It is 10:0{len(sent)}."}
+        return {"request": request([clock, *sent]), "response": {"choices": [choice]}} | more
+
+    (line,) = kept([answered([ASKED], SAID, "length"), answered([ASKED, SAID, ASKED], SAID)])
+    assert [each.get("weight") for each in line["messages"][2::2]] == [0, None]
+    assert not kept([answered(*CALLS[0], reward=0), answered(*CALLS[1])])
+    assert not kept([answered(*CALLS[0]), answered(*CALLS[1], reward=0)])
+
+
+def test_a_file_may_hold_one_trace_and_a_score_of_harm_is_not_taken_for_a_reward():
+    def trace(name):
+        scores = [{"traceId": "t", "name": name, "value": 0}]
+        return [{"trace": {"id": "t"}, "observations": GENERATIONS, "scores": scores}]
+
+    assert kept(trace("hallucination")) and not kept(trace("quality"))
+    assert kept([{"request": request([ASKED]), "response": SAID}])

@@ -52,6 +52,7 @@ def stale_after(change, *arguments):
         ("import lib.deep.rates", "lib/__init__.py"),
         ("import importlib\nrates = importlib.import_module('rates')", "rates.py"),
         ("import sys\nsys.path.insert(0, 'vendor/py')\nimport rates", "vendor/py/rates.py"),
+        ("import sys\nsys.path.append('src')\nimport rates", "src/rates.py"),
         ("import between", "far.py"),
     ],
 )
@@ -89,12 +90,20 @@ def test_a_tools_docstring_counts_since_models_read_it():
         ("os.listdir('pages')", "pages/tea.md"),
         ("from settings import DATA\nDATA / 'a.json'", "shop/a.json"),
         ("pl.read_parquet(os.environ.get('PRICES', 'data/a.parquet'))", "data/a.parquet"),
+        ("for folder, _, names in os.walk('pages'): pass", "pages/tea.md"),
+        ("'pages/{}.md'.format(name)", "pages/tea.md"),
+        ("Path(os.environ.get('NO_SUCH', 'kb')) / 'a.json'", "kb/a.json"),
+        ("Store.load_local('index')", "index/vectors.bin"),
+        ("open('reports/q1.md')", "reports/q1.md"),
+        ("def a():\n    d = Path('x')\ndef b():\n    d = Path('y')\n    d / 'a.json'", "y/a.json"),
+        ("open('kb/a.json')\nopen(f'kb/{name}.json', 'w')", "kb/a.json"),
+        ("open('a.json')\nif __name__ == '__main__':\n    open('a.json', 'w')", "a.json"),
         ("", "plugins/tool_files/prices.csv"),
     ],
 )
 def test_a_file_that_a_tool_names_counts_by_its_content(source, file):
     write("plugins/shop.py", f"{source}\nrow['data']\n'/'.join(parts)\n'.'")
-    write("settings.py", "DATA = Path('shop')")
+    write("settings.py", "DATA = Path('shop')\nOTHER = DATA / 'b.json'")
     write(file, "1")
     edit(Path(), TOOL)
     assert stale_after(write, file, "2") == WITH_TOOLS
@@ -106,10 +115,10 @@ def test_a_file_that_a_tool_names_counts_by_its_content(source, file):
 @pytest.mark.parametrize(
     "source",
     [
-        "open('calls.log', 'a')",
-        "LOG = Path('calls.log')\nLOG.open(mode='a')",
-        "Path('calls.log').write_text(Path('calls.log').read_text())",
-        "logging.basicConfig(filename='calls.log')",
+        "open('calls.txt', 'a')",
+        "LOG = Path('calls.txt')\nLOG.open(mode='a')",
+        "Path('calls.txt').write_text(Path('calls.txt').read_text())",
+        "logging.basicConfig(filename='calls.txt')",
         "def price(text, log): open(log, 'a')",
     ],
 )
@@ -117,9 +126,9 @@ def test_a_file_that_a_tool_writes_and_one_with_keys_do_not_count(source):
     write("plugins/shop.py", f"{source}\nload_dotenv('.env')")
     edit(
         Path(),
-        TOOL | {"tools.custom.price.options": {"log": "calls.log"} if "log)" in source else {}},
+        TOOL | {"tools.custom.price.options": {"log": "calls.txt"} if "log)" in source else {}},
     )
-    assert not stale_after(write, "calls.log", "1")
+    assert not stale_after(write, "calls.txt", "1")
     assert not stale_after(write, ".env", "1")
 
 
@@ -140,6 +149,8 @@ def test_files_can_be_named_in_options_and_added_or_left_out_in_params():
         (["python", "servers/shop.py"], "servers/prices.csv"),
         (["python", "-m", "servers.shop"], "servers/shop.py"),
         (["sh", "-c", "python servers/shop.py"], "servers/rates.py"),
+        (["fastmcp", "run", "servers/shop.py:mcp"], "servers/shop.py"),
+        (["uv", "--directory", "servers", "run", "shop.py"], "servers/rates.py"),
         (["node", "shop.js", "--db=shop.db"], "shop.js"),
         (["node", "shop.js", "--db=shop.db"], "shop.db"),
     ],
@@ -149,7 +160,7 @@ def test_what_an_mcp_server_runs_counts(command, file):
     write("servers/rates.py")
     edit(Path(), {"tools.mcp": {"shop": {"command": command, "allow": ["price"]}}})
     assert stale_after(write, file, "x = 2") == WITH_TOOLS
-    assert not stale_after(write, "servers/other.py", "x = 2")
+    assert "servers" in command or not stale_after(write, "servers/other.py", "x = 2")
 
 
 @pytest.mark.parametrize(
@@ -175,8 +186,9 @@ def test_a_local_model_counts_by_its_content(name):
     assert not stale_after(write, "teacher/README.md", "A note.")
 
 
-def test_data_counts_as_far_as_its_pattern_reaches():
-    edit(Path(), {"data.files": {"mine": {"path": "data", "pattern": "*.csv", "use": "train"}}})
+@pytest.mark.parametrize("place", [{"path": "data", "pattern": "*.csv"}, {"path": "data/*.csv"}])
+def test_data_counts_as_far_as_its_pattern_reaches(place):
+    edit(Path(), {"data.files": {"mine": place | {"use": "train"}}})
     assert stale_after(write, "data/tasks.csv", "1") == {"prepare"}
     assert not stale_after(write, "data/notes.txt", "1")
 

@@ -18,6 +18,7 @@ from coa_core.system.errors import UserError
 _GAP = re.compile(r"\s*,?\s*")
 _LINES = re.compile(r"\s*\{.*\}[ ,]*\n\s*\{")
 _Placed = tuple[int | None, Any]  # a value, with its line where that is known
+_OF_ONE_RUN = {"request", "info", "observations", "messages", "steps"}  # in a log
 _MAX_DEPTH = 200  # ijson's memory grows with the square of the depth
 _DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
@@ -84,6 +85,8 @@ def _unwrap(path: Path, whole: dict[str, Any], known: Collection[str]) -> list[A
     lists = [key for key, v in whole.items() if isinstance(v, list) and v and is_record(v[0])]
     if any(plain_name(key) in known and isinstance(v, str) for key, v in whole.items()):
         return [whole]
+    if {*map(plain_name, whole)} & _OF_ONE_RUN & {*known} and not _is_by_column(whole):
+        return [whole]
     if len(lists) > 1:
         raise UserError(f"{path} holds several lists ({', '.join(lists)}). Save one to a file.")
     if lists:
@@ -94,6 +97,12 @@ def _unwrap(path: Path, whole: dict[str, Any], known: Collection[str]) -> list[A
         index = dict.fromkeys(key for column in whole.values() for key in column)
         return [{name: column.get(key) for name, column in whole.items()} for key in index]
     return [{"id": key, **record} for key, record in whole.items()]
+
+
+def _is_by_column(whole: dict[str, Any]) -> bool:
+    return all(
+        isinstance(column, dict) and all(map(str.isdigit, column)) for column in whole.values()
+    )
 
 
 def _streamed(path: Path, head: str, rest: Iterator[str]) -> Iterator[Any]:

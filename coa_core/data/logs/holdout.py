@@ -15,7 +15,7 @@ from pydantic import Field, model_validator
 from coa_core.data.files.sources import Source
 from coa_core.data.logs.decisions import decisions_of, place_of
 from coa_core.data.logs.runs import LoggedRun, read_logs
-from coa_core.data.overlap import Question, marks, overlaps, turns_of
+from coa_core.data.overlap import Question, conversation_marks, marks, overlaps, turns_of
 from coa_core.data.splits import Duplicate, marks_of
 from coa_core.data.tables import TableWriter, count_rows, read_parts
 from coa_core.data.trajectories import COUNTS, IMPORTED, LOW_REWARD, SCHEMA
@@ -56,33 +56,38 @@ def import_logs(
     sizes: Mapping[str, int],
     path: Path,
 ) -> Imported:
-    """`tasks` are the other test and dev tasks. Conversations are held out only if there are none.
-
-    A run that overlaps one of those tasks in any turn, or a held-out conversation, is left out.
-    """
+    """`tasks` are the other test and dev tasks. Logs are held out only if there are none."""
     held = {split: _good(_runs(sources, split), sizes[split]) for split in ("test", "dev")}
-    runs = _runs(sources, "trajectories")
-    first = list(islice(runs, _PART))
-    holds_out = not (tasks or held["test"] or held["dev"]) and bool(first)
-    if holds_out and len(_good(first, _FEWEST)) < _FEWEST:
-        _log.warning("Nothing is measured: that needs tasks, or %d good conversations.", _FEWEST)
-        holds_out = False
+    runs, good = _runs(sources, "trajectories"), 0
+    holds_out = not (tasks or held["test"] or held["dev"])
     with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
-        stream = chain(first, runs)
         with TableWriter(Path(draft.name), SCHEMA) as table:
-            while part := list(islice(stream, _PART)):
+            while part := list(islice(runs, _PART)):
+                good += len(_good(part, _PART))
                 homes = [_split_of(run, shares) if holds_out else "" for run in part]
+                if holds_out and good < _FEWEST and len(part) < _PART and not any(held.values()):
+                    _log.warning("Nothing is measured: that needs tasks, or %d good logs.", _FEWEST)
+                    homes = [""] * len(part)
                 for split in held:
                     own = (run for run, home in zip(part, homes, strict=True) if home == split)
                     held[split] = _good([*held[split], *own], sizes[split])
                 rows = [_row(run) for run, home in zip(part, homes, strict=True) if not home]
                 table.add(pl.DataFrame(rows, schema=SCHEMA))
-        count, duplicates = _copy_unseen(Path(draft.name), path, tasks, [*chain(*held.values())])
-    decisions = {
-        split: list(islice(chain.from_iterable(map(decisions_of, own)), sizes[split]))
-        for split, own in held.items()
-    }
+        talks = {_marks(run.conversation)[-1]: run.problem.id for run in chain(*held.values())}
+        count, duplicates, begun = _copy_unseen(Path(draft.name), path, tasks, talks)
+    decisions = {}
+    for split, own_runs in held.items():
+        unseen = (run for run in own_runs if _marks(run.conversation)[-1] not in begun)
+        decisions[split] = list(
+            islice(chain.from_iterable(map(decisions_of, unseen)), sizes[split])
+        )
+    if holds_out and good >= _FEWEST and not decisions["test"]:
+        _log.warning("No log fell into test. Raise data.held_out.test, or name a finer `group`.")
     return Imported(count, decisions, duplicates)
+
+
+def _marks(conversation: Conversation | None) -> list[str]:
+    return conversation_marks(conversation) if conversation else [""]
 
 
 def _runs(sources: Mapping[str, Source], use: str) -> Iterator[LoggedRun]:
@@ -119,26 +124,29 @@ def _row(run: LoggedRun) -> dict[str, Any]:
 
 
 def _copy_unseen(
-    draft: Path, path: Path, tasks: Sequence[Task], held: Sequence[LoggedRun]
-) -> tuple[int, list[Duplicate]]:
-    """Conversations are compared whole, since many of them begin with the same words."""
-    tested, duplicates = marks_of(tasks if count_rows(draft) else ()), []
-    talks = marks(Question(r.problem.id, r.conversation.user_words) for r in held if r.conversation)
+    draft: Path, path: Path, tasks: Sequence[Task], held: Mapping[str, str]
+) -> tuple[int, list[Duplicate], set[str]]:
+    """Leaves out a run that has one of the tasks in any turn, or that repeats a held-out one.
+
+    `held` has the id of each held-out conversation by its mark. One that a kept run only begins
+    with is returned and not scored, since a short one could take many runs out of training.
+    """
+    tested, duplicates, begun = marks_of(tasks if count_rows(draft) else ()), [], set()
     with TableWriter(path, SCHEMA) as table:
         for part in read_parts(draft):
-            turns, wholes = list[Question](), list[Question]()
-            for id_, question, blocks, stored in part[
-                "id", "question", "blocks", "conversation"
-            ].rows():
-                own = Conversation.of(stored) if stored else None
-                later = own.as_blocks([])[1] if own else [Block(**block) for block in blocks]
-                turns += turns_of(id_, question, later)
-                wholes.append(Question(id_, own.user_words if own else question))
-            same = overlaps(marks(turns), tested) if tasks else {}
-            same |= overlaps(marks(wholes), talks) if held else {}
+            turns, same = list[Question](), dict[str, str]()
+            for row in part.iter_rows(named=True):
+                own = Conversation.of(row["conversation"]) if row["conversation"] else None
+                later = own.as_blocks([])[1] if own else [Block(**b) for b in row["blocks"]]
+                turns += turns_of(row["id"], row["question"], later)
+                *earlier, whole = _marks(own)
+                if row["outcome"] == IMPORTED and whole in held:
+                    same[row["id"]] = held[whole]
+                elif row["outcome"] == IMPORTED:
+                    begun |= held.keys() & earlier
+            same |= overlaps(marks(turns), tested) if tasks else {}
             left_out = pl.col("id").is_in(list(same))
-            duplicates += [
-                Duplicate(i, same[i], q) for i, q in part.filter(left_out)["id", "question"].rows()
-            ]
+            pairs = part.filter(left_out)["id", "question"].rows()
+            duplicates += [Duplicate(id_, same[id_], question) for id_, question in pairs]
             table.add(part.filter(~left_out))
-    return table.rows, duplicates
+    return table.rows, duplicates, begun

@@ -25,10 +25,13 @@ _ROLES = {
 }
 _CONTENT = ("content", "parts", "value", "message", "text", "thinking", "output", "response")
 _TEXT_PARTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
+_PART_KEYS = {"text", "content", "value", "source", "image_url", "cache_control", "annotations"}
+_CUT_OFF = ("length", "max_tokens", "incomplete", "content_filter")
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.S)
+_BARE_CALLS = ({"name", "parameters"}, {"name", "arguments"})
 _RESULT = re.compile(r"<tool_response>(.*?)</tool_response>", re.S)
 _FAILURE = re.compile(
-    r"\s*(\w*(?:Error|Exception)\b(?::| executing| calling)|ERROR\b|Traceback \()"
+    r"(?i)\s*(\w*(error|exception)(:| -| executing| calling)|an error occurred|traceback \()"
 )
 
 
@@ -45,6 +48,7 @@ def standard_messages(given: Any) -> list[ChatMessage]:
         raise Unreadable("`messages` must be a list of objects with a `role`.")
     messages: list[ChatMessage] = []
     for item in given:
+        item = item | item["data"] if isinstance(item.get("data"), dict) else item  # LangChain's
         role = _first(item, "role", "from", "source", "type")
         if not (kind := _ROLES.get(str(role).lower())):
             raise Unreadable(f"a message has the unknown role {excerpt(str(role))}.")
@@ -53,8 +57,13 @@ def standard_messages(given: Any) -> list[ChatMessage]:
                 piece |= _weight(item)
             last = messages[-1] if messages else {}
             goes_on = piece["role"] == "assistant" or (number and piece["role"] != "tool")
-            if goes_on and last.get("role") == piece["role"]:
-                _extend(last, piece)
+            is_alike = last.get("weight", 1) == piece.get("weight", 1)
+            if goes_on and is_alike and last.get("role") == piece["role"]:
+                _extend(
+                    last,
+                    piece,
+                    "" if number and piece["role"] == "assistant" and _is_cited(item) else "\n\n",
+                )
             else:
                 messages.append(piece)
     _pair(messages)
@@ -77,7 +86,10 @@ def standard_tools(given: Any) -> list[dict[str, Any]]:
 
 def _weight(item: dict[str, Any]) -> dict[str, int]:
     weight = _first(item, "weight", "loss", "train", "step_loss_mask", "loss_scale")
-    if item.get("finish_reason") in ("length", "max_tokens") or str(weight).lower() == "false":
+    ending = _first(
+        item | (item.get("response_metadata") or {}), "finish_reason", "stop_reason", "status"
+    )
+    if ending in _CUT_OFF or str(weight).lower() == "false":
         return {"weight": 0}
     return {} if weight is None else {"weight": int(weight not in (0, "0"))}
 
@@ -88,12 +100,16 @@ def _pieces(kind: str, item: dict[str, Any]) -> Iterator[ChatMessage]:
     if kind == "call":
         yield from _calls(item if item.get("name") or item.get("function") else content)
     elif kind == "think":
-        yield {"role": "assistant", "content": None, "reasoning_content": text_of(content)}
-    elif kind == "tool" and not (_is_parts(content) and _ROLES.get(content[0]["type"]) == "tool"):
+        yield {"role": "assistant", "content": None, "reasoning_content": text_of(content or "")}
+    elif kind == "tool" and not (
+        _is_parts(content) and content[0]["type"] in ("tool_result", "tool_call_response")
+    ):
         yield from _results(item, content)
     else:
         if trace := _first(item, "reasoning_content", "reasoning", "thinking_content"):
             yield from _pieces("think", {"content": trace})
+        if isinstance(content, list) and not _is_parts(content):
+            content = [_typed_part(part) for part in content] or None
         for part in content if _is_parts(content) else [{"type": "text", "text": content}]:
             if part["type"] in _TEXT_PARTS:
                 yield from _said(kind, _first(part, "text", "content", "value", "refusal"))
@@ -101,17 +117,25 @@ def _pieces(kind: str, item: dict[str, Any]) -> Iterator[ChatMessage]:
                 yield from _pieces(_ROLES[part["type"]], part)
             elif part["type"] != "redacted_thinking":  # That is encrypted, and holds no text.
                 raise _not_text(part)
-        yield from _calls(_first(item, "tool_calls", "function_call") or [])
+        yield from _calls(item.get("tool_calls") or item.get("function_call") or [])
         observed = item.get("observation")
         for result in (observed.get("results") or []) if isinstance(observed, dict) else ():
             yield from _pieces("tool", result)
+
+
+def _typed_part(part: Any) -> dict[str, Any]:
+    if isinstance(part, str) or (isinstance(part, dict) and [*part] == ["text"]):
+        return {"type": "text", "text": part if isinstance(part, str) else part["text"]}
+    raise _not_text(
+        {"type": next(iter(part), "") if isinstance(part, dict) else type(part).__name__}
+    )
 
 
 def _said(role: str, content: Any) -> Iterator[ChatMessage]:
     text = text_of(content)
     if role == "user" and text.lstrip().startswith("<tool_response>"):
         yield from _results({}, text)
-    elif role == "assistant" and re.match(r'\s*\{\s*"name".*"(parameters|arguments)"', text, re.S):
+    elif role == "assistant" and {*(json_object(text) or ())} - {"type"} in _BARE_CALLS:
         yield from _calls(text)  # as Llama writes one
     elif role == "assistant" and "<tool_call>" in text:
         for number, piece in enumerate(map(str.strip, _CALL.split(text))):
@@ -127,7 +151,10 @@ def _results(item: dict[str, Any], content: Any) -> Iterator[ChatMessage]:
     id_ = item.get("id") if item.get("type") == "tool_call_response" else id_
     flagged = item.get("is_error") is True or item.get("status") in ("error", "failed")
     for each in map(str.strip, wrapped) if wrapped else [text]:
-        failed = flagged or _FAILURE.match(each) or (json_object(each) or {}).get("error")
+        data = data if isinstance(data := unpack(each), dict) else {}
+        failed = (
+            flagged or _FAILURE.match(each) or any(map(data.get, ("error", "is_error", "isError")))
+        )
         named = {"name": item["name"]} if item.get("name") else {}
         yield {"role": "tool", "tool_call_id": id_, **named, "content": each, "failed": failed}
 
@@ -159,14 +186,20 @@ def _arguments(given: Any) -> str:
     return as_json(given if isinstance(given, dict) else {"input": given})
 
 
-def _extend(message: ChatMessage, piece: ChatMessage) -> None:
+def _is_cited(item: dict[str, Any]) -> bool:
+    """Anthropic cuts a sentence into parts around each citation."""
+    return _is_parts(parts := item.get("content")) and any("citations" in p for p in parts or ())
+
+
+def _extend(message: ChatMessage, piece: ChatMessage, gap: str) -> None:
     for key in ("content", "reasoning_content"):
         if piece.get(key):
-            message[key] = "\n\n".join(filter(None, (message.get(key), piece[key])))
+            message[key] = gap.join(filter(None, (message.get(key), piece[key])))
         elif key in piece and message.get(key) is None:
             message[key] = piece[key]
-    if calls := piece.get("tool_calls"):
-        message.setdefault("tool_calls", []).extend(calls)
+    for call in piece.get("tool_calls", ()):  # LangChain has a call as a part and in a list too.
+        if call["id"] not in {each["id"] for each in message.get("tool_calls", ())} - {None}:
+            message.setdefault("tool_calls", []).append(call)
     if "weight" in piece:
         message["weight"] = min(piece["weight"], message.get("weight", 1))
 
@@ -198,7 +231,16 @@ def _pair(messages: list[ChatMessage]) -> None:
 
 
 def text_of(content: Any) -> str:
-    if _is_parts(content) and any(part["type"] in (*_TEXT_PARTS, "image") for part in content):
+    """A list that is no text parts, such as a tool's search results, is data."""
+    if (
+        _is_parts(content)
+        and all(part.keys() & _PART_KEYS for part in content)
+        and any(
+            part["type"] in (*_TEXT_PARTS, "image", "image_url")
+            and len(part.keys() - _PART_KEYS) == 1
+            for part in content
+        )
+    ):
         if other := next((part for part in content if part["type"] not in _TEXT_PARTS), None):
             raise _not_text(other)
         return "\n".join(text_of(_first(part, "text", "content", "value")) for part in content)

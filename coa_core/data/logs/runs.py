@@ -22,7 +22,13 @@ from coa_core.data.files.sources import FileSource, Source, parts_of
 from coa_core.data.files.verl import bare_question
 from coa_core.data.logs.messages import Unreadable, standard_messages, standard_tools, text_of
 from coa_core.data.logs.traces import MARKS, Exchange, Score, found_in
-from coa_core.rollouts.conversation import ChatMessage, Conversation, as_ours, calls_of
+from coa_core.rollouts.conversation import (
+    ChatMessage,
+    Conversation,
+    as_ours,
+    calls_of,
+    without_times,
+)
 from coa_core.rollouts.tags import ROLE_TAGS, SUPPLIED, Block, read_blocks
 from coa_core.system.digests import digest
 from coa_core.system.errors import UserError
@@ -31,6 +37,10 @@ from coa_core.types import Problem
 _log = logging.getLogger(__name__)
 _OUR_PROMPT = re.compile(r"(^|\n\n)Work in tagged steps\. Tools: .*", re.S)
 _REWARDS = ("reward", "score", "success", "passed", "resolved", "is_correct", "correct", "rating")
+# The names of scores of which more is better, unlike `hallucination`.
+_PRAISE = re.compile(
+    rf"(user_|is_)?({'|'.join(_REWARDS)}|solved|helpful|quality|accura|feedback|thumbs)"
+)
 _WORDS = dict.fromkeys(("true", "yes", "pass", "passed", "success", "good"), 1.0)
 _WORDS |= dict.fromkeys(("false", "no", "fail", "failed", "failure", "bad"), 0.0)
 _GOOD_SHARE = 0.75  # of the top reward, or of 1 if that is more
@@ -58,17 +68,21 @@ class _Survey:
     """What the first pass finds."""
 
     continued: set[int] = field(default_factory=set)
-    reasoning: dict[bytes, str] = field(default_factory=dict)  # which later requests leave out
+    # By conversation so far: what later requests leave out of its last reply, and its rating.
+    left_out: dict[bytes, ChatMessage] = field(default_factory=dict)
+    ratings: dict[bytes, tuple[float | None, str]] = field(default_factory=dict)
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)  # by trace and name
     arguments: dict[str, dict[str, set[str]]] = field(default_factory=dict)  # types, by tool
     required: dict[str, set[str]] = field(default_factory=dict)
     top_reward: float = 1.0
 
-    def note(self, messages: list[ChatMessage], reward: float | None) -> None:
+    def note(self, messages: list[ChatMessage], reward: float | None, trace: str) -> None:
         *earlier, whole = _prefixes(messages)
         self.continued.update(hash((each, r)) for each in earlier for r in (reward, None))
-        if thought := messages[-1].get("reasoning_content"):
-            self.reasoning[whole] = thought
+        if own := {k: v for k, v in messages[-1].items() if k in ("reasoning_content", "weight")}:
+            self.left_out[whole] = own
+        if reward is not None or trace:
+            self.ratings[whole] = reward, trace
         for name, given in (call for message in messages for call in calls_of(message)):
             self.required[name] = self.required.get(name, set(given)) & set(given)
             own = self.arguments.setdefault(name, {})
@@ -93,10 +107,13 @@ def read_logs(source: Source) -> Iterator[LoggedRun]:
             reward = _reward(entry, source, survey)
             survey.top_reward = max(survey.top_reward, reward or 0)
             if entry.messages:
-                survey.note(entry.messages, reward)
+                survey.note(entry.messages, reward, entry.trace)
     for own in survey.scores.values():  # Scores may stand after their traces, or in another file.
         with suppress(ValueError):
             survey.top_reward = max(survey.top_reward, _chosen(own, source.reward) or 0)
+    names = {name for own in survey.scores.values() for name in own}
+    if names and not source.reward and not any(map(_PRAISE.match, names)):
+        _log.warning("%s: no score is read, of %s. Name one in `reward`.", source, sorted(names))
     least = _GOOD_SHARE * survey.top_reward if source.min_reward is None else source.min_reward
     for position, entry in enumerate(_entries(source, survey, counts)):
         try:
@@ -104,6 +121,8 @@ def read_logs(source: Source) -> Iterator[LoggedRun]:
             if entry.messages and hash((_prefixes(entry.messages)[-1], reward)) in survey.continued:
                 counts["joined"] += 1
                 continue
+            if reward is None:
+                reward = _from_earlier_calls(entry.messages, source, survey, least)
             run = _run(entry, str(position), source, survey)
         except BrokenRecord as error:
             _skip(error, source)
@@ -144,8 +163,12 @@ def _entry(row: Record, exchange: Exchange, source: Source) -> _Entry:
     messages, tools = standard_messages(exchange.messages), standard_tools(exchange.tools)
     if not messages:
         raise Unreadable("there are no messages.")
-    if (system := text_of(unpack(exchange.system))) and messages[0]["role"] != "system":
-        messages.insert(0, {"role": "system", "content": system})
+    parts = unpack(exchange.system)
+    if system := text_of(parts if isinstance(parts, list) else exchange.system):
+        also = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
+        messages.insert(
+            0, {"role": "system", "content": "\n\n".join(dict.fromkeys([system, *also]))}
+        )
     names = {plain_name(name): tag for name, tag in source.tools.items()}
     for named in (*tools, *(call for each in messages for call in each.get("tool_calls", ()))):
         function = named["function"]
@@ -157,8 +180,8 @@ def _run(entry: _Entry, id_: str, source: Source, survey: _Survey) -> LoggedRun:
     row, messages, conversation, system = entry.row, entry.messages, None, ""
     if messages:
         for message, prefix in zip(messages, _prefixes(messages), strict=True):
-            if prefix in survey.reasoning:
-                message.setdefault("reasoning_content", survey.reasoning[prefix])
+            if message is not messages[-1]:
+                message.update(survey.left_out.get(prefix, {}))
         declared = {tool["function"]["name"] for tool in entry.tools}
         called = dict.fromkeys(name for message in messages for name, _ in calls_of(message))
         # Tools that are told from this run's own calls alone would give those calls away.
@@ -169,7 +192,10 @@ def _run(entry: _Entry, id_: str, source: Source, survey: _Survey) -> LoggedRun:
         conversation = Conversation(messages, tools, bool(declared) and not source.tools)
         question, blocks, _ = conversation.as_blocks([])
         system = _OUR_PROMPT.sub("", conversation.system)
-        if not called and any(b.tag in ROLE_TAGS[1:] for b in read_blocks(_replies(messages))):
+        own_tags = {block.tag for block in read_blocks(_replies(messages))}
+        if own_tags & {"plan", "observation"} and not (
+            called or any("weight" in m for m in messages)
+        ):
             conversation = None
     elif row.has("output") or row.is_mapped("answer"):
         question = row.text("input") or bare_question(row.text("instruction"))
@@ -200,6 +226,25 @@ def _run(entry: _Entry, id_: str, source: Source, survey: _Survey) -> LoggedRun:
     return LoggedRun(problem, conversation, [] if conversation else blocks, system, True, group)
 
 
+def _from_earlier_calls(
+    messages: list[ChatMessage], source: Source, survey: _Survey, least: float
+) -> float | None:
+    """An unrated conversation may go on from a call that was rated low. If that call ended a turn,
+    what came before is only context. If it did not, its reward is the whole run's."""
+    for at, prefix in enumerate(_prefixes(messages)):
+        reward, trace = survey.ratings.get(prefix, (None, ""))
+        with suppress(ValueError):
+            reward = (
+                _chosen(survey.scores.get(trace, {}), source.reward) if reward is None else reward
+            )
+        if reward is not None and reward < least:
+            if calls_of(messages[at]):
+                return reward
+            for each in (m for m in messages[: at + 1] if m["role"] == "assistant"):
+                each["weight"] = 0
+    return None
+
+
 def _replies(messages: list[ChatMessage]) -> str:
     return "".join(each["content"] or "" for each in messages if each["role"] == "assistant")
 
@@ -208,7 +253,12 @@ def _prefixes(messages: list[ChatMessage]) -> list[bytes]:
     """For each message, a digest of the conversation up to it. Ids and reasoning do not count."""
     found = [b""]
     for each in messages:
-        said = [each["role"], (each["content"] or "").strip(), calls_of(each)]
+        text = (each["content"] or "").strip()
+        said = [
+            each["role"],
+            without_times(text) if each["role"] == "system" else text,
+            calls_of(each),
+        ]
         found.append(digest([found[-1].hex(), said])[:12])
     return found[1:]
 
@@ -218,16 +268,16 @@ def _reward(entry: _Entry, source: Source, survey: _Survey) -> float | None:
     places = (f"{within}{name}" for within in ("", "metadata.", "metrics.") for name in names)
     own = next((v for place in places if (v := _followed(entry.row, place)) is not None), None)
     try:
-        if own is not None and not isinstance(own, dict | list):
-            return _number(own)
+        if own is not None:
+            return _number(own.get("value", own) if isinstance(own, dict) else own)
         return _chosen(survey.scores.get(entry.trace, {}), source.reward)
     except ValueError as error:
         raise entry.row.error(f"{error} Name the right one in the source's `reward`.") from None
 
 
 def _chosen(scores: Mapping[str, Any], named: str | None) -> float | None:
-    wanted = [plain_name(named)] if named else [n for n in _REWARDS if n in scores] or list(scores)
-    if not named and wanted[1:] and wanted[0] not in _REWARDS:
+    wanted = [plain_name(named)] if named else [name for name in _REWARDS if name in scores][:1]
+    if (wanted := wanted or list(filter(_PRAISE.match, scores)))[1:]:
         raise ValueError(f"it has the scores {', '.join(map(excerpt, wanted))}.")
     return _number(scores[wanted[0]]) if wanted and wanted[0] in scores else None
 
