@@ -19,6 +19,7 @@ from coa_core.runtime import paths
 from coa_core.runtime.fingerprint import Fingerprint
 from coa_core.runtime.resume import resume_folder
 from coa_core.runtime.run import StageRun
+from coa_core.system.processes import all_gather, rank
 from tests.workspace import edit
 
 CHANGES = {
@@ -94,7 +95,8 @@ def run_here(folder, stage, killed_after=None):
             RowStore.put = lambda *args: put(*args) or count()
     with chdir(folder):
         params = read_params()
-        run = StageRun(stage, params["run"], resume_folder(stage, Fingerprint.of(params[stage])))
+        saved = None if rank() else resume_folder(stage, Fingerprint.of(params[stage]))
+        run = StageRun(stage, params["run"], all_gather(saved)[0])
         (paths.ARTIFACTS / stage).mkdir(parents=True, exist_ok=True)
         metrics = asyncio.run(stage_module(stage).run(params[stage], run))
         if os.environ.get("RANK", "0") == "0":

@@ -6,11 +6,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from coa_core.distill.teacher.solver import Teacher, TeacherParams
-from coa_core.models.folders import adapter_config, base_of, identity_of
-from coa_core.models.settings import INT8
+from coa_core.models.folders import identity_in_0_3
 from coa_core.rollouts.attempt import Attempt
 from coa_core.runtime import paths
 from coa_core.runtime.resources import Runtime
@@ -51,8 +49,8 @@ def _migrate(settings: TeacherParams, runtime: Runtime, system: str, folder: Pat
         return
     teacher, tools = result_settings(settings), result_settings(params.tools)
     models = [teacher["model"], *teacher["roles"].values(), tools["summariser"]]
-    teacher["model"], tools["summariser"] = map(_identity_in_0_3, (models[0], models[-1]))
-    teacher["roles"] = {role: _identity_in_0_3(each) for role, each in teacher["roles"].items()}
+    teacher["model"], tools["summariser"] = map(identity_in_0_3, (models[0], models[-1]))
+    teacher["roles"] = {role: identity_in_0_3(each) for role, each in teacher["roles"].items()}
     del tools["sql"]
     plugins = filter(None, [*params.tools.custom.values(), params.tools.environment])
     names = [each.path.partition(":")[0] for each in plugins]
@@ -65,13 +63,3 @@ def _migrate(settings: TeacherParams, runtime: Runtime, system: str, folder: Pat
     folder.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileNotFoundError):
         shutil.move(earlier / digest([*parts, system]).hex()[:20], folder)
-
-
-def _identity_in_0_3(model: Any) -> Any:
-    if not isinstance(model, str):
-        return model
-    if model.endswith(INT8):
-        return _identity_in_0_3(model.removesuffix(INT8)) + INT8
-    if adapter_config(model):
-        return f"{digest_of(Path(model))} on {_identity_in_0_3(base_of(model))}"
-    return digest_of(Path(model)) if Path(model).is_dir() else identity_of(model)

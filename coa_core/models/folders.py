@@ -53,6 +53,17 @@ def identity_of(source: str) -> str:
     return f"{own} on {identity_of(base_of(source))}" if adapter_config(source) else own
 
 
+def identity_in_0_3(model: Any) -> Any:
+    """Returns the identity under which version 0.3.0 cached what a model wrote."""
+    if not isinstance(model, str):
+        return model
+    if model.endswith(INT8):
+        return identity_in_0_3(model.removesuffix(INT8)) + INT8
+    if adapter_config(model):
+        return f"{digest_of(Path(model))} on {identity_in_0_3(base_of(model))}"
+    return digest_of(Path(model)) if Path(model).is_dir() else identity_of(model)
+
+
 def weights_digest(base: str) -> str:
     """Returns the digest of a full model's weights, or "" if they are not downloaded yet."""
     folder = Path(base) if Path(base).is_dir() else _snapshot(base)

@@ -70,6 +70,9 @@ class Cache(Generic[_T]):
             self._under_way.pop(name).open()
         return value
 
+    def find(self, key: object) -> _T | None:
+        return self._find(digest(key))
+
     def _find(self, name: bytes) -> _T | None:
         if _REFRESH in os.environ and (self._folder, name) not in _refreshed:
             return None

@@ -13,8 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NoReturn, TypeVar
 
-from torch import distributed
-
 T = TypeVar("T")
 # The watcher's pipe closes when we die, and it then ends the whole process group.
 _WATCHED = (
@@ -115,6 +113,8 @@ def all_gather(value: T, group: Any = None) -> list[T]:
     """Returns every process's value, once all of them have got here."""
     if world() == 1:
         return [value]
+    from torch import distributed  # A client of endpoints does not load torch.
+
     values: list[Any] = [None] * world()
     distributed.all_gather_object(values, value, group)
     return values

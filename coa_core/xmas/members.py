@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 
+from coa_core.models.folders import identity_in_0_3
 from coa_core.models.host import ResidentModels
 from coa_core.models.remote.model_list import ReplicatedChat
 from coa_core.net.cache import Cache
@@ -121,9 +122,24 @@ class _LocalMember:
 
 
 class _CachedChat:
-    def __init__(self, model: Chat, cache: Cache[Reply]) -> None:
+    def __init__(self, model: _LocalMember, cache: Cache[Reply]) -> None:
         self._model, self._cache = model, cache
+        self._earlier = Cache(paths.cache() / "replies", Reply)
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        key = [messages, settings.cache_key, settings.wants_answer]
-        return await self._cache.get(key, partial(self._model.reply, messages, settings))
+        async def make() -> Reply:
+            identity = self._identity_in_0_3
+            kept = identity and self._earlier.find([identity, messages, settings.cache_key])
+            return kept or await self._model.reply(messages, settings)
+
+        return await self._cache.get([messages, settings.cache_key, settings.wants_answer], make)
+
+    @cached_property
+    def _identity_in_0_3(self) -> list[object] | None:
+        """A member with tools has none, since that key left out files that its tools read."""
+        member, params = self._model, self._model.params
+        if member.checkpoint or not (paths.cache() / "replies").exists():
+            return None
+        sampling = [result_settings(params)["hardware"], params.sampler.context_tokens]
+        system = [params.agent.system] * bool(params.agent.system)
+        return ["0.2.0", identity_in_0_3(member.source), *sampling, *system]

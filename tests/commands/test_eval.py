@@ -41,11 +41,11 @@ def test_eval_scores_any_model_on_a_file_and_touches_no_stage(coa, sums, model):
     assert outputs(Path(), "evaluate") == before
 
 
-def test_eval_needs_no_stage_and_says_when_nothing_can_search(coa, sums, caplog):
+def test_eval_needs_no_stage_and_indexes_the_corpus_itself(coa, sums):
     shutil.rmtree("artifacts")
     assert "Nothing is trained" in coa("eval", sums, status=2).err
     assert json.loads(coa("eval", sums, "--model", "plain").out.splitlines()[-1])["n"] == 3
-    assert "no search index" in caplog.text
+    assert [*Path(".coa/cache/index").glob("*/meta.json")] and not Path("artifacts").exists()
 
 
 def test_eval_takes_a_prepared_split_as_it_is(coa):

@@ -32,7 +32,7 @@ def test_a_student_is_checked_trained_and_exported(trained, tiny, architecture, 
     assert metrics(folder, "rl")["updates"]
     assert read_table(folder / "artifacts/rl/curve.parquet")["sampler_gap"].max() < 1e-4
     with chdir(folder):
-        export(tmp_path / "exported", "rl")
+        export(tmp_path / "exported", "rl", dtype="float32")
 
     tokens = list(range(2, 40))
     adapted = PeftModel.from_pretrained(plain_model(base), folder / "artifacts/rl/model")

@@ -6,7 +6,6 @@ import random
 import re
 import shutil
 from contextlib import chdir
-from dataclasses import asdict
 from pathlib import Path
 
 import polars as pl
@@ -16,13 +15,13 @@ from coa_core.api import open_assistant
 from coa_core.commands.workspace import init
 from coa_core.evaluation.intervals import wilson
 from coa_core.models.engine.backend import TorchBackend
-from coa_core.models.folders import identity_of
 from coa_core.models.remote.model_list import read_model_list
 from coa_core.params import read_params
 from coa_core.rollouts.agent import Agent
 from coa_core.runtime.resources import open_runtime
-from coa_core.system.digests import digest
+from coa_core.system.digests import digest, digest_of
 from coa_core.system.errors import UserError
+from coa_core.system.store import Store
 from coa_core.types import Sampling
 from coa_core.xmas.members import open_members
 from tests.servers import Response, serve
@@ -337,18 +336,17 @@ async def test_an_exported_agent_is_a_trained_member_with_its_tools(tmp_path, mo
     assert [(agent.distilled, agent.settings.system) for agent in agents] == [(True, "Be kind.")]
 
 
-def test_what_a_local_member_replied_in_0_2_0_still_counts(tmp_path, tiny):
+def test_what_a_local_member_replied_in_0_3_0_still_counts(tmp_path, tiny):
     changes = {"xmas.max_tokens": 4, "xmas.helpers": ["a"]}
     folder = workspace(tmp_path, {"a": tiny()}, changes, size=2)
 
     async def ask():
         params = read_params()["xmas_bench"]
-        identity = ["0.2.0", identity_of(tiny()), asdict(params.hardware), 4096]
+        identity = ["0.2.0", digest_of(Path(tiny())), {"dtype": params.hardware.dtype}, 4096]
         sampling = {"max_tokens": 4, "temperature": 0.5, "stop": [], "seed": 0}
-        name = digest([identity, asked := [{"role": "user", "content": "Who?"}], sampling]).hex()
-        (path := Path(".coa/cache/replies", name[:2], f"{name}.json")).parent.mkdir(parents=True)
+        name = digest([identity, asked := [{"role": "user", "content": "Who?"}], sampling])
         reply = {"text": "Ola", "prompt_tokens": 9, "generated_tokens": 1, "truncated": False}
-        path.write_text(json.dumps(reply))
+        Store(Path(".coa/cache/replies/cache.sqlite")).put([(name, json.dumps(reply).encode())])
         async with open_runtime(params, "torch") as runtime:
             members = await open_members(params, runtime, ["a"])
             return await members["a"].reply(asked, Sampling(4, 0.5)), runtime.host.loaded
