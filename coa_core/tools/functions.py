@@ -219,7 +219,7 @@ def _as_data(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, Mapping):
         return {str(key): _as_data(inner) for key, inner in value.items()}
-    if hasattr(value, "keys") and isinstance(value, Sequence):  # a row, whose names may repeat
+    if isinstance(value, Sequence) and hasattr(value, "keys"):  # a row, whose names may repeat
         pairs = list(zip(value.keys(), map(_as_data, value), strict=True))
         return dict(pairs) if len(dict(pairs)) == len(pairs) else list(map(list, pairs))
     if isinstance(value, Set):
