@@ -20,15 +20,15 @@ from flows.workspace import environment
 _STARTUP_S = 240
 
 
-def schedules_with(schedule: Any) -> list[Any] | None:
-    """Adds the schedule to the existing ones, since a list replaces all, the UI's too."""
-    if schedule is None:
-        return None
+def schedules_with(schedule: Any) -> list[Any]:
+    """Returns the existing schedules and this one, since serving replaces all, the UI's too."""
     from prefect import get_client
     from prefect.client.schemas.actions import DeploymentScheduleCreate
     from prefect.exceptions import ObjectNotFound
 
-    schedules = {"cron": DeploymentScheduleCreate(schedule=schedule, slug="cron")}
+    schedules = {}
+    if schedule:
+        schedules["cron"] = DeploymentScheduleCreate(schedule=schedule, slug="cron")
     with get_client(sync_client=True) as client, suppress(ObjectNotFound):
         for each in client.read_deployment_by_name("coa/local").schedules:
             slug, own = each.slug or str(each.id), ("schedule", "active", "parameters")
