@@ -3,9 +3,11 @@
 import argparse
 from typing import Any
 
+from prefect.client.schemas.schedules import CronSchedule
 from prefect.types.entrypoint import EntrypointType
 
 from flows.pipeline import pipeline
+from flows.schedules import schedules_with
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m flows.deploy", description=__doc__)
@@ -15,7 +17,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     deployment: Any = pipeline.to_deployment(
         args.pool,
-        cron=args.cron,
+        schedules=schedules_with(f"coa/{args.pool}", args.cron and CronSchedule(cron=args.cron)),
         parameters={"workspace": args.workspace},
         work_pool_name=args.pool,
         entrypoint_type=EntrypointType.MODULE_PATH,

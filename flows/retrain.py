@@ -16,7 +16,12 @@ from urllib.parse import unquote, urlsplit
 
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.settings import PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS, temporary_settings
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.settings import (
+    PREFECT_API_URL,
+    PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS,
+    temporary_settings,
+)
 
 from coa_core.data.tables import count_rows
 from coa_core.report.tables import interval
@@ -24,6 +29,7 @@ from coa_core.runtime import paths
 from coa_core.system.errors import Outage, UserError
 from coa_core.system.processes import Child
 from flows.pipeline import pipeline
+from flows.schedules import schedules_with
 from flows.workspace import environment, held
 
 ALIAS = "champion"
@@ -136,7 +142,13 @@ if __name__ == "__main__":
     with temporary_settings({PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: 180}):
         try:
             if cron := given.pop("cron"):
-                retrain.serve(given["name"], cron=cron, parameters=given, limit=1)
+                if not PREFECT_API_URL.value():  # A temporary server never starts a run.
+                    raise UserError(
+                        "--cron needs a Prefect server. Start `python -m flows.ui`, and set "
+                        "PREFECT_API_URL=http://127.0.0.1:4200/api."
+                    )
+                kept = schedules_with(f"coa-retrain/{given['name']}", CronSchedule(cron=cron))
+                retrain.serve(given["name"], schedules=kept, parameters=given, limit=1)
             else:
                 print(f"The model in use is {retrain(**given)}.")
         except (Refused, UserError, Outage) as error:

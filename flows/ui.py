@@ -8,34 +8,16 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
 import httpx
 
 from coa_core.runtime.paths import STATE
 from coa_core.system.errors import UserError
 from coa_core.system.processes import Child, end_with_parent
+from flows.schedules import schedules_with
 from flows.workspace import environment
 
 _STARTUP_S = 240
-
-
-def schedules_with(schedule: Any) -> list[Any]:
-    """Returns the existing schedules and this one, since serving replaces all, the UI's too."""
-    from prefect import get_client
-    from prefect.client.schemas.actions import DeploymentScheduleCreate
-    from prefect.exceptions import ObjectNotFound
-
-    schedules = {}
-    if schedule:
-        schedules["cron"] = DeploymentScheduleCreate(schedule=schedule, slug="cron")
-    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
-        for each in client.read_deployment_by_name("coa/local").schedules:
-            slug, own = each.slug or str(each.id), ("schedule", "active", "parameters")
-            kept = DeploymentScheduleCreate(slug=slug, **{key: getattr(each, key) for key in own})
-            if each.slug or each.schedule != schedule:
-                schedules.setdefault(slug, kept)
-    return list(schedules.values())
 
 
 def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int) -> None:
@@ -74,7 +56,7 @@ def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int
         print(f"Prefect: {prefect}/deployments", flush=True)
         pipeline.serve(
             "local",
-            schedules=schedules_with(schedule),
+            schedules=schedules_with("coa/local", schedule),
             parameters={"workspace": str(workspace)},
             limit=1,
             print_starting_message=False,

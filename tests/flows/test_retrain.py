@@ -41,3 +41,9 @@ def test_the_alias_moves_only_behind_the_gate(tmp_path, tiny):
     assert (folder / "releases/frozen_test.parquet").read_bytes() == frozen
     assert "agreement with the logged agent, not success" in run(folder, "dvc", "repro").stdout
     assert list(metrics(folder, "evaluate")) == ["base", "sft", "rl", "comas"]
+
+
+def test_a_schedule_is_refused_where_no_server_would_start_it(tmp_path):
+    env = {"PREFECT_HOME": str(tmp_path / "prefect")}
+    done = run(tmp_path, "flows.retrain", "--cron", "0 2 * * 1", status=2, env=env)
+    assert "--cron needs a Prefect server" in done.stderr

@@ -173,9 +173,10 @@ def test_a_restart_keeps_the_schedules_that_were_made_in_prefect(ui):
     (ui.folder / "again.py").write_text(
         "from prefect.client.schemas.schedules import CronSchedule\n"
         "from flows.pipeline import pipeline\n"
-        "from flows.ui import schedules_with\n"
+        "from flows.schedules import schedules_with\n"
         "for cron in (None, CronSchedule(cron='0 6 1 1 *')):\n"
-        "    pipeline.to_deployment('local', schedules=schedules_with(cron)).apply()\n"
+        "    kept = schedules_with('coa/local', cron)\n"
+        "    pipeline.to_deployment('local', schedules=kept).apply()\n"
     )
     env = {"PREFECT_API_URL": f"{ui.prefect}/api", "PREFECT_HOME": str(ui.folder / ".coa/client")}
     run(ui.folder, "again", env=env)
