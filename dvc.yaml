@@ -29,8 +29,8 @@ stages:
 
   sft:
     cmd: exec python -m coa_core stage sft
-    deps: [artifacts/settings/sft.json, artifacts/filter/kept.parquet, artifacts/filter/dropped.parquet,
-           artifacts/prepare/dev.parquet, artifacts/prepare/sft.parquet, artifacts/prepare/index/passages.sha256]
+    deps: [artifacts/settings/sft.json, artifacts/filter/kept.parquet, artifacts/prepare/dev.parquet,
+           artifacts/prepare/sft.parquet, artifacts/prepare/index/passages.sha256]
     outs: [artifacts/sft]
     metrics: [{metrics/sft.json: {cache: false}}]
 

@@ -59,15 +59,17 @@ rl:  # RL with live tools, by DAPO, GRPO, REINFORCE++ or PPO: docs/rl.md
 
 comas:  # agents solve and check each other's work: docs/comas.md
   enabled: true
-  agents: 2  # the number of agents, or a list of models
-  reward: checked  # checked (critics solve again with tools), vote, or peer (the paper's judge)
+  agents:  # models of different bases, or a number of copies of rl
+  - {model: rl}
+  - {model: teacher}  # it is frozen: it solves, and never learns
+  reward: checked  # checked (agreement with other base models), or peer (the paper's judge)
   steps: 1
   questions_per_step: 5
-  discussions: 1  # discussions of each question
+  discussions: 4  # discussions of each question
   discussion:
     protocol: waves  # in waves all agents solve at once, and in rounds one after another
     rounds: 1  # waves or rounds in one discussion
-  normalise_by: role
+  normalise_by: question
   validation: {every: 10, tasks: 3}  # each agent keeps the weights that did best on dev
   audit_tasks: 2  # dev tasks on which the reward is checked; null is all
   learner: {learning_rate: 2.0e-5, lora_rank: 16}

@@ -42,11 +42,11 @@ def episodes(setup: Setup) -> list[Episode]:
     with EpisodeStore(setup.scratch) as store:
         codec = Renderer(load_tokenizer(setup.model))
         runs, _ = stored_runs(kept, store, codec, Sft(), AgentPrompt())
-        return [read() for _, example in runs for read in example]
+        return [read() for _, read in runs]
 
 
 def ours(setup: Setup) -> list[float]:
-    watch, examples = Stopwatch(), [[partial(copy, row)] for row in episodes(setup)]
+    watch, examples = Stopwatch(), [partial(copy, row) for row in episodes(setup)]
     learner = Learner.load(setup.model, LearnerSettings(RATE, LORA_RANK), setup.hardware, 0)
     for repeat in range(setup.repeats):
         with watch.lap():

@@ -147,7 +147,7 @@ def test_the_quickstart_is_the_checkouts_short_file(made, tmp_path):
 def test_a_preset_starts_from_the_defaults_and_not_from_the_quickstart(made):
     params = made("gpu")
     sft, rl, comas = params["sft"].sft, params["rl"].rl, params["comas"].comas
-    assert (sft.teach_judge, rl.mini_batches, rl.group_size) == (False, 1, 8)
+    assert (sft.closing_review, rl.mini_batches, rl.group_size) == (True, 1, 8)
     assert comas.discussion.max_tokens == 256 and params["xmas_design"].xmas.helpers == ()
 
 

@@ -37,7 +37,7 @@ async def audited_solutions(
     rows: list[dict[str, Any]] = []
     for task, (_, rounds), turns in zip(tasks, topics, await reward(topics, seed), strict=True):
         paid = {id(turn.episode): turn.reward for turn in turns if turn.role == "solver"}
-        for round_ in rounds:
+        for round_ in (each for each in rounds if each.solver < len(discussion.agents)):
             outcome, _ = await score(grader, task, attempt := attempt_of(round_.solution))
             pieces = [{"text": text, "trained": own} for text, own in attempt.pieces]
             found: dict[str, Any] = {
@@ -55,14 +55,23 @@ async def audited_solutions(
     return pl.concat(as_frames(rows))
 
 
-def audit(solutions: pl.DataFrame) -> dict[str, Any]:
-    """Returns the reward's quality metrics, from rows with `id`, `reward` and `outcome`."""
+def audit(solutions: pl.DataFrame, by_question: bool = False) -> dict[str, Any]:
+    """Returns the reward's quality metrics, from rows with `id`, `agent`, `reward` and `outcome`.
+
+    The rates are of the solutions that are trained on. If they are compared `by_question`, those
+    whose rewards are all equal teach nothing, and would flatter the reward.
+    """
     paid = solutions.drop_nulls("reward")
-    right, approved = paid["outcome"] == "right", paid["reward"] > APPROVAL
-    both, area, within = int((right & approved).sum()), auroc(paid["reward"], right), _within(paid)
+    area, within = auroc(paid["reward"], paid["outcome"] == "right"), _within(paid)
+    differ = pl.col("reward").n_unique().over("id", "agent") > 1
+    alone = pl.len().over("id", "agent") == 1
+    trained = paid.filter(differ | alone) if by_question else paid
+    right, approved = trained["outcome"] == "right", trained["reward"] > APPROVAL
+    both = int((right & approved).sum())
     return {
         "n": len(paid),
         "masked": len(solutions) - len(paid),
+        "trained": len(trained),
         "base_rate": right.mean(),
         "approved": approved.mean(),
         "precision": both / approved.sum() if approved.any() else None,

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from coa_core.comas import review
@@ -33,18 +33,9 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class Verification:
-    """A critic's own solution, made with its tools and without seeing the one that it checks."""
-
-    agent: int
-    rollout: Rollout
-
-
-@dataclass(frozen=True)
 class Review:
     evaluation: Evaluation | None
     scoring: Scoring | None
-    check: Verification | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +61,8 @@ class Discussion:
     reviewers: Sequence[str] = ("evaluator", "scorer")  # ablations and baselines have fewer
     setup: Setup | None = None  # the question's environment setup
     gold: bool = False  # whether the environment may grade a final state
+    # By problem id, the solutions of the frozen agents, which are numbered after `agents`.
+    frozen: Mapping[str, Sequence[Round]] = field(default_factory=dict)
 
     async def run(self, question: str, seed: int) -> list[Round]:
         protocol = self._in_waves if self.settings.protocol == "waves" else self._in_rounds
@@ -124,10 +117,6 @@ class Discussion:
     async def _review(
         self, question: str, solution: str, history: str, chosen: Mapping[str, int], seed: int
     ) -> Review:
-        if "critic" in chosen:
-            critic = self.agents[agent := chosen["critic"]]
-            rollout = await critic.run(question, self.temperature, seed, self.setup)
-            return Review(None, None, Verification(agent, rollout))
         sampling = Sampling(self.settings.max_tokens, self.temperature, seed=seed)
         evaluation = scoring = None
         if "evaluator" in chosen:
@@ -158,8 +147,4 @@ class Discussion:
 def _recall(past: Round) -> str:
     evaluations = (each.evaluation for each in past.reviews if each.evaluation)
     critiques = "".join(f"Critique: {c}\n" for c in dict.fromkeys(e.critique for e in evaluations))
-    again = dict.fromkeys(
-        each.check.rollout.answer or "none" for each in past.reviews if each.check
-    )
-    critiques += "".join(f"Critique: Solving it again gave {answer}\n" for answer in again)
     return f"Earlier answer: {past.solution.answer or 'none'}\n{critiques}\n"

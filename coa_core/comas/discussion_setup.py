@@ -1,16 +1,16 @@
 """Builds the discussion and the reward from the settings, for training and for the audit."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import polars as pl
 
+from coa_core.comas.agreement import AgreementReward
 from coa_core.comas.audit import USELESS, audit, audited_solutions
 from coa_core.comas.discussion import Discussion, Round
-from coa_core.comas.evidence import EvidenceRewards
 from coa_core.comas.peers import Comas
 from coa_core.comas.rewards import (
     REVIEWERS,
@@ -38,12 +38,14 @@ from coa_core.training.ranks import distributed_map
 from coa_core.types import Grade, Grader, Task
 
 log = logging.getLogger(__name__)
-_UNSHUFFLED = {"gold": "checked", "shuffled": "peer", "shuffled_checked": "checked"}
+_AUDITED_AS = {"gold": "checked", "shuffled": "peer"}
 
 
 @dataclass(frozen=True)
 class DiscussionSetup:
-    agents: Sequence[Agent]
+    agents: Sequence[Agent]  # those that learn
+    frozen: Mapping[str, Sequence[Round]]
+    bases: Sequence[str]
     settings: Comas
     runner: EvalRunner
     keys: Agreement
@@ -57,16 +59,14 @@ class DiscussionSetup:
             own.temperature,
             REVIEWERS[own.reward],
             gold=own.reward == "gold",
+            frozen=self.frozen,
         )
 
     def rewarder(self, outages: OutageWatch) -> Rewarder:
         if self.settings.reward == "gold":
             return _by_gold(self.runner.grader, outages)
-        evidence = EvidenceRewards(self.keys, self.settings.min_majority)
         rewarders: dict[str, Rewarder] = {
-            "checked": evidence.checked,
-            "shuffled_checked": partial(by_chance, rewarder=evidence.checked),
-            "vote": evidence.voted,
+            "checked": AgreementReward(self.keys, self.bases, self.settings.min_majority),
             "shuffled": by_chance,
             "majority": by_majority,
         }
@@ -74,7 +74,7 @@ class DiscussionSetup:
 
     async def audit(self, tasks: Sequence[Task], seed: int) -> pl.DataFrame:
         """Audits the reward. For a baseline, it audits the reward that it is compared with."""
-        name = _UNSHUFFLED.get(self.settings.reward, self.settings.reward)
+        name = _AUDITED_AS.get(self.settings.reward, self.settings.reward)
         own = replace(self, settings=self.settings.model_copy(update={"reward": name}))
         outages, count = OutageWatch(self.runner.max_outage_share), self.settings.discussions
         return await audited_solutions(
@@ -82,10 +82,13 @@ class DiscussionSetup:
         )
 
 
-def audit_metrics(solutions: pl.DataFrame) -> dict[str, Any]:
-    rows = counted(solutions)
+def audit_metrics(solutions: pl.DataFrame, settings: Comas) -> dict[str, Any]:
+    rows, measure = (
+        counted(solutions),
+        partial(audit, by_question=settings.normalise_by == "question"),
+    )
     domains = sorted(set(rows["domain"]))
-    return audit(rows) | {"by_domain": {d: audit(rows.filter(domain=d)) for d in domains}}
+    return measure(rows) | {"by_domain": {d: measure(rows.filter(domain=d)) for d in domains}}
 
 
 def say_audit(solutions: pl.DataFrame) -> None:

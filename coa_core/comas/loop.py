@@ -4,13 +4,14 @@ A policy gradient can only strengthen what an agent has sampled itself. Imitatio
 what only its peers can do.
 """
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING
 
+from coa_core.comas.collapse import CollapseWatch, Signs
 from coa_core.comas.discussion import Discussion, Round
 from coa_core.comas.rewards import APPROVAL, RewardedTurn, Rewarder, Topic
 from coa_core.losses.dapo import ClippedLoss
@@ -23,7 +24,7 @@ from coa_core.training.estimators import against_batch
 from coa_core.training.learner.learner import Learner
 from coa_core.training.ranks import distributed_map
 from coa_core.training.sft import sft_batches, train_sft
-from coa_core.training.trainee import Trainee
+from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Problem, derive_seed
 
 if TYPE_CHECKING:
@@ -39,21 +40,21 @@ class ComasLoop:
     reward: Rewarder
     outages: OutageWatch
     settings: "ComasLoopSettings"
+    watch: CollapseWatch = field(default_factory=CollapseWatch)
 
     async def train(
         self, problems: Sequence[Problem], seed: int, done: int = 0
     ) -> AsyncIterator[dict[str, float]]:
         """Yields each step's metrics, starting after the `done` steps of an earlier run."""
         each_step = self.settings.questions_per_step
-        queue = islice(endless(problems, derive_seed(seed, "comas")), done * each_step, None)
+        queue = islice(visits_to(problems, seed), done * each_step, None)
         for step in range(done, self.settings.steps):
             visits = list(islice(queue, each_step))
             topics = await run_discussions(
                 self.discussion, visits, self.settings.discussions, self.outages
             )
             turns = await self.reward(topics, derive_seed(seed, "rewards", step))
-            metrics = _scores(topics) | _unanswered(topics)
-            metrics |= _rewards([t for each in turns for t in each])
+            metrics = self._observe(topics, [turn for each in turns for turn in each])
             for agent, trainee in enumerate(self.trainees):
                 own = derive_seed(seed, "imitate", step, agent)
                 logged = await trainee.improve(
@@ -63,6 +64,20 @@ class ComasLoop:
                 )
                 metrics |= {f"agent{agent}/{name}": value for name, value in logged.items()}
             yield metrics | self.outages.counts
+
+    def _observe(self, topics: Sequence[Topic], turns: Sequence[RewardedTurn]) -> dict[str, float]:
+        """Shows the step to the watch, and returns its metrics. Frozen agents count in neither."""
+        learners = len(self.trainees)
+        topics = [(asked, [r for r in rounds if r.solver < learners]) for asked, rounds in topics]
+        turns = [turn for turn in turns if turn.agent < learners]
+        self.watch.steps.append(signs := Signs.of(topics, turns, learners))
+        metrics = _scores(topics) | _rewards(turns)
+        metrics["left_out"] = metrics["solutions"] - sum(turn.role == "solver" for turn in turns)
+        for agent, own in enumerate(signs.agents):
+            if own:
+                metrics[f"agent{agent}/unanswered"] = own.unanswered
+                metrics[f"agent{agent}/length"] = own.length
+        return metrics
 
     def _trains(self, turn: RewardedTurn) -> bool:
         return bool(turn.episode.written) and not (turn.truncated and self.settings.mask_truncated)
@@ -86,17 +101,42 @@ class ComasLoop:
         self, agent: int, paid: Sequence[Sequence[RewardedTurn]], step: int
     ) -> dict[str, float]:
         settings, trainee = self.settings, self.trainees[agent]
-        by_topic = [[t for t in each if t.agent == agent and self._trains(t)] for each in paid]
-        if not (turns := [turn for topic in by_topic for turn in topic]):
-            return {"updates": 0}
-        peers = [
-            {"agent": (), "role": turn.role, "question": (turn.role, number)}[settings.normalise_by]
-            for number, topic in enumerate(by_topic)
-            for turn in topic
+        placed = [
+            (number, turn)
+            for number, turns in enumerate(paid)
+            for turn in turns
+            if turn.agent == agent and self._trains(turn)
         ]
-        batch, logged = against_batch(trainee, [(t.episode, t.reward) for t in turns], peers)
+        if not placed:
+            return {"updates": 0}
+        scored = [(turn.episode, turn.reward) for _, turn in placed]
+        sets = baselines([(turn.role, number) for number, turn in placed], settings.normalise_by)
+        experiences, logged = against_batch(trainee, scored, "sequences", sets)
+        batches: list[list[Experience]] = [[] for _ in range(settings.mini_batches)]
+        for (number, _), experience in zip(placed, experiences, strict=True):
+            batches[number * len(batches) // len(paid)].append(experience)
         loss = ClippedLoss(settings.clip, settings.clip, correction_cap=settings.correction_cap)
-        return _rewards(turns) | logged | trainee.learn([batch], loss, "sequences", step)
+        logged |= _rewards([turn for _, turn in placed])
+        return logged | trainee.learn(batches, loss, "sequences", step)
+
+
+def baselines(turns: Sequence[tuple[str, int]], normalise_by: str) -> list[list[int]]:
+    """Returns the sets of (role, question) turns that are compared, for `against_batch`.
+
+    Alone on its question, a turn would always have advantage 0. So it stays with its role.
+    """
+    roles: dict[str, list[int]] = {}
+    questions: dict[tuple[str, int], list[int]] = {}
+    for at, turn in enumerate(turns):
+        roles.setdefault("" if normalise_by == "agent" else turn[0], []).append(at)
+        questions.setdefault(turn, []).append(at)
+    shared = [places for places in questions.values() if places[1:]]
+    return [*roles.values(), *(shared if normalise_by == "question" else ())]
+
+
+def visits_to(problems: Sequence[Problem], seed: int) -> Iterator[tuple[Problem, int]]:
+    """Yields the problems in the order in which they are discussed, with a seed for each visit."""
+    return endless(problems, derive_seed(seed, "comas"), lambda problem: problem.shared_context)
 
 
 async def run_discussions(
@@ -118,28 +158,9 @@ async def run_discussions(
     results, topics = iter(await distributed_map(discuss, asked)), []
     for problem, _ in visits:
         held: list[list[Round]] = outages.survivors(list(islice(results, count)))
-        topics.append((problem, [round_ for rounds in held for round_ in rounds]))
+        rounds = [round_ for rounds in held for round_ in rounds]
+        topics.append((problem, [*rounds, *discussion.frozen.get(problem.id, ())]))
     return topics
-
-
-def collapse(curve: Sequence[Mapping[str, float]]) -> str | None:
-    """Returns how the last three steps' reviews have collapsed, if there are enough to tell."""
-    recent = [point for point in curve[-3:] if point.get("reviews")]
-    if sum(point["reviews"] for point in recent) < 20:
-        return None
-    unreadable = fmean(point.get("score/unreadable", 0) for point in recent)
-    if unreadable >= 0.5:
-        return "most scores are unreadable"
-    approval = fmean(point.get("reward/solver", 0) for point in recent) / (1 - unreadable)
-    if approval >= 0.97:
-        return "nearly every solution is approved"
-    if approval <= 0.03:
-        return "nearly every solution is rejected"
-    for key in sorted({key for point in recent for key in point if key.endswith("/unanswered")}):
-        first, last = ([p[key] for p in part if key in p] for part in (curve[:-3][:3], recent))
-        if first and fmean(last) - fmean(first) >= 0.3:
-            return f"{key.partition('/')[0]} is learning to give no answer"
-    return None
 
 
 def lesson_for(agent: int, turns: Sequence[RewardedTurn]) -> RewardedTurn | None:
@@ -161,7 +182,7 @@ def imitate(
     """Trains on the solutions, re-tokenised for the agent as a teacher's run is in SFT."""
     fmt = format_of(agent.policy.tokens, agent.tools.specs, agent.settings, agent.distilled)
     examples = [
-        [partial(replay, fmt, question, turn.solution.blocks)]
+        partial(replay, fmt, question, turn.solution.blocks)
         for question, turn in lessons
         if turn.solution
     ]
@@ -188,13 +209,3 @@ def _scores(topics: Sequence[Topic]) -> dict[str, float]:
         }
         metrics["score/spread"] = pstdev([score for score in scores if score] or [0])
     return metrics
-
-
-def _unanswered(topics: Sequence[Topic]) -> dict[str, float]:
-    rounds = [round_ for _, held in topics for round_ in held]
-    return {
-        f"agent{agent}/unanswered": fmean(
-            round_.solution.answer is None for round_ in rounds if round_.solver == agent
-        )
-        for agent in sorted({round_.solver for round_ in rounds})
-    }

@@ -14,23 +14,31 @@ from pydantic import (
     model_validator,
 )
 
-from coa_core.comas.rewards import RewardName
+from coa_core.comas.rewards import REVIEWERS, RewardName
 from coa_core.comas.settings import ComasLoopSettings, DiscussionSettings
-from coa_core.models.remote.endpoint import ModelName
+from coa_core.distill.teacher.solver import TeacherParams
+from coa_core.models.folders import base_of
+from coa_core.models.remote.endpoint import ChatModel
+from coa_core.models.settings import INT8
+from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import SFT_PEER, Checkpoint, read_checkpoints, sft_peer
-from coa_core.runtime.params import Sampled
+from coa_core.runtime.params import GradedParams, Sampled
 from coa_core.system.settings import Settings
 from coa_core.training.learner.settings import LearnerSettings
 from coa_core.training.settings import Share, ValidationSettings
 
+TEACHER = "teacher"
 _FILE = paths.ARTIFACTS / "comas" / "dev.json"
 
 
 class Peer(Settings):
-    model: ModelName = "rl"
-    """The agent starts from the `rl` stage's model, from one of `sft.peers` as `sft:NAME`, or
-    from a Hugging Face name or a folder."""
+    model: ChatModel = "rl"
+    """The agent is the `rl` stage's model, one of `sft.peers` as `sft:NAME`, the `teacher`, a
+    Hugging Face name, a folder or an endpoint."""
+    frozen: bool = False
+    """The agent solves and checks, and never learns. The teacher, an int8 model and an endpoint are
+    always frozen."""
     distilled: bool = False
     """Set this if the agent's model writes the tagged format without worked examples."""
     full_weights: bool = False
@@ -39,12 +47,25 @@ class Peer(Settings):
     """This agent learns at this rate in place of `learner.learning_rate`."""
 
     @property
+    def learns(self) -> bool:
+        name = self.model
+        return isinstance(name, str) and not (self.frozen or name == TEACHER or name.endswith(INT8))
+
+    @property
+    def is_own(self) -> bool:
+        """Returns whether an earlier stage of this pipeline makes the agent."""
+        return isinstance(self.model, str) and (
+            self.model == "rl" or self.model.startswith(SFT_PEER)
+        )
+
+    @property
     def start(self) -> Checkpoint:
-        if self.model.startswith(SFT_PEER):
-            return sft_peer(self.model.removeprefix(SFT_PEER))
-        if self.model == "rl":
+        name = str(self.model)
+        if name.startswith(SFT_PEER):
+            return sft_peer(name.removeprefix(SFT_PEER))
+        if name == "rl":
             return read_checkpoints("rl")[0]
-        return Checkpoint(self.model, True) if self.distilled else Checkpoint.of(self.model)
+        return Checkpoint(name, True) if self.distilled else Checkpoint.of(name)
 
     def learner(self, usual: LearnerSettings) -> LearnerSettings:
         rank = None if self.full_weights else usual.lora_rank
@@ -64,13 +85,16 @@ class Comas(ComasLoopSettings, Sampled):
         Annotated[PositiveInt, Tag("(number)")]
         | Annotated[tuple[Peer, ...], Field(min_length=1), Tag("(list)")],
         Discriminator(_form),
-    ] = 4
-    """A number trains that many copies of the RL policy, and a list describes each agent."""
-    reward: RewardName = "peer"
-    """With `checked`, critics solve the question again with their tools. `vote` pays for agreeing
-    with the other agents, `peer` is the paper's judge, and the rest are ablations and baselines."""
+    ] = (Peer(), Peer(model=TEACHER))
+    """A list describes each agent, and a number trains that many copies of the RL policy."""
+    reward: RewardName = "checked"
+    """`checked` pays for reaching the outcome of the agents on other base models. `peer` is the
+    paper's judge, and the rest are its ablations and baselines."""
+    revise: bool = True
+    """Where no first solution of the learners has a frozen agent's result, that agent is shown
+    their query and its result, and solves again. Only tasks of kind `sql` are revised."""
     min_majority: Share = 0.5
-    """A turn is not trained on if the majority that it is compared with has a smaller share."""
+    """A solution is left out if the outcome that it is checked against has a smaller share."""
     validation: ValidationSettings | None = ValidationSettings()
     """Each agent is scored on dev, and keeps the weights that did best. With `null` it keeps its
     last weights, as a control should, even if they are worse."""
@@ -86,8 +110,16 @@ class Comas(ComasLoopSettings, Sampled):
     def _voters_can_differ(self) -> Self:
         if self.reward == "no_scoring" and self.discussion.evaluations < 2:
             raise ValueError("no_scoring pays for agreement; set discussion.evaluations above 1")
-        if self.reward == "vote" and len(self.peers) < 2:
-            raise ValueError("vote pays for agreeing with other agents; set agents above 1")
+        if not self.learners:
+            raise ValueError("every agent is frozen; add one that learns, such as {model: rl}")
+        if self.frozen and REVIEWERS[self.reward]:
+            raise ValueError(
+                f"a frozen agent writes no reviews, which the reward {self.reward} needs; "
+                "set agents to a number, or list only agents that learn"
+            )
+        solutions = len(self.peers) * self.discussions * self.discussion.rounds
+        if self.reward == "checked" and solutions == 1:
+            raise ValueError("checked has nothing to check against; add an agent or a discussion")
         return self
 
     @model_validator(mode="after")
@@ -99,6 +131,51 @@ class Comas(ComasLoopSettings, Sampled):
     @property
     def peers(self) -> tuple[Peer, ...]:
         return (Peer(),) * self.agents if isinstance(self.agents, int) else self.agents
+
+    @property
+    def learners(self) -> list[Peer]:
+        return [peer for peer in self.peers if peer.learns]
+
+    @property
+    def frozen(self) -> list[Peer]:
+        return [peer for peer in self.peers if not peer.learns]
+
+
+class ComasParams(GradedParams):
+    teacher: TeacherParams | None = None
+    agent: AgentSettings
+    comas: Comas
+
+    def idle_keys(self) -> set[str]:
+        if not self.comas.enabled:
+            return self.keys_but("comas")
+        return set() if any(map(self.team_of, self.comas.frozen)) else {"teacher"}
+
+    @model_validator(mode="after")
+    def _has_its_teacher(self) -> Self:
+        is_asked = self.comas.enabled and any(p.model == TEACHER for p in self.comas.peers)
+        if is_asked and not self.teacher:
+            raise ValueError("comas.agents has the teacher; name a model in teacher.model")
+        return self
+
+    def team_of(self, peer: Peer) -> TeacherParams | None:
+        """Returns the teacher's team, played by a frozen agent. A distilled agent needs none."""
+        if peer.model == TEACHER:
+            return self.teacher
+        if peer.learns or peer.is_own or (isinstance(peer.model, str) and peer.start.distilled):
+            return None
+        team = self.teacher or TeacherParams(model=peer.model)
+        return team.model_copy(update={"model": peer.model, "roles": {}})
+
+    @property
+    def bases(self) -> list[str]:
+        """Returns the base model of each agent. Those that learn come first."""
+
+        def base(peer: Peer) -> str:
+            model = team.model if (team := self.team_of(peer)) else peer.start.source
+            return base_of(model.removesuffix(INT8)) if isinstance(model, str) else model.model
+
+        return list(map(base, [*self.comas.learners, *self.comas.frozen]))
 
 
 @dataclass(frozen=True)

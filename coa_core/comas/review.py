@@ -1,15 +1,13 @@
-"""The evaluator and the scorer of CoMAS: what they are shown, and what they are taught in SFT.
+"""The evaluator and the scorer of CoMAS: what they are shown, and how a score is read.
 
 Both prompts begin alike, up to the end of the solution, so that is computed once.
 """
 
 import re
-from collections.abc import Sequence
 
 from coa_core.rollouts.episode import Episode, Policy
 from coa_core.rollouts.prompting import Prompt
-from coa_core.rollouts.tags import Block, as_pieces, shown
-from coa_core.types import Message, Sampling, Tokens, derive_seed
+from coa_core.types import Message, Sampling, derive_seed
 
 _REVIEWER = Prompt(
     'Review a solution. As evaluator, name its faults briefly, or say "No fault". As scorer, give '
@@ -53,21 +51,6 @@ def approves(critique: str) -> bool:
     return "no fault" in critique.lower()
 
 
-def review_examples(
-    codec: Tokens, question: str, blocks: Sequence[Block], right: bool, misled: bool
-) -> list[Episode]:
-    """Returns SFT episodes of both roles for one graded run. A `misled` scorer gets the wrong
-    critique: evaluators gain from low scores, so a trusting scorer would soon reject everything."""
-    solution = shown(as_pieces(blocks))
-    critiques = {True: "No fault.", False: _fault(blocks)}
-    evaluation = Episode.start(codec, _evaluator(question, solution))
-    evaluation.teach(codec, critiques[right])
-    scoring = Episode.start(codec, _scorer(question, solution, critiques[right != misled]))
-    scoring.teach(codec, "Right.<score>" if right else "Wrong.<score>", ends_turn=False)
-    scoring.teach(codec, "3</" if right else "1</", ends_turn=False)
-    return [evaluation, scoring]
-
-
 def _evaluator(question: str, solution: str, history: str = "") -> list[Message]:
     return _REVIEWER.messages(f"{question}\n{solution}\n\n{history}You are the evaluator.")
 
@@ -75,14 +58,3 @@ def _evaluator(question: str, solution: str, history: str = "") -> list[Message]
 def _scorer(question: str, solution: str, critique: str | None) -> list[Message]:
     said = "" if critique is None else f"Critique: {critique}\n"
     return _REVIEWER.messages(f"{question}\n{solution}\n\n{said}You are the scorer.")
-
-
-def _fault(blocks: Sequence[Block]) -> str:
-    if blocks[-1].tag != "answer":
-        return "It gives no answer."
-    seen = [block.text for block in blocks if block.tag == "observation"]
-    if seen and "Error" in seen[-1]:
-        return "Its code fails."
-    if "```" not in blocks[-1].text and not any(blocks[-1].text in text for text in seen):
-        return "Its answer is not in the evidence."
-    return "Its steps do not fit the question."

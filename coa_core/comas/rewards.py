@@ -14,20 +14,10 @@ from coa_core.rollouts.prompting import majority, plain_key
 from coa_core.types import Problem
 
 RewardName = Literal[
-    "checked",
-    "vote",
-    "peer",
-    "no_evaluation",
-    "no_scoring",
-    "shuffled",
-    "shuffled_checked",
-    "majority",
-    "gold",
+    "checked", "peer", "no_evaluation", "no_scoring", "shuffled", "majority", "gold"
 ]
 REVIEWERS: dict[RewardName, tuple[str, ...]] = {
-    "checked": ("critic",),
-    "shuffled_checked": ("critic",),
-    "vote": (),
+    "checked": (),
     "peer": ("evaluator", "scorer"),
     "no_evaluation": ("scorer",),
     "no_scoring": ("evaluator",),
@@ -95,11 +85,9 @@ async def by_peers(topics: Sequence[Topic], seed: int) -> list[list[RewardedTurn
     return [[turn for round_ in rounds for turn in reviewed(round_)] for _, rounds in topics]
 
 
-async def by_chance(
-    topics: Sequence[Topic], seed: int, rewarder: Rewarder = by_peers
-) -> list[list[RewardedTurn]]:
-    """Shuffles the rewards among the turns of each role, as a control."""
-    turns = await rewarder(topics, seed)
+async def by_chance(topics: Sequence[Topic], seed: int) -> list[list[RewardedTurn]]:
+    """Shuffles the judge's rewards among the turns of each role, as a control."""
+    turns = await by_peers(topics, seed)
     rewards: dict[str, list[float]] = {}
     for turn in (turn for topic in turns for turn in topic):
         rewards.setdefault(turn.role, []).append(turn.reward)

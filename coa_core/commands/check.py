@@ -46,7 +46,8 @@ def refuse_changed_rank(params: Mapping[str, Any]) -> None:
     """An adapter goes on at its rank. The stage would say so too, but hours later."""
     stages = {name: getattr(params[name], name) for name in ("sft", "rl", "comas")}
     ranks = [(name, own.learner.lora_rank) for name, own in stages.items() if own.enabled]
-    goes_on = any(peer.model == "rl" and not peer.full_weights for peer in stages["comas"].peers)
+    learners = stages["comas"].learners
+    goes_on = any(peer.model == "rl" and not peer.full_weights for peer in learners)
     for (earlier, rank), (name, later) in pairwise(ranks):
         if rank and later not in (None, rank) and (name == "rl" or goes_on):
             raise UserError(
@@ -58,7 +59,7 @@ def refuse_changed_rank(params: Mapping[str, Any]) -> None:
 def refuse_unknown_peers(params: Mapping[str, Any]) -> None:
     known = [SFT_PEER + name for name in params["sft"].sft.peers]
     for peer in params["comas"].comas.peers:
-        if peer.model.startswith(SFT_PEER) and peer.model not in known:
+        if str(peer.model).startswith(SFT_PEER) and peer.model not in known:
             raise UserError(f"params.yaml: comas.agents: {peer.model} is not among sft.peers.")
 
 

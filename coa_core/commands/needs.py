@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from coa_core.comas.peers import TEACHER
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.runtime.checkpoints import OWN, SFT_PEER
 from coa_core.training.learner.settings import LearnerSettings
@@ -33,7 +34,7 @@ class Needs:
             "rl": [(student, rl.learner)] * (2 if rl.advantage == "gae" else 1),
             "comas": [
                 (bases.get(peer.model, peer.model), peer.learner(comas.learner))
-                for peer in comas.peers
+                for peer in comas.learners
             ],
         }
         return {stage: each for stage, each in found.items() if self.own(stage).enabled}
@@ -48,7 +49,9 @@ class Needs:
 
     @property
     def teaches(self) -> bool:
-        return self.own("generate").enabled or "teacher" in self.own("evaluate").models
+        comas = self.own("comas")
+        checks = comas.enabled and any(peer.model == TEACHER for peer in comas.peers)
+        return checks or self.own("generate").enabled or TEACHER in self.own("evaluate").models
 
     @cached_property
     def local(self) -> list[str]:
@@ -90,6 +93,9 @@ class Needs:
         yield "generate.unlabelled.judge", self.own("generate").unlabelled.judge
         yield "filter.instruction_checker", self.own("filter").instruction_checker
         yield "evaluate.scaling.selector", evaluate.scaling and evaluate.scaling.selector
+        for number, peer in enumerate(self.own("comas").peers if self.own("comas").enabled else ()):
+            if not peer.learns and not peer.is_own and peer.model != TEACHER:
+                yield f"comas.agents.{number}", peer.model
         bare = self.own("rl").selection.without_tools
         yield "rl.selection.without_tools.model", bare and bare.model
         if self.own("xmas_bench").enabled:

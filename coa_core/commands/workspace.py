@@ -30,7 +30,12 @@ _PACKAGE = Path(__file__).parents[1]
 _CHOICES = f"One of {', '.join(PRESETS)}."
 _PLUGINS = ("tools.py", "rewards.py", "teams.py", "model_lists/.gitignore", "tool_files/.gitignore")
 _IGNORED = "/.coa/\n/artifacts/\n/reports/\n/mlflow.db*\n/mlruns/\n/dvc_plots/\n__pycache__/\n"
-_REMOVED = "skip_certain"
+_REMOVED = {
+    "rl": ("skip_certain",),
+    "comas": ("skip_certain",),
+    "sft": ("teach_judge", "judge_runs"),
+}
+_RENAMED = {("comas", "reward", "vote"): "checked"}
 
 
 def init(folder: Path, /, preset: Annotated[str, Parameter(help=_CHOICES)] = "quickstart") -> None:
@@ -110,13 +115,14 @@ def upgrade() -> None:
     """Gives the workspace this version's graph. Its plug-ins and results stay."""
     if not Path("dvc.yaml").is_file():
         raise UserError("This is no workspace that `coa init` made. Go to one, and run this there.")
-    if not (mended := _without_removed_keys()):
+    mended, changes = _upgraded_params()
+    if not changes:
         read_params()
     try:
         finished = _finished() if paths.OLD_GRAPH.exists() else []
-        if mended:
+        if changes:
             Path("params.yaml").write_text(mended, encoding="utf-8")
-            print(f"{_REMOVED} is gone from params.yaml, since it biased the gradient.")
+            print(f"In params.yaml, {', '.join(changes)}. CHANGELOG.md says why.")
             read_params()
         if pinned := pin_splits():
             print(f"{pinned} tasks keep their splits. Commit {PINNED}, which says so.")
@@ -161,20 +167,25 @@ def _finished() -> list[str]:
     return list(takewhile(lambda s: s in locked_stages() and s not in status, trained))
 
 
-def _without_removed_keys() -> str:
-    """The text of params.yaml, or nothing if it needs no change."""
-    yaml = round_trip_yaml()
-    with suppress(OSError, YAMLError, RecursionError):  # `read_params` explains such a file.
+def _upgraded_params() -> tuple[str, list[str]]:
+    """Returns the text of params.yaml for this version, and what has changed in it."""
+    yaml, changes = round_trip_yaml(), []
+    try:
         params = yaml.load(Path("params.yaml"))
-        sections = (
-            [params.get(name) for name in ("rl", "comas")] if isinstance(params, dict) else []
-        )
-        if found := [each for each in sections if isinstance(each, dict) and _REMOVED in each]:
-            for section in found:
-                del section[_REMOVED]
-            yaml.dump(params, text := io.StringIO())
-            return text.getvalue()
-    return ""
+    except (OSError, YAMLError, RecursionError):  # `read_params` explains such a file.
+        return "", []
+    given = params.items() if isinstance(params, dict) else ()
+    sections = {name: section for name, section in given if isinstance(section, dict)}
+    for name, keys in _REMOVED.items():
+        for key in (key for key in keys if key in sections.get(name, ())):
+            del sections[name][key]
+            changes.append(f"{name}.{key} is gone")
+    for (name, key, old), new in _RENAMED.items():
+        if sections.get(name, {}).get(key) == old:
+            sections[name][key] = new
+            changes.append(f"{name}.{key} is now {new}")
+    yaml.dump(params, text := io.StringIO())
+    return text.getvalue(), changes
 
 
 def _replace_graph() -> None:

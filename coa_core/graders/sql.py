@@ -31,12 +31,14 @@ def gold_rows(gold: str, database: Database) -> list[Row]:
 
 
 async def result_key(problem: Problem, answer: str, catalogue: Catalogue) -> str | None:
-    """Returns a vote key that is equal for the same rows in any order, or None for no rows."""
+    """Returns a vote key that is equal for the same rows, or None for no rows. Their order counts
+    only if the query sets it."""
 
     def key(query: str) -> str | None:
         with suppress(QueryError):
             if rows := _all_rows(query, catalogue.of(problem.setup)):
-                return hashlib.sha256(repr(_canonical(rows, False, False)).encode()).hexdigest()
+                form = _canonical(rows, orders_rows(query), False)
+                return hashlib.sha256(repr(form).encode()).hexdigest()
         return None
 
     return await asyncio.to_thread(key, query) if (query := query_in(answer)) else None

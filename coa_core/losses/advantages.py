@@ -17,19 +17,21 @@ def group_advantages(rewards: Sequence[float]) -> list[float]:
 
 
 def reinforce_advantages(
-    rewards: Sequence[float], log_ratios: Sequence[Array], kl_weight: float
+    rewards: Sequence[float], log_ratios: Sequence[Array], kl_weight: float, by_token: bool = True
 ) -> list[Array]:
-    """REINFORCE++: A_t = r − β Σ_{u≥t} log(π/π_ref), with r normalised over the batch's tokens.
+    """REINFORCE++: A_t = r − β Σ_{u≥t} log(π/π_ref), with r normalised over the batch.
 
-    The paper normalises the whole sum. Where rewards are equal, that divides β out again.
+    A reward counts once `by_token`, or else once a sequence. That must be how the loss takes its
+    mean, or the advantages are not centred. The paper normalises the whole sum. Where rewards are
+    equal, that divides β out again.
     """
-    by_token = [
-        np.full(len(ratios), reward, dtype=np.float64)
+    counted = [
+        np.full(len(ratios) if by_token else 1, reward, dtype=np.float64)
         for reward, ratios in zip(rewards, log_ratios, strict=True)
     ]
     return [
         reward - kl_weight * np.cumsum(ratios[::-1], dtype=np.float64)[::-1]
-        for reward, ratios in zip(whitened(by_token), log_ratios, strict=True)
+        for reward, ratios in zip(whitened(counted), log_ratios, strict=True)
     ]
 
 

@@ -20,7 +20,6 @@ generate: {backend: vllm, attempts: 2}
 sft:
   backend: vllm
   batch_size: 16
-  judge_runs: null
   learner: {learning_rate: 2.0e-4, micro_batch_tokens: 8192, gradient_checkpointing: true}
 rl:
   backend: vllm
@@ -33,14 +32,9 @@ rl:
   learner: {learning_rate: 1.0e-5, micro_batch_tokens: 8192, gradient_checkpointing: true}
 comas:
   backend: vllm
-  agents: 4
   audit_tasks: null
   steps: 15
   questions_per_step: 32
-  discussions: 4
-  reward: checked
-  discussion: {protocol: waves, rounds: 1}
-  normalise_by: question
   learner: {learning_rate: 1.0e-5, micro_batch_tokens: 8192, gradient_checkpointing: true}
 evaluate: {backend: vllm}
 xmas:

@@ -8,7 +8,7 @@ sft: {epochs: 4, batch_size: 1, closing_review: true, validation: null}
 rl: {steps: 1, tasks_per_step: 3, sampling_rounds: 1, mini_batches: 1, validation: null}
 comas:
   questions_per_step: 2
-  normalise_by: agent
+  discussions: 2
 evaluate: {models: [base, plain, teacher, sft, rl, comas]}
 xmas: {helpers: [small, large, agent], max_tokens: 12}
 xmas_bench: {max_roles: 1}

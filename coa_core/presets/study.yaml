@@ -22,8 +22,6 @@ comas:
   steps: 8
   warmup_steps: 2
   questions_per_step: 32
-  discussions: 2
-  normalise_by: question
   temperature: 0.9
   validation: {every: 2, tasks: null}
   audit_tasks: 64

@@ -36,6 +36,8 @@ def attempt_of(rollout: Rollout) -> Attempt:
 Solver = Callable[[Problem], Awaitable[Attempt]]
 
 
-async def solve(agent: Agent, temperature: float, seed: int, problem: Problem) -> Attempt:
-    own = derive_seed(seed, "evaluate", problem.question)
+async def solve(
+    agent: Agent, temperature: float, seed: int, problem: Problem, attempt: int = 0
+) -> Attempt:
+    own = derive_seed(seed, "evaluate", problem.question, *[attempt] * bool(attempt))
     return attempt_of(await run_problem(agent, problem, temperature, own))

@@ -1,6 +1,6 @@
 """Opens checkpoints as agents, and scores them on tasks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from coa_core.evaluation.summary import accuracy
 from coa_core.models.folders import base_of
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.rollouts.agent import Agent
-from coa_core.rollouts.attempt import Solver, solve
+from coa_core.rollouts.attempt import Attempt, Solver, solve
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import Checkpoint
@@ -37,6 +37,16 @@ class PlainCheckpoint(Checkpoint):
 async def open_agent(runtime: "Runtime", checkpoint: Checkpoint, limits: AgentSettings) -> Agent:
     policy = await runtime.host.open(checkpoint.source)
     return Agent(policy, runtime.tools, checkpoint.settings(limits), checkpoint.distilled)
+
+
+async def cached_agent(
+    runtime: "Runtime", checkpoint: Checkpoint, limits: AgentSettings, temperature: float, seed: int
+) -> Callable[..., Awaitable[Attempt]]:
+    """Returns a solver that also takes the number of an `attempt`, and keeps its episodes."""
+    agent = partial(solve, await open_agent(runtime, checkpoint, limits), temperature, seed)
+    settings = [result_settings(limits), checkpoint.distilled, temperature]
+    key = runtime.episodes.key(solve.__module__, [checkpoint.source], [*settings, seed])
+    return runtime.episodes.around(agent, key, [checkpoint.source])
 
 
 async def open_plain(
@@ -76,10 +86,7 @@ async def evaluate_checkpoints(
     async def solver(checkpoint: Checkpoint) -> Solver:
         if isinstance(checkpoint, PlainCheckpoint):
             return await open_plain(runtime, checkpoint.source, checkpoint, temperature, seed)
-        agent = partial(solve, await open_agent(runtime, checkpoint, limits), temperature, seed)
-        settings = [result_settings(limits), checkpoint.distilled, temperature]
-        key = runtime.episodes.key(solve.__module__, [checkpoint.source], [*settings, seed])
-        return runtime.episodes.around(agent, key, [checkpoint.source])
+        return await cached_agent(runtime, checkpoint, limits, temperature, seed)
 
     tables: dict[Checkpoint, pl.DataFrame] = {}
     first: dict[Checkpoint, Checkpoint] = {}

@@ -4,15 +4,15 @@ dev, so that none leaves worse than it came."""
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coa_core.comas.peers import Comas, DevScores, Peer
+from coa_core.comas.peers import ComasParams, DevScores, Peer
 from coa_core.data.overlap import Question
 from coa_core.data.tables import count_rows, load_problems, load_tasks
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.outages import OutageWatch
-from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import (
     Checkpoint,
@@ -20,7 +20,6 @@ from coa_core.runtime.checkpoints import (
     record_training,
     write_checkpoints,
 )
-from coa_core.runtime.params import GradedParams
 from coa_core.runtime.run import StageRun
 from coa_core.system.errors import UserError
 from coa_core.system.processes import rank
@@ -33,14 +32,13 @@ if TYPE_CHECKING:
     from coa_core.training.validation import Validation
 
 log = logging.getLogger(__name__)
+ALIKE = (
+    "All CoMAS agents have one base model, so they share their mistakes and are unlikely to gain. "
+    "Add another model to comas.agents, such as {model: teacher}."
+)
 
 
-class Params(GradedParams):
-    agent: AgentSettings
-    comas: Comas
-
-    def idle_keys(self) -> set[str]:
-        return set() if self.comas.enabled else self.keys_but("comas")
+Params = ComasParams
 
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
@@ -54,31 +52,44 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
             "comas has no questions. Raise data.splits.comas, or set comas.enabled to false."
         )
 
+    from coa_core.comas.collapse import CollapseWatch
     from coa_core.comas.discussion_setup import DiscussionSetup, say_audit
-    from coa_core.comas.loop import ComasLoop
+    from coa_core.comas.frozen import frozen_rounds
+    from coa_core.comas.loop import ComasLoop, visits_to
     from coa_core.runtime.eval_runner import open_graded
     from coa_core.training.rewards import EpisodeRunner
     from coa_core.training.validation import Validation
 
-    outages, starts = OutageWatch(params.max_outage_share), [peer.start for peer in settings.peers]
+    outages = OutageWatch(params.max_outage_share)
+    starts, bases = [peer.start for peer in settings.learners], params.bases
+    if len(set(bases)) == 1 and settings.reward != "gold" and rank() == 0:
+        log.warning(ALIKE)
     names = [f"agent{number}" for number in range(len(starts))]
     folders = [paths.ARTIFACTS / "comas" / name for name in names]
     dev = load_tasks(paths.split("dev"))
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
+        audited = dev[: settings.audit_tasks]
+        visits = islice(
+            visits_to(problems, params.seed), settings.steps * settings.questions_per_step
+        )
+        asked = [*(problem for problem, _ in visits), *(task.problem for task in audited)]
+        keys = runtime.agreement(runner.grader)
+        frozen = await frozen_rounds(params, runtime, keys, asked)
         trainees = await _trainees(params, runtime.host, folders)
         agents = [
             Agent(trainee.policy, runtime.tools, start.settings(params.agent), start.distilled)
             for trainee, start in zip(trainees, starts, strict=True)
         ]
-        setup = DiscussionSetup(agents, settings, runner, runtime.agreement(runner.grader))
-        if audited := dev[: settings.audit_tasks]:
+        setup = DiscussionSetup(agents, frozen, bases, settings, runner, keys)
+        if audited:
             solutions = await runner.journal.part(
                 "audit", partial(setup.audit, audited, params.seed)
             )
             tracker.table("audit", solutions)
             say_audit(solutions)
             runtime.host.forget()
-        loop = ComasLoop(trainees, setup.discussion, setup.rewarder(outages), outages, settings)
+        reward, watch = setup.rewarder(outages), CollapseWatch(settings.reward == "gold")
+        loop = ComasLoop(trainees, setup.discussion, reward, outages, settings, watch)
         checked = dev[: settings.validation.tasks] if settings.validation else []
         checks = {
             name: Validation(
@@ -110,6 +121,8 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
         "reward": settings.reward,
         "mean_solver_reward": tracker.total("reward/solver") / len(tracker.curve),
         "unreadable_share": tracker.total("score/unreadable") / len(tracker.curve),
+        "base_models": len(set(bases)),
+        "left_out_share": tracker.total("left_out") / max(tracker.total("solutions"), 1),
         "collapse": collapsed,
         "outages": outages.lost,
         "dev": kept,
@@ -128,8 +141,8 @@ async def _train(
 
     settings, learners = params.comas, [trainee.learner for trainee in loop.trainees]
     every = settings.validation.every if settings.validation else 0
-    fault = partial(_fault, tracker, list(checks.values()))
-    parts: Any = {"outages": loop.outages, **checks}
+    fault = partial(_fault, loop, list(checks.values()))
+    parts: Any = {"outages": loop.outages, "watch": loop.watch, **checks}
     with resumable_steps(tracker, learners, settings.steps, "reward/solver", **parts) as record:
         done = len(tracker.curve)
         for trainee in loop.trainees if done else ():
@@ -160,11 +173,9 @@ def _after_checks(
     return [each.handed_on(NO_GAIN) for each in results]
 
 
-def _fault(tracker: StageRun, checks: Sequence["Validation"]) -> str | None:
-    from coa_core.comas.loop import collapse
-
+def _fault(loop: "ComasLoop", checks: Sequence["Validation"]) -> str | None:
     fallen = checks and all(check.has_fallen for check in checks)
-    return "every agent is clearly worse on dev" if fallen else collapse(tracker.curve)
+    return "every agent is clearly worse on dev" if fallen else loop.watch.collapse
 
 
 async def _until(
@@ -182,7 +193,7 @@ async def _trainees(params: Params, host: "Host", folders: list[Path]) -> list["
     settings, seed = params.comas, derive_seed(params.seed, "comas")
     trainees: list[Trainee] = []
     first: dict[Peer, Trainee] = {}
-    for peer, folder in zip(settings.peers, folders, strict=True):
+    for peer, folder in zip(settings.learners, folders, strict=True):
         if twin := first.get(peer):
             learner, reference = twin.learner.fork(), twin.reference
         else:

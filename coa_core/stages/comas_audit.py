@@ -5,22 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from coa_core.comas.peers import Comas, DevScores
+from coa_core.comas.peers import ComasParams, DevScores
 from coa_core.data.tables import load_tasks, read_table
-from coa_core.rollouts.settings import AgentSettings
 from coa_core.runtime import paths
 from coa_core.runtime.agents import best_on_dev, open_agent
 from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
-from coa_core.runtime.params import GradedParams
 from coa_core.runtime.run import StageRun
 
-
-class Params(GradedParams):
-    agent: AgentSettings
-    comas: Comas
-
-    def idle_keys(self) -> set[str]:
-        return set() if self.comas.enabled else self.keys_but("comas")
+Params = ComasParams
 
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
@@ -30,6 +22,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
         return {"agent": 0}
 
     from coa_core.comas.discussion_setup import DiscussionSetup, audit_metrics
+    from coa_core.comas.frozen import frozen_rounds
     from coa_core.runtime.eval_runner import open_graded
 
     earlier, audited = (
@@ -37,20 +30,19 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
         load_tasks(paths.split("dev"))[: settings.audit_tasks],
     )
     tables = {"before": read_table(earlier)} if earlier.exists() else {}
-    moments = {"before": [peer.start for peer in settings.peers], "after": agents}
+    moments = {"before": [peer.start for peer in settings.learners], "after": agents}
     if tables and [e.weights for e in agents] == [e.weights for e in moments["before"]]:
         tables["after"] = tables["before"]
     async with open_graded(params, settings.backend, tracker.saved) as (runtime, runner):
-        for moment in [each for each in moments if audited and each not in tables]:
+        moments = {name: each for name, each in moments.items() if audited and name not in tables}
+        keys, asked = runtime.agreement(runner.grader), [t.problem for t in audited if moments]
+        frozen = await frozen_rounds(params, runtime, keys, asked)
+        for moment, checkpoints in moments.items():
             async with runtime.host.borrowing():
-                distinct = dict.fromkeys(moments[moment])
+                distinct = dict.fromkeys(checkpoints)
                 opened = {each: await open_agent(runtime, each, params.agent) for each in distinct}
-                setup = DiscussionSetup(
-                    [opened[c] for c in moments[moment]],
-                    settings,
-                    runner,
-                    runtime.agreement(runner.grader),
-                )
+                team = [opened[each] for each in checkpoints]
+                setup = DiscussionSetup(team, frozen, params.bases, settings, runner, keys)
                 tables[moment] = await runner.journal.part(
                     moment, partial(setup.audit, audited, params.seed)
                 )
@@ -64,4 +56,4 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
         named = (table.with_columns(moment=pl.lit(moment)) for moment, table in tables.items())
         tracker.table("solutions", pl.concat(named))
     choice = {"agent": best} | ({"dev_accuracy": on_dev} if on_dev else {})
-    return choice | {moment: audit_metrics(table) for moment, table in tables.items()}
+    return choice | {moment: audit_metrics(table, settings) for moment, table in tables.items()}

@@ -1,19 +1,15 @@
 """Distils the kept trajectories into the student."""
 
 import logging
-import random
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from hashlib import sha256
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from coa_core.comas.review import review_examples
 from coa_core.data.overlap import Question, conversation_marks, turns_of
 from coa_core.data.tables import StoredTasks, count_rows, load_tasks, read_parts
 from coa_core.rollouts.agent import Agent, format_of
@@ -76,10 +72,6 @@ class Sft(Sampled):
     that come just before the answer. That saves tokens where the teacher's never vary."""
     plans: bool = True
     """With `false`, the student does not learn the teacher's plans, which saves tokens."""
-    teach_judge: bool = False
-    """Also teaches CoMAS's evaluator and scorer, from the teacher's graded runs."""
-    judge_runs: Annotated[int, Field(ge=2)] | None = None
-    """The evaluator and scorer are taught from at most this many runs, half of them wrong."""
     peers: dict[Annotated[str, Field(pattern=r"^\w+$")], SftPeer] = {}
     """Further students for CoMAS, each with its own seed. `comas.agents` names one `sft:NAME`."""
     validation: DevTasks | None = DevTasks()
@@ -146,7 +138,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
             made.append(start.trained(folder, start.settings(params.agent)).handed_on(NO_GAIN))
         else:
             made.append(Checkpoint(start.source, distilled=True).trained(folder, params.agent))
-        record_training(folder, start.source, _questions(settings))
+        record_training(folder, start.source, _questions())
     write_checkpoints(tracker, made)
     counts, *of_peers = (course[2] | found for course, found in zip(courses, checked, strict=True))
     return {
@@ -158,10 +150,9 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     } | ({"peers": dict(zip(settings.peers, of_peers, strict=True))} if of_peers else {})
 
 
-def _questions(settings: Sft) -> Iterator[Question]:
-    """The judge also learns from wrong runs. Only the split knows a task's database or state."""
+def _questions() -> Iterator[Question]:
+    """Yields what was trained on. Only the split knows a task's database or state."""
     tasks = {task.id: Question.of(task.problem) for task in StoredTasks(paths.split("sft"))}
-    yield from tasks.values() if settings.teach_judge else ()
     for row in _rows(_KEPT):
         id_, blocks = row.get("id", ""), (Block(**block) for block in row["blocks"])
         yield from [tasks[id_]] if id_ in tasks else turns_of(id_, row["question"], blocks)
@@ -241,22 +232,19 @@ def _batches(
 
     settings, codec = params.sft, Renderer(tokenizer)
     runs, too_long = stored_runs(_KEPT, store, codec, settings, params.agent, takes)
-    judging = _stored_reviews(store, codec, settings, seed) if settings.teach_judge else []
-    taught = [*runs, *((None, each) for each in judging)]
-    kinds: dict[Stratum | None, list[Example]] = {}
-    for kind, example in taught:
+    kinds: dict[Stratum, list[Example]] = {}
+    for kind, example in runs:
         kinds.setdefault(kind, []).append(example)
     size = settings.batch_size
-    examples = [example for _, example in taught]
-    batches = sft_batches(examples, settings.epochs, size, seed, [e[0].context for e in examples])
+    examples = [example for _, example in runs]
+    batches = sft_batches(examples, settings.epochs, size, seed, [e.context for e in examples])
     closing = balanced_batches(kinds.values(), settings.balanced_runs, size, seed)
-    return batches, closing, {"rows": len(runs), "judge_runs": len(judging), "too_long": too_long}
+    return batches, closing, {"rows": len(runs), "too_long": too_long}
 
 
-def _rows(path: Path, *outcomes: str) -> Iterator[dict[str, Any]]:
+def _rows(path: Path) -> Iterator[dict[str, Any]]:
     for part in read_parts(path):
-        wanted = part.filter(pl.col("outcome").is_in(outcomes)) if outcomes else part
-        yield from wanted.iter_rows(named=True, buffer_size=16)
+        yield from part.iter_rows(named=True, buffer_size=16)
 
 
 def stored_runs(
@@ -266,7 +254,7 @@ def stored_runs(
     settings: Sft,
     agent: AgentPrompt,
     takes: Callable[[str], bool] = lambda id_: True,
-) -> tuple[list[tuple[Stratum, list[StoredEpisode]]], int]:
+) -> tuple[list[tuple[Stratum, StoredEpisode]], int]:
     """Each row as often as its weight. One that is too long is dropped and counted, never cut."""
     runs, too_long, most = [], 0, settings.max_tokens
     with progress("tokenising", count_rows(kept)) as bar:
@@ -277,7 +265,7 @@ def stored_runs(
             else:
                 episode = episode if settings.mask_observations else episode.unmasked()
                 stored = store.add(episode, context)
-                runs += [((row["domain"], row["difficulty"]), [stored])] * row["weight"]
+                runs += [((row["domain"], row["difficulty"]), stored)] * row["weight"]
             bar.update()
     if not runs and not too_long:
         raise UserError("A peer's share holds no trajectory. Widen it in sft.peers.")
@@ -302,28 +290,3 @@ def _episode(
     taught = [block for block in taught if settings.plans or block.tag != "plan"]
     episode = replay(format_of(codec, specs_of(row), own), row["question"], taught)
     return episode, blocks[0].text if blocks[0].tag == CONTEXT else ""
-
-
-def _stored_reviews(
-    store: EpisodeStore, codec: Tokens, settings: Sft, seed: int
-) -> list[list[StoredEpisode]]:
-    """CoMAS's evaluator and scorer, from as many of the teacher's right runs as wrong ones."""
-    right = partial(_rows, _KEPT, "right")
-    wrong = partial(_rows, paths.table("filter", "dropped"), "wrong", "truncated")
-    rights = [at for at, _ in enumerate(right())]
-    wrongs = {
-        sha256(repr((row["question"], row["blocks"])).encode()).digest(): at
-        for at, row in enumerate(wrong())
-    }
-    half = min(len(rights), len(wrongs), (settings.judge_runs or 2 * len(rights)) // 2)
-    if not half:
-        log.warning("The judge is not taught: that needs both right and wrong runs of the teacher.")
-    rng, made = random.Random(derive_seed(seed, "judge")), {}
-    for rows, places, is_right in ((right, rights, True), (wrong, list(wrongs.values()), False)):
-        numbers = {at: number for number, at in enumerate(rng.sample(places, half))}
-        for at, row in ((at, row) for at, row in enumerate(rows()) if at in numbers):
-            steps, misled = [Block(**block) for block in row["blocks"]], numbers[at] % 2 == 1
-            episodes = review_examples(codec, row["question"], steps, is_right, misled=misled)
-            if max(len(episode.tokens) for episode in episodes) <= settings.max_tokens:
-                made[not is_right, numbers[at]] = list(map(store.add, episodes))
-    return [made[key] for key in sorted(made)]

@@ -1,6 +1,6 @@
 """Three estimators turn rewarded episodes into advantages. Each keeps the episodes' order."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from coa_core.training.learner.packing import TokenRow
 from coa_core.training.trainee import Experience, Trainee
 
 if TYPE_CHECKING:
-    from coa_core.training.settings import CriticSettings
+    from coa_core.training.settings import CriticSettings, MeanOver
 
 Scored = tuple[Episode, float]  # an episode with at least one written token, and its reward
 Estimate = tuple[list[Experience], dict[str, float]]  # the experiences, and the metrics to log
@@ -32,22 +32,24 @@ def against_group(groups: Sequence[Sequence[Scored]]) -> Estimate:
 
 
 def against_batch(
-    trainee: Trainee, scored: Sequence[Scored], keys: Sequence[Hashable] = ()
+    trainee: Trainee,
+    scored: Sequence[Scored],
+    mean_over: "MeanOver",
+    baselines: Sequence[Sequence[int]] = (),
 ) -> Estimate:
-    """Returns REINFORCE++ advantages, whose KL term is in the return and not in the loss. With
-    `keys`, one for each episode, rewards are normalised among episodes that share a key."""
+    """Returns REINFORCE++ advantages, whose KL term is in the return and not in the loss.
+
+    `baselines` has sets of indices, and by default one of all. An episode's reward is normalised
+    within the last set that holds it.
+    """
     episodes, rewards = [episode for episode, _ in scored], [reward for _, reward in scored]
     anchors = trainee.anchors(episodes)
     log_ratios = [np.subtract(e.logprobs, a) for e, a in zip(episodes, anchors, strict=True)]
-    peers: dict[Hashable, list[int]] = {}
-    for at in range(len(scored)):
-        peers.setdefault(keys[at] if keys else None, []).append(at)
     advantages: dict[int, Array] = {}
-    for places in peers.values():
+    for places in baselines or [range(len(scored))]:
         own = [rewards[at] for at in places], [log_ratios[at] for at in places]
-        advantages |= zip(
-            places, reinforce_advantages(*own, trainee.settings.kl_weight), strict=True
-        )
+        found = reinforce_advantages(*own, trainee.settings.kl_weight, mean_over == "tokens")
+        advantages |= zip(places, found, strict=True)
     logged = {"kl": float(np.concatenate(log_ratios).mean())} if trainee.reference else {}
     return [Experience(e, advantages[at].tolist()) for at, e in enumerate(episodes)], logged
 

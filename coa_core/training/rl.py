@@ -103,7 +103,7 @@ def update(
     if critic:
         experiences, logged = critic.estimate(scored, settings.mini_batches)
     elif settings.advantage == "reinforce":
-        (experiences, logged), kl_in_loss = against_batch(trainee, scored), 0.0
+        (experiences, logged), kl_in_loss = against_batch(trainee, scored, settings.mean_over), 0.0
     else:
         experiences, logged = against_group(groups)
     batches: list[list[Experience]] = [[] for _ in range(settings.mini_batches)]

@@ -11,8 +11,8 @@ from coa_core.training.learner.learner import Learner
 from coa_core.training.learner.packing import TokenRow
 from coa_core.types import derive_seed
 
-Example = Sequence[Callable[[], Episode]]  # Each episode is read only when it is trained on.
-Batch = Example
+Example = Callable[[], Episode]  # An episode is read only when it is trained on.
+Batch = Sequence[Example]
 _CLOSING_RATE = 1 / 3
 
 
@@ -23,16 +23,12 @@ def sft_batches(
     seed: int,
     contexts: Sequence[Hashable] = (),
 ) -> list[Batch]:
-    """Returns shuffled batches. An example's episodes share most of their tokens, so they stay
-    together. `contexts` names for each example the text before its question."""
+    """Returns shuffled batches. `contexts` names for each example the text before its question."""
     batches: list[Batch] = []
     for epoch in range(epochs):
         places = shuffled(contexts or [""] * len(examples), derive_seed(seed, "sft", epoch))
         order = [examples[place] for place in places]
-        batches += [
-            [episode for example in order[at : at + batch_size] for episode in example]
-            for at in range(0, len(order), batch_size)
-        ]
+        batches += (order[at : at + batch_size] for at in range(0, len(order), batch_size))
     return batches
 
 

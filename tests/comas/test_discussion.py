@@ -9,13 +9,13 @@ from coa_core.comas.discussion import (
     Round,
     Scoring,
 )
-from coa_core.comas.review import read_score, review_examples
+from coa_core.comas.review import read_score
 from coa_core.comas.rewards import REVIEWERS, by_chance, by_majority, by_peers, reviewed
 from coa_core.comas.settings import DiscussionSettings
 from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.settings import AgentSettings
-from coa_core.rollouts.tags import Block, shown
+from coa_core.rollouts.tags import shown
 from coa_core.rollouts.toolbox import Toolbox
 from tests.tiny import FakeTool, ScriptedPolicy, renderer
 
@@ -47,7 +47,9 @@ async def test_history_keeps_the_last_rounds_and_no_score_and_scorers_see_none()
         return f"<answer>S{next(numbers)}</answer>" if settings.stop else "FAULT"
 
     agent = Agent(ScriptedPolicy(script), Toolbox([]), AgentSettings(), True)
-    last = (await Discussion([agent], DiscussionSettings(rounds=4), 1.0).run("Q", 0))[-1]
+    last = (
+        await Discussion([agent], DiscussionSettings(protocol="rounds", rounds=4), 1.0).run("Q", 0)
+    )[-1]
     (review,) = last.reviews
     decode = renderer().decode
     solver, scorer = decode(last.solution.episode.tokens), decode(review.scoring.episode.tokens)
@@ -87,7 +89,9 @@ async def test_in_a_wave_every_agent_solves_once_and_sees_pairs_of_the_wave_befo
 
 @pytest.mark.parametrize("shown_to_evaluators", [True, False])
 async def test_the_history_can_be_kept_from_evaluators(shown_to_evaluators):
-    settings = DiscussionSettings(rounds=2, evaluator_history=shown_to_evaluators)
+    settings = DiscussionSettings(
+        protocol="rounds", rounds=2, evaluator_history=shown_to_evaluators
+    )
     _, last = await Discussion([talker(lambda _: "<answer>a</answer>")], settings, 1.0).run("Q", 0)
     episodes = last.solution.episode, last.reviews[0].evaluation.episode
     seen = ["Earlier answer: a" in renderer().decode(each.tokens) for each in episodes]
@@ -169,18 +173,6 @@ async def test_shuffling_keeps_each_roles_rewards_and_parts_them_from_their_turn
         for reward in (by_peers, by_chance)
     ]
     assert sorted(true) == sorted(dealt) and true != dealt
-
-
-@pytest.mark.parametrize(("right", "misled"), [(True, False), (True, True), (False, True)])
-def test_lessons_train_the_verdicts_alone_and_the_score_follows_the_truth(right, misled):
-    blocks = [Block("code", "1"), Block("observation", "5"), Block("answer", "6")]
-    evaluation, scoring = review_examples(renderer(), "Q", blocks, right, misled)
-    (critique, _), (verdict, _) = evaluation.pieces(renderer())[0], scoring.pieces(renderer())[0]
-    assert critique == ("No fault." if right else "Its answer is not in the evidence.")
-    assert read_score(verdict) == (3 if right else 1)
-    prompt = renderer().decode(scoring.tokens)
-    assert ("Critique: No fault." in prompt) == (right != misled)
-    assert shown([(str(block), block.tag != "observation") for block in blocks]) in prompt
 
 
 def test_critics_never_see_a_solvers_praise_of_itself():

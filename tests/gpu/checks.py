@@ -91,7 +91,7 @@ def full_weights(device, folder):
 
 
 def sft(device, folder):
-    examples = [[partial(Episode, list(row.tokens), 140, list(row.trained))] for row in ROWS]
+    examples = [partial(Episode, list(row.tokens), 140, list(row.trained)) for row in ROWS]
     steps = train_sft(full_weights(device, folder), sft_batches(examples, 12, 3, 0))
     first, *_, last = (step["loss"] for step in steps)
     assert last < first - 1, (first, last)

@@ -67,6 +67,14 @@ def test_reinforce_advantages_normalise_rewards_over_tokens_and_sum_the_kl_to_co
     assert [*first, *second] == pytest.approx([0.5**0.5 - 0.3, 0.5**0.5 - 0.2, -(2**0.5) + 0.3])
 
 
+def test_advantages_are_centred_for_a_loss_that_averages_over_sequences():
+    found = reinforce_advantages([1, 0], [np.zeros(300), np.zeros(3)], 0.0, by_token=False)
+    assert [(len(each), each.mean()) for each in found] == [
+        (300, pytest.approx(1)),
+        (3, pytest.approx(-1)),
+    ]
+
+
 @pytest.mark.parametrize("beta", [0.001, 0.1])
 def test_with_equal_rewards_the_advantage_is_in_proportion_to_the_kl_weight(beta):
     found = reinforce_advantages([1, 1], [np.array([0.2, 0.4]), np.array([-0.6])], beta)

@@ -78,7 +78,8 @@ def test_every_table_opens_whole(released):
 async def test_the_models_and_teams_answer(released, model):
     with chdir(released):
         lines = (released / "params.yaml").read_text().splitlines(keepends=True)
-        (released / "params.yaml").write_text("".join(x for x in lines if "skip_certain" not in x))
+        kept = (x for x in lines if not re.search("skip_certain|teach_judge|judge_runs", x))
+        (released / "params.yaml").write_text("".join(kept))
         async with open_assistant(model) as assistant:
             assert (await assistant.ask("Who lives in house 3?")).generated_tokens
 

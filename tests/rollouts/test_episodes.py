@@ -86,7 +86,7 @@ def test_t4_a_row_that_would_be_cut_is_dropped_and_counted(tmp_path):
     write_table(pl.DataFrame(rows), kept := tmp_path / "kept.parquet")
     with EpisodeStore(tmp_path) as store:
         runs, too_long = stored_runs(kept, store, CODEC, Sft(max_tokens=150), AgentSettings())
-        assert [CODEC.decode(trained(read())) for _, (read,) in runs] == ["<answer>a</answer>"] * 2
+        assert [CODEC.decode(trained(read())) for _, read in runs] == ["<answer>a</answer>"] * 2
         assert too_long == 1
         with pytest.raises(UserError, match=r"Raise sft\.max_tokens"):
             stored_runs(kept, store, CODEC, Sft(max_tokens=10), AgentSettings())
@@ -102,7 +102,7 @@ def test_only_the_review_before_the_answer_can_be_left_out(tmp_path, closing_rev
     write_table(pl.DataFrame([row | {"blocks": blocks}]), kept := tmp_path / "kept.parquet")
     with EpisodeStore(tmp_path) as store:
         settings = Sft(closing_review=closing_review)
-        [(_, (read,))], _ = stored_runs(kept, store, CODEC, settings, AgentSettings())
+        [(_, read)], _ = stored_runs(kept, store, CODEC, settings, AgentSettings())
         taught = [block.tag for block in read_blocks(CODEC.decode(trained(read())))]
     assert taught == ["plan", "double_check", "plan", *ending, "answer"]
 

@@ -104,12 +104,6 @@ def test_imports_are_checked_kept_off_test_questions_trained_on_and_exported(cop
     assert (problem.question, "".join(map(str, blocks))) == ("When?", work("9"))
 
 
-def test_the_judge_is_taught_from_as_many_right_runs_as_wrong(copy):
-    edit(copy, {"sft.teach_judge": True})
-    run_here(copy, "sft")
-    assert (metrics(copy, "sft")["judge_runs"], metrics(copy, "sft")["rows"]) == (4, 5)
-
-
 def test_tasks_that_a_model_knows_without_tools_are_left_out(copy):
     known = load_tasks(copy / "artifacts/prepare/rl.parquet")[0]
     with chat(lambda text: known.answers[0] if known.question in text else "no") as server:
@@ -135,7 +129,7 @@ def test_ppo_runs_with_groups_of_one_and_logs_what_users_watch(copy):
 
 @pytest.mark.parametrize(
     "reward",
-    ["checked", "no_evaluation", "no_scoring", "shuffled", "shuffled_checked", "majority", "gold"],
+    ["checked", "no_evaluation", "no_scoring", "shuffled", "majority", "gold"],
 )
 def test_every_comas_reward_runs_and_only_gold_reads_answers(copy, reward):
     edit(copy, {"comas.reward": reward, "comas.agents": 1, "comas.steps": 1})
@@ -164,6 +158,32 @@ def test_agents_imitate_only_where_they_failed_and_another_did_not(copy, monkeyp
     assert metrics(copy, "comas")["dev"] == {}
     assert metrics(copy, "comas")["updates_by_agent"] == {"agent0": 1, "agent1": 0}
     assert table(copy, "comas", "curve")["agent0/from_peers"].to_list() == [1]
+
+
+def test_a_frozen_agent_solves_each_question_once_and_is_not_handed_on(copy, tmp_path, monkeypatch):
+    asked = []
+
+    async def solve(teacher, problem, attempt=0):
+        asked.append(problem.id)
+        return Attempt("<answer>a</answer>", blocks=[Block("answer", "a")])
+
+    monkeypatch.setattr(Teacher, "__call__", solve)
+    agents = [{"model": save_model(tmp_path / "peer", width=16), "frozen": True}, {"model": "rl"}]
+    edit(copy, {"comas.agents": agents, "comas.reward": "checked", "comas.questions_per_step": 3})
+    shutil.rmtree(copy / "artifacts/comas")
+    for stage in ("comas", "comas_audit"):
+        run_here(copy, stage)
+    assert len(asked) == len(set(asked)) == 3 + 2  # two passes over its questions, and dev
+    found = metrics(copy, "comas")
+    assert (list(found["updates_by_agent"]), found["base_models"]) == (["agent0"], 2)
+    assert found["left_out_share"] == 0
+    assert set(table(copy, "comas_audit", "solutions")["agent"]) == {0}
+
+
+def test_copies_of_one_model_are_told_that_they_are_unlikely_to_gain(copy, caplog):
+    edit(copy, {"comas.reward": "checked", "comas.steps": 1, "comas.audit_tasks": 0})
+    run_here(copy, "comas")
+    assert "unlikely to gain" in caplog.text
 
 
 def test_agents_of_different_bases_and_tokenizers_train_together_and_are_audited(copy, tmp_path):
@@ -195,7 +215,7 @@ def test_peers_from_different_shares_and_bases_go_into_comas_and_the_best_is_sco
     other = save_model(tmp_path / "other", "qwen2", width=16)
     peers = {"a": {"share": [0, 0.5]}, "b": {"share": [0.5, 1], "student": other}}
     agents = [{"model": "sft:a"}, {"model": "sft:b"}]
-    changes = {"sft.peers": peers, "comas.agents": agents, "comas.reward": "vote"}
+    changes = {"sft.peers": peers, "comas.agents": agents, "comas.reward": "checked"}
     edit(copy, changes | {"evaluate.models": ["before", "comas"]})
     alone = weights(copy, "sft")
     shutil.rmtree(copy / "artifacts/comas")

@@ -7,15 +7,17 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from coa_core.comas.discussion import Discussion
-from coa_core.comas.loop import ComasLoop, collapse
+from coa_core.comas.agreement import AgreementReward
+from coa_core.comas.discussion import Discussion, Round
+from coa_core.comas.loop import ComasLoop
 from coa_core.comas.rewards import by_peers
 from coa_core.comas.settings import ComasLoopSettings, DiscussionSettings
+from coa_core.graders.agreement import Agreement
 from coa_core.losses.dapo import ClippedLoss
 from coa_core.losses.supervised import cross_entropy
 from coa_core.models.host import Host
 from coa_core.models.settings import Hardware, SamplerSettings
-from coa_core.rollouts.agent import Agent
+from coa_core.rollouts.agent import Agent, Rollout
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.outages import OutageWatch
 from coa_core.rollouts.settings import AgentSettings
@@ -152,7 +154,7 @@ async def test_o4_unchanged_weights_have_ratio_one_at_any_temperature(start):
 
 def test_the_closing_pass_has_each_kind_equally_often_at_a_lower_rate_and_resumes():
     common, rare = (
-        [[partial(Episode, [1, n], 1, [1])] for n in part] for part in (range(9), (20, 21))
+        [partial(Episode, [1, n], 1, [1]) for n in part] for part in (range(9), (20, 21))
     )
     closing = balanced_batches([common, rare], 6, 2, 0)
     seen = Counter(read().tokens[1] for batch in closing for read in batch)
@@ -167,7 +169,7 @@ def test_the_closing_pass_has_each_kind_equally_often_at_a_lower_rate_and_resume
 async def test_o5_rl_from_an_sft_adapter_starts_at_kl_zero(start, tiny, tmp_path):
     student = Learner.load(tiny(), LearnerSettings(0.02), FLOAT32, 0)
     example = partial(Episode, [2, 3, 4, 9, 9, 9], 3, [3, 4, 5])
-    losses = [step["loss"] for step in train_sft(student, sft_batches([[example]], 5, 1, 0))]
+    losses = [step["loss"] for step in train_sft(student, sft_batches([example], 5, 1, 0))]
     assert losses[-1] < losses[0] - 1
     student.save(tmp_path / "sft")
 
@@ -267,7 +269,7 @@ async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_bas
         return Agent(ScriptedPolicy(script), Toolbox([]), AgentSettings(), True)
 
     agents, recorders = [member("A"), member("B")], [Recorder(), Recorder()]
-    discussion = Discussion(agents, DiscussionSettings(rounds=4), 1.0)
+    discussion = Discussion(agents, DiscussionSettings(protocol="rounds", rounds=4), 1.0)
     settings = ComasLoopSettings(
         steps=1, questions_per_step=2, discussions=2, normalise_by=normalise_by
     )
@@ -279,7 +281,7 @@ async def test_o2_each_comas_agent_learns_from_its_own_turns_against_its_own_bas
         for each in recorder.learnt:
             written = [each.episode.tokens[at] for at in each.episode.written]
             assert name in agents[0].policy.tokens.decode(written)
-        assert sum(sum(each.advantages) for each in recorder.learnt) == pytest.approx(0, abs=1e-6)
+        assert sum(fmean(each.advantages) for each in recorder.learnt) == pytest.approx(0, abs=1e-6)
         # Every solver got 1 and every critic 0, which is a difference only across roles.
         assert any(each.advantages[0] for each in recorder.learnt) == (normalise_by == "agent")
 
@@ -306,32 +308,52 @@ async def test_a_comas_turn_that_was_cut_off_can_be_masked(role, masked):
     assert f"reward/{role}" in logged
 
 
-@pytest.mark.parametrize(
-    ("point", "fault"),
-    [
-        ({"reward/solver": 0.6}, None),
-        ({"reward/solver": 1, "reviews": 3}, None),
-        ({"reward/solver": 0.8, "score/unreadable": 0.2}, "nearly every solution is approved"),
-        ({"reward/solver": 0.01}, "nearly every solution is rejected"),
-        ({"reward/solver": 0, "score/unreadable": 1}, "most scores are unreadable"),
-    ],
-)
-def test_collapse_is_named_once_there_are_enough_reviews(point, fault):
-    assert collapse([{"reviews": 99, "reward/solver": 0.5}] + [{"reviews": 8} | point] * 3) == fault
+async def test_comas_raises_the_true_reward_by_agreement_with_a_frozen_peer(start):
+    """An answer is the half of the vocabulary that its first token is in. The peer is right on
+    five questions, wrong on one, and has no answer to two."""
+
+    class OneToken:
+        def __init__(self, policy):
+            self.policy = policy
+
+        async def run(self, question, temperature, seed, setup):
+            episode = Episode([2, 3, 4], 3)
+            await episode.generate(self.policy, Sampling(2, temperature, (), seed))
+            truths.append(right := episode.tokens[3] < 70)
+            return Rollout(episode, [], "low" if right else "high", False)
+
+    answers, truths = ["low"] * 5 + ["high", None, None], []
+    problems = [Problem(str(n), "q", "text", "") for n in range(8)]
+    frozen = {
+        problem.id: [Round(1, Rollout(Episode([], 0), [], answer, False), [])]
+        for problem, answer in zip(problems, answers, strict=True)
+    }
+    trainee = await start(rank=None)
+    discussion = Discussion(
+        [OneToken(trainee.policy)], DiscussionSettings(), 1.0, (), frozen=frozen
+    )
+    reward = AgreementReward(Agreement(None, None), ["tiny", "peer"], 0.5)
+    settings = ComasLoopSettings(steps=20, questions_per_step=8, discussions=6)
+    loop = ComasLoop([trainee], discussion, reward, OutageWatch(0), settings)
+    curve = [step async for step in loop.train(problems, 0)]
+    assert fmean(truths[-150:]) > fmean(truths[:150]) + 0.4
+    assert {(step["solutions"], step["left_out"]) for step in curve} == {(48, 12)}
+    assert any(step.get("agent0/clip_share") for step in curve)
 
 
-@pytest.mark.parametrize(
-    ("shares", "fault"),
-    [
-        ([0, 0.1, 0, 0.2, 0.5, 0.7], "agent1 is learning to give no answer"),
-        ([0, 0.1, 0, 0.2, 0.1, 0.4], None),
-        ([0.9] * 6, None),  # an untrained model, which has lost nothing
-        ([0, 1, 1], None),
-    ],
-)
-def test_an_agent_that_loses_its_answers_is_named_though_the_scores_look_sound(shares, fault):
-    sound = {"reviews": 8, "reward/solver": 0.5, "agent0/unanswered": 0}
-    assert collapse([sound | {"agent1/unanswered": share} for share in shares]) == fault
+async def test_a_lone_solution_of_a_question_is_compared_with_the_agents_others():
+    def script(context, settings):
+        return "<answer>a</answer>" if "easy" in context else "<answer>a long wrong one</answer>"
+
+    agent = Agent(ScriptedPolicy(script), Toolbox([]), AgentSettings(), True)
+    peer = [Round(1, Rollout(Episode([], 0), [], "a", False), [])]
+    discussion = Discussion([agent], DiscussionSettings(), 1.0, (), frozen={"1": peer, "2": peer})
+    settings = ComasLoopSettings(steps=1, questions_per_step=2, discussions=1)
+    reward = AgreementReward(Agreement(None, None), "ab", 0.5)
+    loop = ComasLoop([recorder := Recorder()], discussion, reward, OutageWatch(0), settings)
+    problems = [Problem("1", "easy", "text", ""), Problem("2", "hard", "text", "")]
+    assert [step["reward/solver"] async for step in loop.train(problems, 0)] == [0.5]
+    assert sorted(each.advantages[0] for each in recorder.learnt) == pytest.approx([-1, 1])
 
 
 async def test_solutions_without_an_answer_are_counted_for_their_own_agent():

@@ -1,6 +1,6 @@
 """The models that each stage holds at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -102,10 +102,16 @@ class Demands:
         return [[self._made_by("rl")[0]], *([[bare.model or self._student]] if bare else [])]
 
     def _comas(self) -> Iterable[Iterable[Any]]:
-        return [self._made_by("comas")]
+        return [self._made_by("comas"), *self._frozen()]
 
     def _comas_audit(self) -> Iterable[Iterable[Any]]:
-        return [self._handed_on("comas"), self._starts()]
+        return [self._handed_on("comas"), self._starts(), *self._frozen()]
+
+    def _frozen(self) -> Iterable[Iterable[Any]]:
+        params = self.needs.params["comas"]
+        for peer in params.comas.frozen:
+            team = params.team_of(peer)
+            yield [team.model, *team.roles.values()] if team else self._starts([peer])
 
     def _evaluate(self) -> Iterable[Iterable[Any]]:
         own, teacher = self.needs.own("evaluate"), self.needs.params["evaluate"].teacher
@@ -137,8 +143,8 @@ class Demands:
     def _student(self) -> SampledWeights:
         return _local(self.needs.params["sft"].student)[0]
 
-    def _starts(self) -> list[SampledWeights]:
-        peers, own = self.needs.own("comas").peers, self.needs.own("sft").peers
+    def _starts(self, peers: Sequence[Any] = ()) -> list[SampledWeights]:
+        peers, own = peers or self.needs.own("comas").learners, self.needs.own("sft").peers
         bases = {
             SFT_PEER + name: _local(p.student or self.needs.params["sft"].student)[0]
             for name, p in own.items()
