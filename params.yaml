@@ -60,8 +60,8 @@ rl:  # RL with live tools, by DAPO, GRPO, REINFORCE++ or PPO: docs/rl.md
 comas:  # agents solve and check each other's work: docs/comas.md
   enabled: true
   agents:  # models of different bases, or a number of copies of rl
-  - {model: rl}
-  - {model: teacher}  # it is frozen: it solves, and never learns
+  - model: rl
+  - model: teacher  # it is frozen: it solves, and never learns
   reward: checked  # checked (agreement with other base models), or peer (the paper's judge)
   steps: 1
   questions_per_step: 5
