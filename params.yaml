@@ -93,7 +93,7 @@ xmas_bench:
   max_roles: 2  # roles that a planner may list
 xmas_design:
   dev_questions: 4  # dev tasks on which systems are tried; null is all
-  selectors: [by_domain, router, cascade]  # ways to choose among members: docs/xmas.md
+  cascade_steps: 4  # a cascade asks members in turn, until the evidence for an answer is enough
   teams: [proto]  # of proto, debate, agentverse and dylan
   questions: 4  # test tasks for the finalists
   team_questions: 0  # test tasks for a team that is no finalist

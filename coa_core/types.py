@@ -139,7 +139,7 @@ class Sampling:
     seed: int = 0
     choices: tuple[str, ...] = ()  # for a `Chat`: its reply is one of these, or "" if unreadable
     allowed: tuple[int, ...] = ()  # for a `Sampler`: the only tokens that it may draw
-    wants_answer: bool = False  # for an agent as a `Chat`: solve the task with tools, do not chat
+    problem: Problem | None = None  # for an agent as a `Chat`: solve this with tools, do not chat
     # Any other reply is a failure, which a later run may not meet, so an endpoint's is not cached.
     is_readable: Callable[[str], bool] = field(default=bool, compare=False)
 
@@ -239,6 +239,8 @@ class Reply:
     calls: int = 1
     cost: float = 0.0  # of a pool member: its tokens, or their price
     reasoning: str = ""  # the trace of a model that thinks before it answers
+    logprob: float | None = None  # of all that a local model wrote
+    supported: bool | None = None  # whether an agent's tool results bear its answer out
 
 
 class Chat(Protocol):

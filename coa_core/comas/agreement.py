@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from coa_core.comas.rewards import RewardedTurn, Topic, solved
-from coa_core.graders.evidence import is_refuted
 from coa_core.rollouts.attempt import tagged
+from coa_core.rollouts.evidence import is_refuted
 from coa_core.rollouts.tags import Block
 from coa_core.training.ranks import distributed_map
 from coa_core.types import Problem

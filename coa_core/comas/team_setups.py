@@ -11,6 +11,7 @@ from coa_core.rollouts.agent import Agent
 from coa_core.runtime.params import CheckpointName
 from coa_core.system.settings import Settings
 from coa_core.types import Chat, Task, derive_seed
+from coa_core.xmas.checker import Checker
 from coa_core.xmas.functions import FUNCTIONS, Function
 from coa_core.xmas.team import TeamSolver
 from coa_core.xmas.teams import TEAMS
@@ -32,7 +33,8 @@ class TeamSetups(Settings):
     async def measure(
         self, name: str, agent: Agent, runner: EvalRunner, tasks: list[Task], seed: int
     ) -> dict[str, Any]:
-        caller = TeamSolver(self.max_tokens, self.temperature, derive_seed(seed, "ways"))
+        seed, checker = derive_seed(seed, "ways"), Checker(agent.tools)
+        caller = TeamSolver(self.max_tokens, self.temperature, seed, checker=checker)
         members = dict[Function, Chat].fromkeys(FUNCTIONS, agent)
         solvers = [partial(caller.together, TEAMS[way].program, members) for way in _SETUPS]
         jobs = [EvalJob(solver, tasks[: self.tasks]) for solver in solvers]

@@ -55,13 +55,7 @@ def _accuracies(scores: Mapping[str, float]) -> str:
 
 
 def _design(found: Metrics) -> str:
-    name, row = next((name, row) for name, row in found.items() if row["saved"])
-    verdict = (
-        f"use the single model, {row['model']}"
-        if name == "single"
-        else f"{name} is {row['verdict']}"
-    )
-    return f"{verdict}, with {percent(row['accuracy'])} right."
+    return next(row["advice"] for row in found.values() if row["saved"])
 
 
 # By stage, a metric that it has only if it did any work, and its line.

@@ -40,8 +40,8 @@ def ask(
 
     Args:
         file: A file of questions. The answers are printed as JSON lines.
-        domain: Picks a team's roles.
-        kind: Says how a team tells answers apart.
+        domain: Picks a team's plan or roles. By default the team tells it from the question.
+        kind: Says how a team asks for an answer and checks it.
     """
     options = given(temperature=temperature, seed=seed, domain=domain, kind=kind, database=database)
     if (question is None) == (file is None):
@@ -63,7 +63,10 @@ def _ask_one(question: str, model: str | None, options: dict[str, Any]) -> None:
 
     async def run() -> str | None:
         async with open_assistant(model) as assistant:
-            return (await assistant.ask(question, on_text=show, **options)).text
+            found = await assistant.ask(question, on_text=show, **options)
+        if found.member:
+            print(f"The answer is that of {printable(found.member)}.", end="", file=sys.stderr)
+        return found.text
 
     answer = asyncio.run(run())
     print(file=sys.stderr)
@@ -80,7 +83,8 @@ def _ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
 
     async def line(assistant: Assistant, problem: Problem) -> dict[str, Any]:
         asked = {"id": problem.id, "question": problem.question}
-        own: dict[str, Any] = {"domain": problem.domain, "kind": problem.kind}
+        kind = None if problem.kind == "text" else problem.kind  # Any bare question reads as text.
+        own: dict[str, Any] = {"domain": problem.domain, "kind": kind}
         own |= {"database": database_name(problem.setup)} | options
         try:
             found = asdict(await assistant.ask(problem.question, **own))

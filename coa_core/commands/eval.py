@@ -6,6 +6,7 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,8 @@ from coa_core.stages.evaluate import TEACHERS, Params, evaluate_students, evalua
 from coa_core.system.errors import UserError
 from coa_core.system.settings import result_settings
 from coa_core.types import Task
-from coa_core.xmas.candidates import Candidate
+from coa_core.xmas.candidates import Candidate, CandidateRunner
 from coa_core.xmas.saved_team import SavedTeam
-from coa_core.xmas.search import CandidateRunner
 
 log = logging.getLogger(__name__)
 
@@ -187,10 +187,10 @@ async def _team(
         members = await open_members(params, runtime, sorted(team.names))
         caller = caller_of(params, runner.grader, runtime)
         system = Candidate(team.program, team.roles, team.options, team.members)
-        table = (await CandidateRunner(runner, caller, members, tasks, "team").run({"": system}))[
-            ""
-        ]
-    about = team.model_dump(mode="json", exclude={"xmas"})
+        routed = [replace(t, domain=team.route(t.question, t.domain, t.kind)[0]) for t in tasks]
+        tables = await CandidateRunner(runner, caller, members, routed, "team").run({"": system})
+    table = tables[""].with_columns(domain=pl.Series([task.domain for task in tasks]))
+    about = team.model_dump(mode="json", exclude={"xmas", "router"})
     return table, result_settings(params) | {"team": about}
 
 

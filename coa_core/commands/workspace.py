@@ -34,6 +34,7 @@ _REMOVED = {
     "rl": ("skip_certain",),
     "comas": ("skip_certain",),
     "sft": ("teach_judge", "judge_runs"),
+    "xmas_design": ("selectors",),
 }
 _RENAMED = {("comas", "reward", "vote"): "checked"}
 

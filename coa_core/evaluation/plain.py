@@ -15,7 +15,7 @@ from coa_core.types import Chat, Kind, Message, Problem, derive_seed
 
 # Exact match grades `text`, so a right answer inside a sentence would count as wrong. The grader
 # reads what follows "Answer:", so words before it or on later lines do no harm.
-_REQUESTS: dict[Kind, str] = {
+REQUESTS: dict[Kind, str] = {
     "text": 'Question: {}\n\nReply in the form "Answer: ...", with only a few words.',
     "math": '{}\n\nThink step by step, and end with "The answer is" and your final answer.',
     "choice": '{}\n\nThink step by step, and end with "The answer is" and one option letter.',
@@ -39,7 +39,7 @@ class PlainSolver:
 
     async def __call__(self, problem: Problem) -> Attempt:
         session = Session(derive_seed(self.seed, "plain", problem.question))
-        request = _REQUESTS[problem.kind].format(problem.question)
+        request = REQUESTS[problem.kind].format(problem.question)
         pieces = []
         if TAG in self.tools and not {problem.kind, problem.domain} & _WITHOUT_PASSAGES:
             passages = await self.tools.call(Block(TAG, problem.question))

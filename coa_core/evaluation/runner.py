@@ -37,6 +37,7 @@ class EvalJob(NamedTuple):
     solver: Solver
     tasks: Tasks
     grader: Grader | None = None  # in place of the runner's
+    names_members: bool = False  # whether its rows say which member answered
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ class EvalRunner:
             "pieces": [{"text": text, "trained": own} for text, own in attempt.pieces],
             "fallbacks": list(attempt.fallbacks),
             "reward": attempt.reward,
+            **({"member": attempt.member} if job.names_members else {}),
             **vars(attempt.usage),
             "_cause": cause,
             "_transient": transient,

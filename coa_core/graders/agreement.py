@@ -1,12 +1,11 @@
 """Decides for a vote which responses give the same answer, as the graders would see it."""
 
-import ast
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from coa_core.graders.answers import final_answer
+from coa_core.graders.examples import literal_calls
 from coa_core.graders.keys import episode_key
 from coa_core.graders.numbers import plain_number
 from coa_core.graders.sql import result_key
@@ -85,7 +84,8 @@ class Agreement:
             next((f.body for f in fences(a) if f.language in PYTHON), a) for a in answers.values()
         ]
         names = {name for program in programs for name in re.findall(r"^def (\w+)", program, re.M)}
-        calls = list(dict.fromkeys(c for text in texts for c in _calls(text, names)))[:_MAX_INPUTS]
+        tried = (call for text in texts for call, _ in literal_calls(text, names))
+        calls = list(dict.fromkeys(tried))[:_MAX_INPUTS]
         given = (f.body for text in texts for f in fences(text) if f.language in ("sh", "bash"))
         stdins = list(dict.fromkeys(given))[:_MAX_INPUTS]
 
@@ -100,17 +100,3 @@ class Agreement:
 
         keys = await gather(map(output, programs)) if calls or stdins else list(answers)
         return dict(zip(answers, keys, strict=True))
-
-
-def _calls(text: str, names: set[str]) -> Iterator[str]:
-    """Yields the calls of these functions, anywhere in a line, with only literal arguments."""
-    for found in re.finditer(r"(?<![\w.])(\w+)\(", text):
-        line = text[found.start() : found.start() + 1000].partition("\n")[0]
-        for closing in re.finditer(r"\)", line) if found[1] in names else ():
-            with suppress(SyntaxError, ValueError, TypeError, RecursionError):
-                call = ast.parse(line[: closing.end()], mode="eval").body
-                if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
-                    for argument in (*call.args, *(each.value for each in call.keywords)):
-                        ast.literal_eval(argument)
-                    yield ast.unparse(call)
-                    break

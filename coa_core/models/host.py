@@ -72,7 +72,8 @@ class LocalModel:
         sample = await self.sample(prompt, settings)
         trace, _, text = self.tokens.decode(sample.tokens).rpartition("</think>")
         counts, trace = (len(prompt), len(sample.tokens)), trace.replace("<think>", "").strip()
-        return Reply(settings.cut(text), *counts, sample.finish == "length", fixed, reasoning=trace)
+        reply = Reply(settings.cut(text), *counts, sample.finish == "length", fixed)
+        return replace(reply, reasoning=trace, logprob=sum(sample.logprobs))
 
     @property
     def version(self) -> int:

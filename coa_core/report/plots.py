@@ -161,7 +161,7 @@ def frontier(search: pl.DataFrame, ceiling: float, unit: str) -> Figure:
             _name(name), (cost, accuracy), (4, -12), textcoords="offset points", fontsize=8
         )
     axes.axhline(ceiling, color="black", linestyle=":", label="some member was right")
-    axes.set_xscale("log" if (search["cost_per_task"] > 0).all() else "linear")
+    _cost_axis(axes, (search["cost_per_task"] > 0).all())
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
@@ -188,9 +188,7 @@ def teams(design: Scores) -> Figure:
             )
     for marker, label in (("s", "with one model"), ("^", "voting")):
         axes.plot([], [], marker, color="black", mfc="none", label=label)
-    axes.set_xscale("log" if single["cost_per_task"] > 0 else "linear")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
+    _cost_axis(axes, single["cost_per_task"] > 0)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     for name, by_size in sizes.items():
         axes = figure.add_subplot(1, 3, 3, title=f"{_name(name)}, by pool size")
@@ -198,3 +196,11 @@ def teams(design: Scores) -> Figure:
             _point(axes, int(size), row, _COLOURS[0])
         axes.set_xticks(list(map(int, by_size)))
     return figure
+
+
+def _cost_axis(axes: Axes, is_log: bool) -> None:
+    """Labels its ticks with plain numbers, since no text of a plot is read as mathematics."""
+    if is_log:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())

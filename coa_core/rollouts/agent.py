@@ -1,11 +1,12 @@
 """Chain-of-Agents: one model plays every agent, and the runtime runs its tool calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from coa_core.rollouts.episode import Episode, Policy
+from coa_core.rollouts.evidence import support
 from coa_core.rollouts.formats import BAD_CALL, Format, first_message
 from coa_core.rollouts.native_format import NativeFormat
 from coa_core.rollouts.native_template import native_template
@@ -112,19 +113,25 @@ class Agent:
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         """The agent as a member of a team. Asked for an answer, it works with its tools; asked
         for a plan or a verdict, it replies as a chat model."""
-        if not settings.wants_answer:
+        if not (problem := settings.problem):
             episode = Episode.start(self.policy.tokens, messages)
             sample = await episode.generate(self.policy, settings)
             text = settings.cut(self.policy.tokens.decode(sample.tokens))
             return episode.usage.as_reply(text, sample.finish == "length")
-        rollout = await self.run(messages[-1]["content"], settings.temperature, settings.seed)
+        rollout = await self.run(
+            problem.question, settings.temperature, settings.seed, problem.setup
+        )
         if rollout.answer is not None:
             text = str(Block("answer", rollout.answer))
         elif self.distilled or rollout.truncated:
             text = ""
         else:  # A chat model's plain last words count, as they would if it had no tools.
             text = "".join(piece for piece, own in rollout.pieces[-1:] if own)
-        return rollout.episode.usage.as_reply(text, rollout.truncated)
+        return replace(
+            rollout.episode.usage.as_reply(text, rollout.truncated),
+            logprob=sum(rollout.episode.logprobs),
+            supported=support(problem, rollout.answer, rollout.blocks),
+        )
 
 
 async def _result(world: Toolbox, call: Block, earlier: list[Block], episode: Episode) -> Block:

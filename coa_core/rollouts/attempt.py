@@ -21,6 +21,7 @@ class Attempt:
     fallbacks: Sequence[str] = ()  # the role or function of each reply that could not be read
     reward: float | None = None  # from its peers
     state_reward: float | None = None  # from its environment
+    member: str = ""  # the one whose answer a cascade chose
 
 
 def tagged(answer: str | None) -> str | None:

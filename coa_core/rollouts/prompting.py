@@ -42,7 +42,7 @@ class Prompt:
     form: str = "{}"  # of a request
 
     def messages(self, *values: str) -> list[Message]:
-        messages = [Message(role="system", content=self.instruction)]
+        messages = [Message(role="system", content=self.instruction)] if self.instruction else []
         for asked, answered in self.examples:
             messages.append(Message(role="user", content=asked))
             messages.append(Message(role="assistant", content=answered))

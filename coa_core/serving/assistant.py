@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from coa_core.runtime.resources import open_runtime
 from coa_core.sql.catalogue import Catalogue, setup_for
 from coa_core.system.errors import BadQuestion, UserError
 from coa_core.types import Chat, Kind, Message, Problem, Reply, Sample, Sampling, Setup, derive_seed
+from coa_core.xmas.checker import Checker
 from coa_core.xmas.members import open_members
 from coa_core.xmas.role_assignment import ALL
 from coa_core.xmas.saved_team import SavedTeam, program_of
@@ -76,6 +77,7 @@ class Answer:
     prompt_tokens: int
     generated_tokens: int
     tool_calls: int
+    member: str = field(default="", kw_only=True)  # the one whose answer a cascade chose
 
 
 @dataclass(frozen=True)
@@ -120,18 +122,21 @@ class Assistant:
         seed: int = 0,
         max_tokens: int | None = None,
         domain: str = ALL,
-        kind: Kind = "text",
+        kind: Kind | None = None,
         database: str = "",
     ) -> Answer:
         """`on_text(text, by_model)` hears the work as it is done. An agent is greedy by default,
-        and a team as it was tested. `domain` picks a team's roles, and `kind` how it counts votes.
+        and a team as it was tested. `domain` picks a team's plan or roles, and `kind` how it asks
+        and checks. By default a team tells both from the question's words.
         `database` names one of `tools.sql.databases`, where there are several.
         """
         if not question.strip():
             raise BadQuestion("The question is empty.")
         if len(question) > self._most_chars:
             raise BadQuestion(TOO_LONG)
-        heard, setup = list[str](), self.setup_for(database)
+        heard, team = list[str](), self._team
+        domain, kind = team.route(question, domain, kind) if team else (domain, kind or "text")
+        setup = self.setup_for(database) if kind == "sql" or not team else None
 
         def listener(text: str, by_model: bool) -> None:
             heard.append(text)
@@ -145,7 +150,11 @@ class Assistant:
             raise BadQuestion(TOO_LONG)
         text, usage = final_answer(done.response or ""), done.usage
         counts = (usage.prompt_tokens, usage.generated_tokens, usage.tool_calls)
-        return Answer(text, "".join(heard), done.truncated, *counts)
+        return Answer(text, "".join(heard), done.truncated, *counts, member=done.member)
+
+    @property
+    def _team(self) -> SavedTeam | None:
+        return self._solver.team if isinstance(self._solver, _SavedTeamSolver) else None
 
     @property
     def _has_own_tools(self) -> bool:
@@ -206,6 +215,7 @@ class _SavedTeamSolver:
     team: SavedTeam
     members: Mapping[str, Chat]
     keys: Agreement
+    checker: Checker
 
     async def __call__(self, query: Query) -> Attempt:
         xmas, roles = self.team.xmas, self.team.roles.get(query.domain, self.team.roles[ALL])
@@ -215,13 +225,14 @@ class _SavedTeamSolver:
             temperature,
             query.seed,
             self.keys,
+            self.checker,
         )
         heard = {
             f: _StreamedChat(self.members[name], f"{f}: {name}", query.listener)
             for f, name in roles.items()
         }
         problem = Problem(
-            str(derive_seed(query.question)), query.question, query.kind, query.domain
+            str(derive_seed(query.question)), query.question, query.kind, query.domain, query.setup
         )
         named = {
             name: _StreamedChat(self.members[name], name, query.listener)
@@ -248,10 +259,11 @@ async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assis
         if team:
             members = await open_members(params, runtime, sorted(team.names), live=True)
             grader = stack.enter_context(Graders(runtime.sandbox))
-            solver = _SavedTeamSolver(team, members, runtime.agreement(grader))
+            checker = Checker(runtime.tools, runtime.sandbox)
+            solver = _SavedTeamSolver(team, members, runtime.agreement(grader), checker)
         elif checkpoint:
             opened = await runtime.host.open(checkpoint.source)
             solver = _AgentSolver(
                 opened, runtime.tools, checkpoint.settings(params.agent), checkpoint.distilled
             )
-        yield Assistant(solver, free.context_tokens, None if team else runtime.databases)
+        yield Assistant(solver, free.context_tokens, runtime.databases)

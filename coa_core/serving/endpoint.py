@@ -43,7 +43,9 @@ class _AnswerWithCalls(Answer):
 def make_app(
     assistant: Assistant, name: str, key: str | None, limits: Limits, database: str = ""
 ) -> Starlette:
-    assistant.setup_for(database)
+    team = assistant._team
+    if database or not team or (team.router and "sql" in team.router.kinds.values()):
+        assistant.setup_for(database)
     running: set[asyncio.Task[Answer]] = set()
 
     async def models(request: Request) -> Response:
@@ -182,7 +184,7 @@ async def _stream(
         yield delta(content=done.text or "")
         if calls := _calls(done):
             yield delta(tool_calls=[{"index": n} | call for n, call in enumerate(calls)])
-        yield delta(_finish(done))
+        yield delta(_finish(done), **_member(done))
         if chat.stream_options and chat.stream_options.include_usage:
             yield event(choices=[], **_usage(done))
         yield "data: [DONE]\n\n"
@@ -195,8 +197,15 @@ async def _stream(
 def _whole(done: Answer) -> dict[str, Any]:
     message: dict[str, Any] = {"content": done.text or "", "reasoning_content": done.transcript}
     message |= {"tool_calls": calls} if (calls := _calls(done)) else {}
-    choice = {"message": {"role": "assistant"} | message, "finish_reason": _finish(done)}
+    choice = {
+        "message": {"role": "assistant"} | message | _member(done),
+        "finish_reason": _finish(done),
+    }
     return {"object": "chat.completion", "choices": [{"index": 0} | choice]} | _usage(done)
+
+
+def _member(answer: Answer) -> dict[str, Any]:
+    return {"member": answer.member} if answer.member else {}
 
 
 def _finish(answer: Answer) -> str:

@@ -1,20 +1,23 @@
-"""The selecting systems that are worth trying, given each member's own answers on dev."""
+"""The systems that the search tries, and how one is run on tasks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
-from coa_core.evaluation.summary import accuracy
+from coa_core.evaluation.runner import EvalJob, EvalRunner
+from coa_core.evaluation.scaling import graded, voted
+from coa_core.evaluation.summary import counted
+from coa_core.rollouts.attempt import Attempt
+from coa_core.system.concurrency import each
+from coa_core.types import Chat, Problem, Reply, Task
+from coa_core.xmas.cascade import PROGRAM, Plan
 from coa_core.xmas.role_assignment import ALL, Roles
-from coa_core.xmas.selectors import learn_routes
-
-Selector = Literal["by_domain", "router", "cascade", "most_consistent", "early_vote"]
-_FOLDS = 5
-_CHEAPER = 3  # the most members that a cascade is tried with
+from coa_core.xmas.saved_team import program_of
+from coa_core.xmas.team import TeamSolver
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,13 @@ class Candidate:
     # For each dev task, the same candidate fitted without that task.
     unseen: Mapping[str, "Candidate"] = field(default_factory=dict, compare=False)
 
+    @classmethod
+    def of(cls, plans: Mapping[str, Plan]) -> Self:
+        """Returns the cascade with these plans, by domain."""
+        options = {name: plan.model_dump(mode="json") for name, plan in plans.items()}
+        members = dict.fromkeys(step.member for plan in plans.values() for step in plan.steps)
+        return cls(PROGRAM, {ALL: {}}, {"plans": options}, tuple(members))
+
     @property
     def models(self) -> set[str]:
         return {*self.members, *(name for roles in self.roles.values() for name in roles.values())}
@@ -35,90 +45,71 @@ class Candidate:
         return Candidate(self.program, roles, self.options, self.members)
 
 
-def alone(member: str) -> Candidate:
-    return Candidate("single", {ALL: {"qa": member}})
-
-
 @dataclass(frozen=True)
-class Answers:
-    """Each member's table of answers to the same dev tasks."""
+class CandidateRunner:
+    runner: EvalRunner
+    caller: TeamSolver
+    members: Mapping[str, Chat]
+    tasks: Sequence[Task]
+    label: str
 
-    tables: Mapping[str, pl.DataFrame]
-    margin: float  # the accuracy that a thrifty candidate gives up to save the best member's cost
-
-    @cached_property
-    def costs(self) -> dict[str, float]:
-        return {
-            name: float(table["cost"].sum()) / len(table) for name, table in self.tables.items()
-        }
-
-    @cached_property
-    def ranked(self) -> list[str]:
-        """Returns the members, most accurate first. Ties go to the cheaper one."""
-        return sorted(
-            self.tables, key=lambda n: (-accuracy(self.tables[n])["accuracy"], self.costs[n])
-        )
-
-    @cached_property
-    def _right(self) -> np.ndarray:
-        return np.array([self.tables[name]["outcome"] == "right" for name in self.ranked], float).T
-
-    @property
-    def ceiling(self) -> float:
-        """Returns the share of tasks that at least one member got right."""
-        return float(self._right.max(1).mean())
-
-    def candidates(self, wanted: Sequence[Selector]) -> Iterator[tuple[str, Candidate]]:
-        best, ranked = self.ranked[0], self.ranked
-        cheaper = [name for name in ranked if self.costs[name] < 0.9 * self.costs[best]][:_CHEAPER]
-        for learner in (each for each in ("by_domain", "router") if each in wanted and ranked[1:]):
-            yield learner, self._cross_validated(learner, 0.0)
-            if cheaper:
-                yield f"thrifty_{learner}", self._cross_validated(learner, 5 * self.margin)
-        pairs = [[name] * 2 for name in cheaper] + [cheaper[:2]] * (len(cheaper) > 1)
-        for cheap in pairs if "cascade" in wanted else ():
-            options = {"cheap": cheap, "dear": best}
-            yield (
-                f"cascade_{'_'.join(dict.fromkeys(cheap))}",
-                _selecting("cascade", options, *cheap, best),
-            )
-        if "most_consistent" in wanted and ranked[1:]:
-            yield (
-                "most_consistent",
-                _selecting("most_consistent", {"members": ranked[:3]}, *ranked[:3]),
-            )
-        for member in [best, *cheaper[:1]] if "early_vote" in wanted else ():
-            yield f"early_vote_{member}", _selecting("early_vote", {"member": member}, member)
-
-    def _cross_validated(self, learner: str, worth: float) -> Candidate:
-        """Fits a candidate, with folds so that none is scored on the tasks it learnt from."""
-        ids, unit = self.tables[self.ranked[0]]["id"], self.costs[self.ranked[0]] or 1
-        handicaps = [worth * self.costs[name] / unit for name in self.ranked]
-        learn = self._router if learner == "router" else self._by_domain
-        folds = np.arange(len(ids)) % _FOLDS
-        parts = [
-            learn(folds != fold if len(ids) > 1 else folds == 0, handicaps)
-            for fold in range(_FOLDS)
+    async def run(self, candidates: Mapping[str, Candidate]) -> dict[str, pl.DataFrame]:
+        """Equal candidates are run once. A call that any has made before is replayed."""
+        every = list(candidates.values())
+        distinct = [one for at, one in enumerate(every) if one not in every[:at]]
+        jobs = [
+            EvalJob(partial(self._solve, one), self.tasks, names_members=True) for one in distinct
         ]
-        whole = learn(folds >= 0, handicaps)
-        unseen = {id_: parts[fold] for id_, fold in zip(ids, folds, strict=True)}
-        return Candidate(whole.program, whole.roles, whole.options, whole.members, unseen)
+        tables = await self.runner.run(self.label, jobs)
+        return {name: tables[distinct.index(one)] for name, one in candidates.items()}
 
-    def _router(self, rows: np.ndarray, handicaps: list[float]) -> Candidate:
-        questions = self.tables[self.ranked[0]]["question"].filter(rows).to_list()
-        weights = learn_routes(questions, self._right[rows], handicaps)
-        return _selecting("router", {"members": self.ranked, "weights": weights}, *self.ranked)
+    async def vote(
+        self, model: str, rivals: Sequence[pl.DataFrame], most: int
+    ) -> list[tuple[int, pl.DataFrame]]:
+        """Returns for each rival a sample count that costs as much, and the model's vote. A sample
+        that fails its check has no vote."""
+        problems = {task.id: task.problem for task in self.tasks}
 
-    def _by_domain(self, rows: np.ndarray, handicaps: list[float]) -> Candidate:
-        domains = self.tables[self.ranked[0]]["domain"].to_numpy()
-        cells = {ALL: rows} | {
-            domain: rows & (domains == domain) for domain in sorted(set(domains[rows]))
+        async def more(count: int) -> list[pl.DataFrame]:
+            sample = partial(self.caller.sample, self.members[model])
+            numbers = range(len(samples), min(len(samples) + count, most))
+            jobs = [EvalJob(partial(sample, n), self.tasks, names_members=True) for n in numbers]
+            return await self.runner.run(f"{self.label}, votes from {len(samples) + 1}", jobs)
+
+        async def keys(rows: list[dict[str, Any]]) -> list[str | None]:
+            if len(rows) < 2:
+                return [None] * len(rows)
+            problem, texts = problems[rows[0]["id"]], [row["response"] for row in rows]
+            checks = [await self.caller.checker(problem, Reply(t, 0, 0, False)) for t in texts]
+            pairs = zip(await self.caller.keys(problem, texts), checks, strict=True)
+            return [None if check.passed is False else key for key, check in pairs]
+
+        samples: list[pl.DataFrame] = []
+        samples += await more(1)
+        budgets = [cost_of(table) for table in rivals]
+        while (
+            len(samples) < most
+            and (short := max(budgets, default=0) - sum(map(cost_of, samples))) > 0
+        ):
+            samples += await more(math.ceil(short / (cost_of(samples[0]) or short)))
+        spent = pl.Series(map(cost_of, samples)).cum_sum()
+        counts = [min(int((spent < budget).sum()) + 1, len(samples)) for budget in budgets]
+        votes = {
+            n: voted(samples[:n], await each(keys, graded(samples[:n]), self.runner.at_once))
+            for n in dict.fromkeys(counts)
         }
-        picks = {d: (self._right[cell].mean(0) - handicaps).argmax() for d, cell in cells.items()}
-        return Candidate(
-            "single", {domain: {"qa": self.ranked[at]} for domain, at in picks.items()}
+        return [(count, votes[count]) for count in counts]
+
+    async def _solve(self, candidate: Candidate, problem: Problem) -> Attempt:
+        own = candidate.unseen.get(problem.id, candidate)
+        roles = own.roles.get(problem.domain, own.roles[ALL])
+        cast = {function: self.members[name] for function, name in roles.items()}
+        named = {name: self.members[name] for name in own.members}
+        return await self.caller.together(
+            program_of(own.program, own.options), cast, problem, named
         )
 
 
-def _selecting(program: str, options: dict[str, Any], *members: str) -> Candidate:
-    return Candidate(program, {ALL: {}}, options, tuple(dict.fromkeys(members)))
+def cost_of(table: pl.DataFrame) -> float:
+    rows = counted(table)
+    return round(float(rows["cost"].sum()) / max(len(rows), 1), 12)

@@ -1,6 +1,6 @@
 """`xmas_design` in params.yaml, and the paper's teams with their roles assigned from the grid."""
 
-from typing import Annotated, Self, get_args
+from typing import Annotated, Self
 
 import polars as pl
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -9,7 +9,7 @@ from coa_core.runtime.checkpoints import OWN, trained_agent
 from coa_core.runtime.params import Sampled
 from coa_core.system.plugins import ImportPath
 from coa_core.system.settings import Settings
-from coa_core.xmas.candidates import Candidate, Selector
+from coa_core.xmas.candidates import Candidate
 from coa_core.xmas.functions import FUNCTIONS, Function
 from coa_core.xmas.pool import Pool
 from coa_core.xmas.role_assignment import ALL, assign
@@ -35,8 +35,8 @@ class XmasDesign(Sampled):
     """The finalists are confirmed on this many tasks from the start of the test split."""
     dev_questions: PositiveInt | None = None
     """The search uses this many dev tasks, by default all."""
-    selectors: tuple[Selector, ...] = get_args(Selector)
-    """The kinds of selecting system that the search tries."""
+    cascade_steps: Annotated[int, Field(ge=0, le=6)] = 4
+    """A cascade makes at most this many requests for one question. With 0, none is tried."""
     margin: Annotated[float, Field(ge=0, lt=1)] = 0.05
     """A cheaper system is as good if its paired interval rules out a larger loss of accuracy."""
     team_questions: NonNegativeInt | None = None
@@ -97,8 +97,7 @@ class XmasDesign(Sampled):
         program, options, calls = self.design(name)
         if not pool.prices:  # The ceiling is then in tokens.
             grid = grid.with_columns(cost="tokens_per_task")
-        agents = [key for key, model in pool.pool.items() if model in OWN or trained_agent(model)]
-        trained = pl.col("model").is_in(agents)
+        trained = _is_trained(pool)
         reading = pl.col("function").is_in(
             ["revise", "aggregation", *["qa"] * (name in _READING_TEAMS)]
         )
@@ -110,3 +109,14 @@ class XmasDesign(Sampled):
         return Candidate(
             program, roles, options, self.custom[name].members if name in self.custom else ()
         )
+
+
+def reviser(pool: Pool, grid: pl.DataFrame, domain: str) -> str:
+    """Returns the member that is best at revising. It is a trained agent only if all are."""
+    trained = _is_trained(pool)
+    return assign(grid.filter(~trained | trained.all()), {"revise": 1}, domain, {})["revise"]
+
+
+def _is_trained(pool: Pool) -> pl.Expr:
+    agents = [key for key, model in pool.pool.items() if model in OWN or trained_agent(model)]
+    return pl.col("model").is_in(agents)

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
+from coa_core.evaluation.plain import REQUESTS
 from coa_core.rollouts.episode import Session
 from coa_core.rollouts.prompting import ANSWERING, Prompt
-from coa_core.types import Chat, Kind, Reply, Sampling, derive_seed
+from coa_core.types import Chat, Kind, Problem, Reply, Sampling, derive_seed
+from coa_core.xmas.checker import Checker
 
 Function = Literal["qa", "revise", "aggregation", "planning", "evaluation"]
 FUNCTIONS: tuple[Function, ...] = get_args(Function)
 
+_WORKED: tuple[Kind, ...] = ("math", "choice", "code", "sql")
 # A text answer is graded by exact match, which a chat model's whole sentence never passes.
 _NAMING = Prompt(
     "Be brief. End with the answer alone, with no sentence around it, in <answer></answer> tags.",
@@ -24,6 +27,8 @@ _NAMING = Prompt(
         ("Where was the author of Dracula born?", "It is by Bram Stoker.\n<answer>Dublin</answer>"),
     ),
 )
+# A model that is told to be brief skips the working, and gets more wrong.
+_SOLVING = {kind: Prompt("", form=REQUESTS[kind]) for kind in _WORKED} | {"text": _NAMING}
 _LISTING = "Do not answer yet. Write a numbered list of up to {} {}, one a line."
 _PLANNING = Prompt(
     "Be brief, and keep to the form that is asked for.",
@@ -57,12 +62,12 @@ class Calls:
     does not matter, and teams that ask a model the same thing get the same reply.
     """
 
-    question: str
+    problem: Problem
     session: Session
     max_tokens: int
     temperature: float
+    checker: Checker = field(default_factory=Checker)
     _made: Counter[str] = field(default_factory=Counter)
-    kind: Kind | None = None
 
     def anew(self, made: int = 0) -> "Calls":
         """Returns a copy that shares the usage, as if the bare question was asked `made` times."""
@@ -70,6 +75,11 @@ class Calls:
 
     async def answer(self, model: Chat, guidance: str = "") -> Reply:
         return await self._solve(model, guidance)
+
+    async def sample(self, model: Chat, number: int) -> Reply:
+        """Returns the model's answer of this number. The first, number 0, is greedy."""
+        own = self.anew(number - 1) if number else replace(self.anew(), temperature=0.0)
+        return await own.answer(model)
 
     async def revise(self, model: Chat, answer: str, feedback: str = "") -> Reply:
         review = f"Review: {feedback}\n" if feedback else ""
@@ -104,7 +114,7 @@ class Calls:
 
     async def _solve(self, model: Chat, request: str) -> Reply:
         """Asks for an answer to the question, for which an agent may use its tools."""
-        prompt = _NAMING if self.kind == "text" else ANSWERING
+        prompt = _SOLVING.get(self.problem.kind, ANSWERING)
         return _closed(await self._ask(model, prompt, request, wants_answer=True))
 
     async def _ask(
@@ -115,11 +125,13 @@ class Calls:
         greedy: bool = False,
         wants_answer: bool = False,
     ) -> Reply:
-        messages = prompt.messages(f"{self.question}\n\n{request}".strip())
+        asked = f"{self.problem.question}\n\n{request}".strip()
+        messages = prompt.messages(f"{await self.checker.context(self.problem)}\n\n{asked}".strip())
         self._made[request] += 1
         temperature = 0.0 if greedy else self.temperature
         seed = derive_seed(self.session.seed, (request, self._made[request]))
-        settings = Sampling(self.max_tokens, temperature, seed=seed, wants_answer=wants_answer)
+        problem = replace(self.problem, question=asked) if wants_answer else None
+        settings = Sampling(self.max_tokens, temperature, seed=seed, problem=problem)
         self.session.usage.add(reply := await model.reply(messages, settings))
         return reply
 

@@ -94,7 +94,8 @@ class Bench:
             case "qa":
                 reply = await calls.answer(model)
             case "revise":
-                reply = await calls.revise(model, texts[0])
+                check = await calls.checker(problem, Reply(texts[0], 0, 0, False))
+                reply = await calls.revise(model, texts[0], check.feedback)
             case "aggregation":
                 reply = await calls.aggregate(model, texts)
             case "evaluation":

@@ -9,7 +9,10 @@ from coa_core.models.host import ResidentModels
 from coa_core.models.remote.model_list import ReplicatedChat
 from coa_core.net.cache import Cache
 from coa_core.rollouts.agent import REPEATED, Agent
+from coa_core.rollouts.attempt import tagged
 from coa_core.rollouts.episode import Usage
+from coa_core.rollouts.evidence import support
+from coa_core.rollouts.formats import first_message
 from coa_core.rollouts.prompting import instructed
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.tag_format import agent_messages, in_tags
@@ -20,6 +23,7 @@ from coa_core.runtime.checkpoints import Checkpoint, trained_agent
 from coa_core.runtime.resources import Runtime
 from coa_core.system.settings import result_settings
 from coa_core.types import Chat, Grader, Message, Reply, Sampling, derive_seed
+from coa_core.xmas.checker import Checker
 from coa_core.xmas.costs import PricedChat, cost_rule
 from coa_core.xmas.pool import PoolParams
 from coa_core.xmas.team import TeamSolver
@@ -27,7 +31,8 @@ from coa_core.xmas.team import TeamSolver
 
 def caller_of(params: PoolParams, grader: Grader, runtime: Runtime) -> TeamSolver:
     pool, keys = params.xmas, runtime.agreement(grader)
-    return TeamSolver(pool.max_tokens, pool.temperature, derive_seed(params.seed, "xmas"), keys)
+    seed, checker = derive_seed(params.seed, "xmas"), Checker(runtime.tools, runtime.sandbox)
+    return TeamSolver(pool.max_tokens, pool.temperature, seed, keys, checker)
 
 
 async def open_members(
@@ -68,29 +73,34 @@ class ChatAgent:
     settings: AgentSettings
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
-        if self.tools is None or not settings.wants_answer:
+        if self.tools is None or not (problem := settings.problem):
             return await self.model.reply(instructed(messages, self.settings.system), settings)
-        question, usage, calls = messages[-1]["content"], Usage(), list[Block]()
-        talk = agent_messages(question, self.tools.specs, False, self.settings.system)
-        async with self.tools.episode(question, None, settings.seed) as world:
+        usage, calls, blocks = Usage(), list[Block](), list[Block]()
+        async with self.tools.episode(problem.question, problem.setup, settings.seed) as world:
+            question, _ = first_message(problem.question, world.first_blocks)
+            talk = agent_messages(question, self.tools.specs, False, self.settings.system)
             while True:
                 seed = derive_seed(settings.seed, len(calls))
-                usage.add(
-                    reply := await self.model.reply(
-                        [*talk], replace(settings, stop=("<observation>",), seed=seed)
-                    )
-                )
+                own = replace(settings, stop=("<observation>",), seed=seed)
+                usage.add(reply := await self.model.reply([*talk], own))
                 call = last_block(reply.text, [*world.tags, "answer"])
                 if not call or call.tag == "answer":
-                    return usage.as_reply(reply.text, reply.truncated)
+                    break
                 if len(calls) == self.settings.max_tool_calls:
                     return usage.as_reply("", truncated=True)
                 repeated = world.is_repeat(call, calls)
                 result = Block("observation", REPEATED if repeated else await world.call(call))
                 usage.tool_calls += not repeated
                 calls.append(call)
+                blocks += (call, result)
                 talk.append(Message(role="assistant", content=reply.text))
                 talk.append(Message(role="user", content=in_tags([result])))
+            said = call.text if call else reply.text
+            answer = world.answer(said, blocks)
+        whole = usage.as_reply(
+            reply.text if answer == said else tagged(answer) or "", reply.truncated
+        )
+        return replace(whole, supported=support(problem, answer, blocks))
 
 
 @dataclass(frozen=True)
@@ -132,7 +142,8 @@ class _CachedChat:
             kept = identity and self._earlier.find([identity, messages, settings.cache_key])
             return kept or await self._model.reply(messages, settings)
 
-        return await self._cache.get([messages, settings.cache_key, settings.wants_answer], make)
+        task = (problem := settings.problem) and [problem.setup and problem.setup.columns]
+        return await self._cache.get([messages, settings.cache_key, task], make)
 
     @cached_property
     def _identity_in_0_3(self) -> list[object] | None:

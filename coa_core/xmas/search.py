@@ -1,90 +1,22 @@
 """Searches on dev, and compares each finalist with what a user could run in its place."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from coa_core.evaluation.runner import EvalJob, EvalRunner
-from coa_core.evaluation.scaling import graded, voted
-from coa_core.evaluation.summary import compare, counted, summarise
-from coa_core.rollouts.attempt import Attempt
-from coa_core.system.concurrency import each
-from coa_core.types import Chat, Problem, Task
-from coa_core.xmas.candidates import Candidate
-from coa_core.xmas.role_assignment import ALL
-from coa_core.xmas.saved_team import program_of
-from coa_core.xmas.team import TeamSolver
+from coa_core.evaluation.summary import accuracy, compare, summarise
+from coa_core.xmas.candidates import Candidate, CandidateRunner, cost_of
 
 BETTER, AS_GOOD, SINGLE = "better", "as good and cheaper", "use the single model"
 _CHEAPER = 0.9  # A system counts as cheaper at up to this share of the single model's cost.
 _FIRST_ROUND = 16
 
 
-@dataclass(frozen=True)
-class CandidateRunner:
-    runner: EvalRunner
-    caller: TeamSolver
-    members: Mapping[str, Chat]
-    tasks: Sequence[Task]
-    label: str
-
-    async def run(self, candidates: Mapping[str, Candidate]) -> dict[str, pl.DataFrame]:
-        """Equal candidates are run once. A call that any has made before is replayed."""
-        every = list(candidates.values())
-        distinct = [one for at, one in enumerate(every) if one not in every[:at]]
-        jobs = [EvalJob(partial(self._solve, one), self.tasks) for one in distinct]
-        tables = await self.runner.run(self.label, jobs)
-        return {name: tables[distinct.index(one)] for name, one in candidates.items()}
-
-    async def vote(
-        self, model: str, rivals: Sequence[pl.DataFrame], most: int
-    ) -> list[tuple[int, pl.DataFrame]]:
-        """Returns for each rival a sample count that costs as much, and the model's vote."""
-
-        async def more(count: int) -> list[pl.DataFrame]:
-            numbers = range(len(samples), min(len(samples) + count, most))
-            jobs = [
-                EvalJob(partial(self.caller.sample, self.members[model], n), self.tasks)
-                for n in numbers
-            ]
-            return await self.runner.run(f"{self.label}, votes from {len(samples) + 1}", jobs)
-
-        async def keys(rows: list[dict[str, Any]]) -> list[str | None]:
-            problem = Problem("", rows[0]["question"], rows[0]["kind"], "") if rows else None
-            return await self.caller.keys(problem, [r["response"] for r in rows]) if problem else []
-
-        samples: list[pl.DataFrame] = []
-        samples += await more(1)
-        budgets = [_cost(table) for table in rivals]
-        while (
-            len(samples) < most
-            and (short := max(budgets, default=0) - sum(map(_cost, samples))) > 0
-        ):
-            samples += await more(math.ceil(short / (_cost(samples[0]) or short)))
-        spent = pl.Series(map(_cost, samples)).cum_sum()
-        counts = [min(int((spent < budget).sum()) + 1, len(samples)) for budget in budgets]
-        votes = {
-            n: voted(samples[:n], await each(keys, graded(samples[:n]), self.runner.at_once))
-            for n in dict.fromkeys(counts)
-        }
-        return [(count, votes[count]) for count in counts]
-
-    async def _solve(self, candidate: Candidate, problem: Problem) -> Attempt:
-        own = candidate.unseen.get(problem.id, candidate)
-        roles = own.roles.get(problem.domain, own.roles[ALL])
-        cast = {function: self.members[name] for function, name in roles.items()}
-        named = {name: self.members[name] for name in own.members}
-        return await self.caller.together(
-            program_of(own.program, own.options), cast, problem, named
-        )
-
-
 def scores(table: pl.DataFrame) -> dict[str, Any]:
-    return summarise(table) | {"cost_per_task": _cost(table)}
+    return summarise(table) | {"cost_per_task": cost_of(table)}
 
 
 def judged(
@@ -96,17 +28,33 @@ def judged(
     verdicts = {name: verdict(gap) for name, gap in gaps.items()}
     wins = set(verdicts.values()) == {BETTER}
     saves = (
-        _cost(table) <= _CHEAPER * _cost(rivals["single"]) and gaps["single"]["ci_low"] > -margin
+        cost_of(table) <= _CHEAPER * cost_of(rivals["single"])
+        and gaps["single"]["ci_low"] > -margin
     )
     fallbacks = table["fallbacks"].explode().drop_nulls().to_list()
     return (
         scores(table)
         | {f"over_{name}": gap | {"verdict": verdicts[name]} for name, gap in gaps.items()}
         | {name: scores(rival) for name, rival in rivals.items() if name != "single"}
+        | {"by_domain": _by_domain(table, rivals["single"]), "answered_by": _answered_by(table)}
         | {"fallbacks": {name: fallbacks.count(name) for name in sorted(set(fallbacks))}}
-        | {"cost_matched": _cost(rivals["voting"]) >= _cost(table) * (1 - 1e-9), "wins": wins}
+        | {"cost_matched": cost_of(rivals["voting"]) >= cost_of(table) * (1 - 1e-9), "wins": wins}
         | {"verdict": BETTER if wins else AS_GOOD if saves else SINGLE}
     )
+
+
+def _by_domain(table: pl.DataFrame, single: pl.DataFrame) -> dict[str, Any]:
+    parts = {name: table.filter(domain=name) for name in table["domain"].unique().sort()}
+    return {
+        name: accuracy(rows)
+        | {"cost_per_task": cost_of(rows), "over_single": compare(rows, single)}
+        for name, rows in parts.items()
+    }
+
+
+def _answered_by(table: pl.DataFrame) -> dict[str, float]:
+    counts = Counter(filter(None, table["member"]))
+    return {name: count / len(table) for name, count in counts.most_common()}
 
 
 def verdict(gap: Mapping[str, float]) -> str:
@@ -135,10 +83,13 @@ def frontier(points: Mapping[str, Point]) -> list[str]:
 async def race(
     runner: CandidateRunner,
     candidates: Mapping[str, Candidate],
-    singles: Mapping[str, pl.DataFrame],
+    finished: Mapping[str, pl.DataFrame],
     affordable: Callable[[pl.DataFrame], bool],
 ) -> dict[str, pl.DataFrame]:
-    """Returns each candidate's answers until it was dropped. Each round doubles the tasks."""
+    """Returns each candidate's answers until it was dropped. Each round doubles the tasks.
+
+    They also race the `finished` systems, which have answered every task.
+    """
     tables: dict[str, pl.DataFrame] = {}
     running, done = list(candidates), 0
     while running and done < len(runner.tasks):
@@ -146,7 +97,7 @@ async def race(
         part = replace(runner, tasks=runner.tasks[done:until], label=f"dev from {done + 1}")
         for name, table in (await part.run({n: candidates[n] for n in running})).items():
             tables[name] = pl.concat([tables[name], table]) if done else table
-        field = {name: table.head(until) for name, table in singles.items()}
+        field = {name: table.head(until) for name, table in finished.items()}
         field |= {name: tables[name] for name in running if affordable(tables[name])}
         running, done = [name for name in _survivors(field) if name in candidates], until
     return tables
@@ -173,8 +124,3 @@ def _survivors(field: Mapping[str, pl.DataFrame]) -> list[str]:
             gaps[name] = (-gap["difference"], points[name].cost)
     near = sorted(gaps, key=gaps.__getitem__)[: (len(field) - len(front) + 1) // 2]
     return [name for name in field if name in front or name in near]
-
-
-def _cost(table: pl.DataFrame) -> float:
-    rows = counted(table)
-    return round(float(rows["cost"].sum()) / max(len(rows), 1), 12)

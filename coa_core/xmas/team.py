@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from coa_core.graders.keys import answer_key
@@ -12,7 +12,8 @@ from coa_core.rollouts.episode import Session
 from coa_core.rollouts.prompting import majority
 from coa_core.system.concurrency import gather
 from coa_core.system.errors import UserError
-from coa_core.types import Chat, Kind, Problem, Reply, Task, derive_seed
+from coa_core.types import Chat, Problem, Reply, Task, derive_seed
+from coa_core.xmas.checker import Check, Checker
 from coa_core.xmas.functions import Calls, Function, read_list, read_verdict
 
 T = TypeVar("T")
@@ -28,22 +29,34 @@ class Verdict(NamedTuple):
     feedback: str
 
 
+class Checked(NamedTuple):
+    """A member's answer, with the evidence on it."""
+
+    text: str
+    check: Check
+    logprob: float | None
+
+    @property
+    def failed(self) -> bool:
+        return self.check.passed is False
+
+
 class Team:
     """A team at work on one question. On a malformed reply, a method counts a fallback."""
 
     def __init__(
         self,
         calls: Calls,
-        kind: Kind,
         members: Mapping[Function, Chat],
         pool: Mapping[str, Chat] = {},
         keys: Keys = _text_keys,
     ) -> None:
         self._pool, self._keys = {name: (m, calls.anew()) for name, m in pool.items()}, keys
-        self._calls, self._kind, self._members = calls, kind, members
-        self.question = calls.question
+        self._calls, self._kind, self._members = calls, calls.problem.kind, members
+        self.question, self.domain = calls.problem.question, calls.problem.domain
         self.fallbacks = Counter[Function]()
         self.cut_off: set[str] = set()  # replies that ran out of tokens
+        self.answered_by = ""  # the member whose answer the program chose, if it says so
 
     async def answer(self, guidance: str = "") -> str:
         """Returns an answer, or falls back to "", which has no vote and is never merged."""
@@ -51,10 +64,18 @@ class Team:
 
     async def ask(self, member: str) -> str:
         """Returns a new answer from the named member of the pool, or falls back to ""."""
-        if member not in self._pool:
-            raise UserError(f"A team asks {member!r}, and its members are {list(self._pool)}.")
-        model, calls = self._pool[member]
+        model, calls = self._named(member)
         return self._text_or("", "qa", await calls.answer(model))
+
+    async def attempt(self, member: str, sample: int = 0, draft: Checked | None = None) -> Checked:
+        """Returns the member's answer of this number, or its revision of a draft, and checks it."""
+        model, calls = self._named(member)
+        if draft:
+            reply = await calls.anew().revise(model, draft.text, draft.check.feedback)
+        else:
+            reply = await calls.sample(model, sample)
+        text = self._text_or("", "revise" if draft else "qa", reply)
+        return Checked(text, await calls.checker(calls.problem, reply), reply.logprob)
 
     async def revise(self, draft: str, feedback: str = "") -> str:
         """Returns a revised answer, or falls back to the draft."""
@@ -91,14 +112,29 @@ class Team:
         return _leader(answers, [answer_key(self._kind, answer) for answer in answers])
 
     async def poll(self, answers: Sequence[str]) -> tuple[str, float]:
-        """Votes like `vote`, but programs are run, and agree if their outputs do."""
-        return _leader(
-            answers, await self._keys(Problem("", self.question, self._kind, ""), answers)
-        )
+        """Votes like `vote`, but programs and queries are run, and agree if their outputs do."""
+        return _leader(answers, await self.keys(answers))
+
+    async def keys(self, answers: Sequence[str]) -> list[str | None]:
+        return await self._keys(self._calls.problem, answers)
 
     async def together(self, calls: Iterable[Awaitable[T]]) -> list[T]:
         """Use this in place of asyncio.gather, so that local models batch the calls."""
         return await gather(calls)
+
+    def result(self, answer: str) -> Attempt:
+        return Attempt(
+            answer or None,
+            answer in self.cut_off,
+            self._calls.session.usage,
+            fallbacks=sorted(self.fallbacks.elements()),
+            member=self.answered_by,
+        )
+
+    def _named(self, member: str) -> tuple[Chat, Calls]:
+        if member not in self._pool:
+            raise UserError(f"A team asks {member!r}, and its members are {list(self._pool)}.")
+        return self._pool[member]
 
     def _text_or(self, fallback: str, function: Function, reply: Reply) -> str:
         usable = answer_key(self._kind, reply.text) is not None
@@ -114,21 +150,25 @@ class TeamSolver:
     temperature: float
     seed: int
     keys: Keys = _text_keys
+    checker: Checker = field(default_factory=Checker)
 
     def calls(self, problem: Problem, *salt: object) -> Calls:
         session = Session(derive_seed(self.seed, problem.id, *salt))
-        return Calls(
-            problem.question, session, self.max_tokens, self.temperature, kind=problem.kind
-        )
+        return Calls(problem, session, self.max_tokens, self.temperature, self.checker)
+
+    def team(
+        self, problem: Problem, members: Mapping[Function, Chat], pool: Mapping[str, Chat]
+    ) -> Team:
+        return Team(self.calls(problem), members, pool, self.keys)
 
     async def alone(self, model: Chat, problem: Problem, *salt: object) -> Attempt:
         calls = self.calls(problem, *salt)
         return replied(await calls.answer(model), calls)
 
     async def sample(self, model: Chat, number: int, problem: Problem) -> Attempt:
-        """Makes the same call as a system's `number`th request to this model, counted from 0."""
-        calls = self.calls(problem).anew(made=number)
-        return replied(await calls.answer(model), calls)
+        """Makes the same call as a cascade's sample of this number."""
+        calls = self.calls(problem)
+        return replied(await calls.sample(model, number), calls)
 
     async def together(
         self,
@@ -137,15 +177,12 @@ class TeamSolver:
         problem: Problem,
         pool: Mapping[str, Chat] = {},
     ) -> Attempt:
-        calls = self.calls(problem)
-        answer = await program(team := Team(calls, problem.kind, members, pool, self.keys))
+        answer = await program(team := self.team(problem, members, pool))
         if not isinstance(answer, str):
             raise UserError(
                 f"A team program returned a {type(answer).__name__}. Return its answer as text."
             )
-        fallbacks = sorted(team.fallbacks.elements())
-        truncated = answer in team.cut_off
-        return Attempt(answer or None, truncated, calls.session.usage, fallbacks=fallbacks)
+        return team.result(answer)
 
 
 def replied(reply: Reply, calls: Calls) -> Attempt:
@@ -153,18 +190,15 @@ def replied(reply: Reply, calls: Calls) -> Attempt:
 
 
 def for_teams(tasks: list[Task]) -> list[Task]:
-    """Drops the tasks graded on a final state or a database. A team's members work apart, so it has
-    no single final state, and they are not given a task's database."""
-    kept = [task for task in tasks if task.kind not in ("state", "sql")]
+    """Drops the tasks graded on a final state. A team's members work apart, so it has none."""
+    kept = [task for task in tasks if task.kind != "state"]
     if tasks and not kept:
         raise UserError(
-            "Every task is graded on a final state or on a database, which a team does not have. "
+            "Every task is graded on a final state, which a team does not have. "
             "Set xmas_bench.enabled to false, and leave out evaluate.ways."
         )
     if lost := len(tasks) - len(kept):
-        logging.getLogger(__name__).warning(
-            "Teams skip %d tasks graded on a final state or on a database.", lost
-        )
+        logging.getLogger(__name__).warning("Teams skip %d tasks graded on a final state.", lost)
     return kept
 
 

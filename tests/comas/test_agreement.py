@@ -8,9 +8,9 @@ from coa_core.comas.audit import audit
 from coa_core.comas.discussion import Round
 from coa_core.graders.agreement import Agreement
 from coa_core.graders.by_kind import Graders
-from coa_core.graders.evidence import is_refuted
 from coa_core.rollouts.agent import Rollout
 from coa_core.rollouts.episode import Episode
+from coa_core.rollouts.evidence import is_refuted
 from coa_core.rollouts.tags import Block
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings

@@ -13,7 +13,7 @@ from coa_core.evaluation.summary import summarise
 from coa_core.rollouts.attempt import Attempt
 from coa_core.rollouts.episode import Session, Usage
 from coa_core.system.errors import Outage
-from coa_core.types import Grade, Task
+from coa_core.types import Grade, Problem, Task
 from coa_core.xmas.best_of_n import picked
 from coa_core.xmas.functions import Calls
 from tests.tiny import ScriptedChat
@@ -94,7 +94,7 @@ async def test_a_vote_costs_all_its_samples_and_lost_or_silent_ones_have_no_say(
 @pytest.mark.parametrize(("pick", "response", "fallbacks"), [("2", "x", 0), ("7 or so", "y", 1)])
 async def test_the_selector_sees_each_distinct_answer_once(tmp_path, pick, response, fallbacks):
     (rows,), selector = graded(await sampled(tmp_path, ["y", "y", None, "x"])), ScriptedChat(pick)
-    attempt = await picked(selector, Calls("q", Session(0), 8, 0), rows)
+    attempt = await picked(selector, Calls(Problem("1", "q", "text", ""), Session(0), 8, 0), rows)
     assert (attempt.response, len(attempt.fallbacks)) == (response, fallbacks)
     assert "Candidate 1: so y\nCandidate 2: so x\nDo not" in selector.requests[0]
 

@@ -8,6 +8,7 @@ import shutil
 from contextlib import chdir
 from pathlib import Path
 
+import httpx
 import polars as pl
 import pytest
 
@@ -19,6 +20,7 @@ from coa_core.models.remote.model_list import read_model_list
 from coa_core.params import read_params
 from coa_core.rollouts.agent import Agent
 from coa_core.runtime.resources import open_runtime
+from coa_core.serving.endpoint import Limits, make_app
 from coa_core.system.digests import digest, digest_of
 from coa_core.system.errors import UserError
 from coa_core.system.store import Store
@@ -102,7 +104,7 @@ def planted(server, tmp_path_factory):
     folder = workspace(
         tmp_path_factory.mktemp("planted"),
         pool,
-        {"xmas_design.custom": custom, "xmas_design.selectors": []},
+        {"xmas_design.custom": custom, "xmas_design.cascade_steps": 0},
     )
     for stage in ("xmas_bench", "xmas_design", "report"):
         run_here(folder, stage)
@@ -133,7 +135,7 @@ def test_the_planted_assignment_is_recovered_and_the_mixed_team_wins(planted):
     assert design["proto"]["wins"] and not design["proto"]["finalist"]
     assert design["mine"]["saved"]  # On dev it is as accurate, and cheaper.
     assert list(design["proto"]["by_pool_size"]) == ["1", "2", "4", "7"]
-    assert "The mine system is better" in (planted / "reports/index.html").read_text()
+    assert "Run mine. It is a team of" in (planted / "reports/index.html").read_text()
 
 
 def test_always_wrong_is_no_better_than_chance_in_balanced_accuracy(planted):
@@ -183,9 +185,7 @@ def test_with_identical_models_no_winner_is_declared(server, tmp_path):
     assert all(len({m for r in design[t]["roles"].values() for m in r.values()}) > 1 for t in TEAMS)
     assert any(design[t]["accuracy"] > design[t]["one_model"]["accuracy"] for t in TEAMS)
     assert {design[name]["over_one_model"]["verdict"] for name in TEAMS} == {"no clear difference"}
-    assert (
-        json.loads((folder / "artifacts/xmas_design/team.json").read_text())["program"] == "single"
-    )
+    assert design["single"]["saved"] and "too few to choose by" in design["single"]["advice"]
 
 
 @pytest.fixture(scope="module")
@@ -208,39 +208,38 @@ def test_the_search_finds_the_specialists_and_only_finalists_see_test(searched):
         pl.read_parquet(folder / "artifacts/xmas_design/search.parquet"),
     )
     (chosen,) = (name for name, row in design.items() if row["saved"])
-    assert (chosen, design[chosen]["verdict"]) == ("by_domain", "better")
-    assert design[chosen]["roles"]["law"] == {"qa": "law"} and design[chosen]["cost_per_task"] == 20
+    assert chosen.startswith("cascade_") and design[chosen]["verdict"] == "better"
+    assert design[chosen]["cost_per_task"] == design["single"]["cost_per_task"] == 20
+    assert design[chosen]["answered_by"] == {"law": 0.5, "art": 0.5}
+    assert "For law it asks law." in design[chosen]["advice"]
+    assert set(design[chosen]["by_domain"]) == {"law", "art"}
     assert set(design) == {*search.filter("finalist")["system"], "single"}
-    assert search["n"].min() < 80 == search.filter(system="router")["n"][0]
-    # Members share their luck, so a task that any gets right is one that its specialist does.
-    on_dev = dict(search["system", "accuracy"].rows())
-    assert on_dev["by_domain"] == on_dev["router"] == design["single"]["dev_ceiling"] == 55 / 80
+    assert search.filter(system=chosen)["n"][0] == 80
     assert len({json.dumps(body) for body in requests}) == len(requests)  # the rest were replayed
     outcomes = pl.read_csv(folder / "artifacts/xmas_design/outcomes.csv")
     assert outcomes.filter(model="chosen")["correct"].mean() == design[chosen]["accuracy"]
 
 
-def test_a_system_above_the_ceiling_leaves_after_the_first_round(searched, tmp_path):
+def test_no_system_above_the_ceiling_is_a_finalist(searched, tmp_path):
     folder = shutil.copytree(searched[0], tmp_path / "copy")
     edit(folder, {"xmas_design.max_cost_ratio": 1})
     run_here(folder, "xmas_design")
-    free, capped = (
-        pl.read_parquet(each / "artifacts/xmas_design/search.parquet").filter(
-            pl.col("cost_per_task") > 20, ~pl.col("system").str.starts_with("only_")
-        )
-        for each in (searched[0], folder)
-    )
-    assert free["n"].max() > 16 == capped["n"].max()
-    assert metrics(folder, "xmas_design")["by_domain"]["saved"]
+    search = pl.read_parquet(folder / "artifacts/xmas_design/search.parquet")
+    assert search.filter("finalist")["cost_per_task"].to_list() == [20]
+    assert search.filter(system="debate")["n"].to_list() == [16]
 
 
-@pytest.mark.parametrize("system", ["router", "most_consistent"])
-async def test_any_system_answers_and_the_router_needs_no_domain(searched, system):
+async def test_the_served_system_needs_no_domain_and_says_who_answered(searched):
     with chdir(searched[0]):
-        async with open_assistant(f"artifacts/xmas_design/teams/{system}.json") as team:
-            heard = [(await team.ask(f"{domain} 777")).transcript for domain in ("law", "art")]
-    assert "[law]" in heard[0] and "[art]" in heard[1]
-    assert system != "router" or [text.count("[") for text in heard] == [1, 1]
+        async with open_assistant("team") as team:
+            transport = httpx.ASGITransport(make_app(team, "team", None, Limits()))
+            async with httpx.AsyncClient(
+                transport=transport, base_url="http://localhost"
+            ) as client:
+                for domain in ("law", "art"):
+                    body = {"messages": [{"role": "user", "content": f"{domain} 777"}]}
+                    reply = (await client.post("/v1/chat/completions", json=body)).json()
+                    assert reply["choices"][0]["message"]["member"] == domain
 
 
 def test_a_ceiling_trades_skill_for_price_and_written_roles_stand(copy):

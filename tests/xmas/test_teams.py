@@ -15,7 +15,7 @@ from tests.tiny import FakeTool, ScriptedChat, ScriptedPolicy
 
 def team_of(**replies):
     roles = {function: ScriptedChat(*replies.get(function, [""])) for function in FUNCTIONS}
-    return Team(Calls("Q", Session(0), 10, 0.5), "text", roles), roles
+    return Team(Calls(Problem("1", "Q", "text", ""), Session(0), 10, 0.5), roles), roles
 
 
 def made(roles):
@@ -128,7 +128,7 @@ async def test_an_agent_uses_its_tools_only_for_the_calls_that_want_an_answer():
     tool = FakeTool("code", "1")
     policy = ScriptedPolicy("<code>1</code>", "<answer>1</answer>", "<code>2</code>")
     agent = Agent(policy, Toolbox([tool]), AgentSettings(), distilled=True)
-    calls = Calls("q", Session(0), 50, 0.0)
+    calls = Calls(Problem("1", "q", "text", ""), Session(0), 50, 0.0)
     assert (await calls.answer(agent)).tool_calls == 1
     verdict = await calls.evaluate(agent, "<answer>1</answer>")
     assert (verdict.text, verdict.tool_calls) == ("<code>2</code>", 0)
@@ -138,7 +138,9 @@ async def test_an_agent_uses_its_tools_only_for_the_calls_that_want_an_answer():
 async def test_an_untrained_member_may_answer_without_tags(distilled, text):
     policy = ScriptedPolicy("<code>1</code>", "It is 7.")
     agent = Agent(policy, Toolbox([FakeTool("code", "7")]), AgentSettings(), distilled)
-    assert (await Calls("q", Session(0), 50, 0.0).answer(agent)).text == text
+    assert (
+        await Calls(Problem("1", "q", "text", ""), Session(0), 50, 0.0).answer(agent)
+    ).text == text
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,9 @@ async def test_an_untrained_member_may_answer_without_tags(distilled, text):
     [("<answer>13", "13"), ("<answer>13</answer", "13"), ("<answer>13</answer> Bye.", "13")],
 )
 async def test_a_member_that_ends_its_turn_inside_its_answer_has_answered(said, key):
-    reply = await Calls("q", Session(0), 50, 0.0).answer(ScriptedChat(said))
+    reply = await Calls(Problem("1", "q", "text", ""), Session(0), 50, 0.0).answer(
+        ScriptedChat(said)
+    )
     assert answer_key("math", reply.text) == key
 
 
@@ -174,5 +178,7 @@ async def test_only_where_exact_match_grades_is_a_member_shown_bare_answers(kind
     ],
 )
 async def test_a_merger_may_name_a_candidate_in_place_of_its_answer(said, picked):
-    reply = await Calls("q", Session(0), 50, 0.0).aggregate(ScriptedChat(said), ["first", "second"])
+    reply = await Calls(Problem("1", "q", "text", ""), Session(0), 50, 0.0).aggregate(
+        ScriptedChat(said), ["first", "second"]
+    )
     assert reply.text == (picked or said)

@@ -23,6 +23,12 @@ def is_refuted(problem: Problem, answer: str | None, blocks: Sequence[Block]) ->
     return problem.kind in ("text", "math") and words not in _words(results[-1])
 
 
+def support(problem: Problem, answer: str | None, blocks: Sequence[Block]) -> bool | None:
+    """Returns whether the episode's last result bears its answer out, or None if it has none."""
+    has_results = any(block.tag == "observation" for block in blocks)
+    return not is_refuted(problem, answer, blocks) if has_results else None
+
+
 def _words(text: str) -> str:
     words = re.findall(r"\w+", re.sub(r"(?<=\d)\.0+\b", "", text).casefold())
     return f" {' '.join(words)} "

@@ -1,5 +1,3 @@
-from functools import partial
-
 import polars as pl
 import pytest
 
@@ -14,34 +12,10 @@ from coa_core.xmas.functions import FUNCTIONS
 from coa_core.xmas.members import ChatAgent
 from coa_core.xmas.pool import Pool
 from coa_core.xmas.search import Point, finalists, frontier, judged
-from coa_core.xmas.selectors import cascade, early_vote, most_consistent
-from coa_core.xmas.team import TeamSolver
 from tests.tiny import FakeTool, ScriptedChat
 
 PROBLEM = Problem("1", "Q?", "text", "")
 REMOTE = {"url": "http://127.0.0.1:1", "model": "m"}
-
-
-@pytest.mark.parametrize(
-    ("program", "a", "b", "answer", "calls"),
-    [
-        (partial(cascade, cheap="aa", dear="b"), "xx", "y", "x", 2),
-        (partial(cascade, cheap="aa", dear="b"), "xz", "y", "y", 3),
-        (partial(most_consistent, members="ab"), "xxx", "yyy", "x", 3),
-        (partial(most_consistent, members="ab"), "xxz", "yyy", "y", 6),
-        (partial(most_consistent, members="ab"), "xzx", "yyz", "x", 6),
-        (partial(early_vote, member="a"), "xx", "", "x", 2),
-        (partial(early_vote, member="a"), "xzz", "", "z", 3),
-        (partial(early_vote, member="a"), "uvwxx", "", "x", 5),
-    ],
-)
-async def test_a_selector_asks_no_more_than_it_must(program, a, b, answer, calls):
-    pool = {
-        "a": ScriptedChat(*(f"<answer>{n}1</answer>" for n in a)),
-        "b": ScriptedChat(*(f"<answer>{n}1</answer>" for n in b)),
-    }
-    attempt = await TeamSolver(9, 0.5, 0).together(program, {}, PROBLEM, pool)
-    assert (attempt.response, attempt.usage.calls) == (f"<answer>{answer}1</answer>", calls)
 
 
 def test_the_frontier_and_its_finalists():
@@ -66,6 +40,8 @@ def answers(right, cost, lost=0):
             "id": n,
             "outcome": "right" if lost <= n < right else "wrong",
             "cost": cost,
+            "domain": "d",
+            "member": "",
             "fallbacks": ["qa"],
         }
         | counts
@@ -117,7 +93,7 @@ def test_a_trained_agent_gets_no_role_that_reads_other_answers():
 async def test_an_endpoint_can_have_the_tools():
     model, tool = ScriptedChat("<code>1</code>", "<answer>7</answer>"), FakeTool("code", "7")
     agent = ChatAgent(model, Toolbox([tool]), AgentSettings())
-    reply = await agent.reply([{"role": "user", "content": "Q?"}], Sampling(9, wants_answer=True))
+    reply = await agent.reply([{"role": "user", "content": "Q?"}], Sampling(9, problem=PROBLEM))
     assert (reply.text, reply.tool_calls, model.requests) == (
         "<answer>7</answer>",
         1,
