@@ -8,9 +8,15 @@ stages:
     params: [{params.yaml: null}]
     outs: [{artifacts/settings: {persist: true}}]
 
+  synthesize:
+    cmd: exec python -m coa_core stage synthesize
+    deps: [artifacts/settings/synthesize.json]
+    outs: [artifacts/synthesize]
+    metrics: [{metrics/synthesize.json: {cache: false}}]
+
   prepare:
     cmd: exec python -m coa_core stage prepare
-    deps: [artifacts/settings/prepare.json]
+    deps: [artifacts/settings/prepare.json, artifacts/synthesize/tasks.parquet]
     outs: [artifacts/prepare]
     metrics: [{metrics/prepare.json: {cache: false}}]
 
@@ -81,9 +87,9 @@ stages:
   report:
     cmd: exec python -m coa_core stage report
     deps: [artifacts/settings, artifacts/filter, artifacts/sft, artifacts/rl, artifacts/comas, artifacts/comas_audit,
-           artifacts/evaluate, artifacts/xmas_bench, artifacts/xmas_design, metrics/prepare.json, metrics/generate.json,
-           metrics/filter.json, metrics/sft.json, metrics/rl.json, metrics/comas.json, metrics/comas_audit.json,
-           metrics/evaluate.json, metrics/xmas_bench.json, metrics/xmas_design.json]
+           artifacts/evaluate, artifacts/xmas_bench, artifacts/xmas_design, metrics/synthesize.json, metrics/prepare.json,
+           metrics/generate.json, metrics/filter.json, metrics/sft.json, metrics/rl.json, metrics/comas.json,
+           metrics/comas_audit.json, metrics/evaluate.json, metrics/xmas_bench.json, metrics/xmas_design.json]
     outs: [reports/index.html]
     metrics: [{metrics/report.json: {cache: false}}]
 

@@ -30,6 +30,10 @@ hardware: {device: auto, dtype: mixed}
 sampler: {context_tokens: 4096, max_batch: 64}
 max_outage_share: 0.1  # a stage stops if tools or the judge fail on a larger share of its episodes
 
+synthesize:  # makes tasks from your database or documents: docs/no-questions.md
+  tasks: 0
+  examples: []  # a few questions as your users word them
+
 generate:  # the teacher solves the sft tasks
   enabled: true
   backend: torch  # torch or vllm, here and in each later stage that samples: docs/vllm.md

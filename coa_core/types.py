@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
 Kind = Literal["text", "math", "choice", "code", "judged", "state", "sql", "decision"]
+MADE = "model-labelled/"  # It begins the id of every task that `synthesize` made.
 
 
 def derive_seed(*parts: object) -> int:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from coa_core.report.tables import percent
+from coa_core.report.tables import made_note, percent
+from coa_core.runtime import paths
 
 Metrics = Mapping[str, Any]
 
@@ -44,7 +45,8 @@ def _on_dev(checked: Metrics) -> str:
     if "dev_gain" not in checked:
         return "nothing was checked on dev, so the last weights are handed on and may be worse"
     before, gap = checked["dev_at_start"], checked["dev_gain"]
-    line = f"dev went from {percent(before)} to {percent(before + gap['difference'])}"
+    made = ", which is model-labelled," * bool(checked.get("model_labelled"))
+    line = f"dev{made} went from {percent(before)} to {percent(before + gap['difference'])}"
     if gap["ci_low"] <= 0 <= gap["ci_high"]:
         line += f", but {gap['n']:,} dev tasks are too few to tell that from chance"
     return line + ", and the starting weights are handed on" * (not checked["best_step"])
@@ -54,12 +56,24 @@ def _accuracies(scores: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {percent(share)}" for name, share in scores.items()) + "."
 
 
+def _evaluate(found: Metrics) -> str:
+    scores = _accuracies({name: row["accuracy"] for name, row in found.items()})
+    return " ".join([scores, *made_note(found)])
+
+
 def _design(found: Metrics) -> str:
     return next(row["advice"] for row in found.values() if row["saved"])
 
 
 # By stage, a metric that it has only if it did any work, and its line.
 _LINES: dict[str, tuple[str, Callable[[Metrics], str]]] = {
+    "synthesize": (
+        "tasks",
+        lambda m: (
+            f"{m['tasks']:,} model-labelled tasks were kept of {m['drafts']:,} drafts. Read them "
+            f"in {paths.MADE.with_suffix('.jsonl')}"
+        ),
+    ),
     "prepare": ("tasks", _prepare),
     "generate": ("solved", _generate),
     "filter": ("kept", lambda m: f"{m['kept']:,} of {m['trajectories']:,} runs were kept."),
@@ -72,7 +86,7 @@ _LINES: dict[str, tuple[str, Callable[[Metrics], str]]] = {
             f"agent{m['agent']} is the best on dev, and the reward is {m['after']['verdict']}."
         ),
     ),
-    "evaluate": ("", lambda m: _accuracies({name: row["accuracy"] for name, row in m.items()})),
+    "evaluate": ("", _evaluate),
     "xmas_bench": (
         "",
         lambda m: "at answering, " + _accuracies({n: r["qa"] for n, r in m.items()}),

@@ -26,8 +26,10 @@ def check() -> None:
     refuse_missing_vllm(everything)
     params = everything["prepare"]
     assert isinstance(params, Params)
-    if (sources := params.data.sources) and all(s.use != "train" for s in sources.values()):
-        print("No source has `use: train`, so the training splits will be empty.")
+    uses = {source.use for source in params.data.sources.values()}
+    if uses and "train" not in uses and not params.synthesize.tasks:
+        advice = " To make tasks from your documents, set synthesize.tasks." * (uses == {"corpus"})
+        print(f"No source has `use: train`, so the training splits will be empty.{advice}")
     for name, source in params.data.files.items():
         if split := split_pattern(source.path):
             raise UserError(

@@ -51,7 +51,8 @@ class Needs:
     def teaches(self) -> bool:
         comas = self.own("comas")
         checks = comas.enabled and any(peer.model == TEACHER for peer in comas.peers)
-        return checks or self.own("generate").enabled or TEACHER in self.own("evaluate").models
+        solves = self.own("generate").enabled or self.own("synthesize").enabled
+        return checks or solves or TEACHER in self.own("evaluate").models
 
     @cached_property
     def local(self) -> list[str]:
@@ -87,6 +88,7 @@ class Needs:
             yield from ((f"teacher.roles.{role}", m) for role, m in shared.teacher.roles.items())
         if set(evaluate.models) - {"teacher", "teacher_plain"}:
             yield "student", shared.student
+        yield "synthesize.model", self.own("synthesize").enabled and self.own("synthesize").model
         yield "judge", shared.judge
         yield "tools.summariser", shared.tools.summariser
         yield "tools.user.model", shared.tools.user and shared.tools.user.model

@@ -44,6 +44,14 @@ _COUNTS = {
 def try_(*, count: Annotated[Count, Parameter(name="-n", help="The number of runs.")] = 3) -> None:
     params: dict[str, Any] = read_params()
     named(params["generate"].teacher)
+    making = params["synthesize"]
+    if making.synthesize.enabled and (
+        not paths.MADE.exists() or "synthesize" in stale_stages({"synthesize": making})
+    ):
+        from coa_core.commands.trial_synthesis import try_synthesis
+
+        asyncio.run(try_synthesis(making, count))
+        return
     if not paths.split("sft").exists() or "prepare" in stale_stages({"prepare": params["prepare"]}):
         print("The tasks are not prepared yet: running `dvc repro prepare`.", file=sys.stderr)
         command = [sys.executable, "-m", "dvc", "repro", "prepare"]
@@ -112,7 +120,10 @@ def _sample(count: int) -> list[Task]:
     """Returns `count` tasks from the domains in turn, so that a few runs show each domain."""
     split = read_table(paths.split("sft"), "id", "domain")
     if split.is_empty():
-        raise UserError("The teacher has no tasks. Add a `use: train` source, or raise splits.sft.")
+        raise UserError(
+            "The teacher has no tasks. Add a `use: train` source, set synthesize.tasks, or raise "
+            "splits.sft."
+        )
     ids = set(split.sort(pl.int_range(pl.len()).over("domain"), maintain_order=True)["id"][:count])
     return list(islice((t for t in StoredTasks(paths.split("sft")) if t.id in ids), len(ids)))
 

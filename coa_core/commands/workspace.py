@@ -59,7 +59,9 @@ def init(folder: Path, /, preset: Annotated[str, Parameter(help=_CHOICES)] = "qu
         ) from error
     _init_dvc(folder)
     sources = round_trip_yaml().load(params)["data"].get("files", {}).values()
-    missing = [each["path"] for each in sources if not (folder / each["path"]).exists()]
+    sql = round_trip_yaml().load(params)["tools"].get("sql") or {}
+    named = [*(each["path"] for each in sources), *filter(None, [sql.get("databases")])]
+    missing = [path for path in named if not (folder / path).exists()]
     print(f"Made {folder} with the {preset} preset. Run `dvc repro` in it.")
     if missing:
         print(f"First add {', '.join(missing)}, or name your own files in its params.yaml.")
@@ -139,7 +141,7 @@ def upgrade() -> None:
     if finished:
         print(
             "`dvc repro` would now train again. To keep what has finished, first run:\n"
-            f"  dvc repro settings && dvc commit --force {' '.join(finished)}"
+            f"  dvc repro synthesize && dvc commit --force {' '.join(finished)}"
         )
 
 
@@ -160,7 +162,7 @@ def refuse_old_graph(stage: str) -> None:
 def _finished() -> list[str]:
     """The stages up to the last that trains, as far as they are up to date."""
     status = json.loads(dvc("status", "--json"))
-    trained = STAGES[: STAGES.index("evaluate")]
+    trained = STAGES[STAGES.index("prepare") : STAGES.index("evaluate")]
     if "settings" in status and "settings" in locked_stages():
         print(
             "params.yaml has changed since the last run. Keep only the stages that it left alone."

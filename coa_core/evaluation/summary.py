@@ -12,6 +12,7 @@ from coa_core.evaluation.intervals import auroc, clustered_wilson, paired_differ
 from coa_core.evaluation.scoring import LOST, Outcome
 from coa_core.graders.decision import tools_in
 from coa_core.rollouts.tags import Block, read_blocks, score_of
+from coa_core.types import MADE
 
 COST = ("prompt_tokens", "uncached_tokens", "generated_tokens", "calls", "tool_calls")
 TRAINED = ("sft", "rl", "comas")
@@ -43,7 +44,9 @@ def summarise(results: pl.DataFrame) -> dict[str, Any]:
     means = {f"{name}_per_task": float(rows[name].sum()) / max(len(rows), 1) for name in COST}
     tokens = means["prompt_tokens_per_task"] + means["generated_tokens_per_task"]
     counts = {outcome: len(results.filter(outcome=outcome)) for outcome in get_args(Outcome)}
-    return accuracy(results) | {"tokens_per_task": tokens} | means | counts
+    made = sum(str(id_).startswith(MADE) for id_ in rows["id"])
+    labels = {"model_labelled": made} if made else {}
+    return accuracy(results) | {"tokens_per_task": tokens} | means | counts | labels
 
 
 def compare(first: pl.DataFrame, second: pl.DataFrame, among: int = 1) -> dict[str, float]:

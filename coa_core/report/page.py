@@ -12,7 +12,7 @@ from jinja2 import Environment, FunctionLoader
 
 from coa_core.report import plots
 from coa_core.report.episodes import EpisodeSample
-from coa_core.report.tables import agreement_note, gain, interval, percent
+from coa_core.report.tables import agreement_note, gain, interval, made_note, percent
 
 _FEW_ITEMS = 30  # below this many items, X-MAS figures only show the mechanism
 
@@ -48,6 +48,7 @@ def render_page(results: Results) -> str:
         **vars(results),
         caveats=results.caveats,
         agreement=agreement_note(results.metrics["evaluate"]),
+        made=made_note(results.metrics["evaluate"] | results.metrics["xmas_design"]),
         plots=plots,
         few=_FEW_ITEMS,
         script=script,

@@ -31,7 +31,15 @@ def score_table(scores: Mapping[str, Mapping[str, Any]]) -> str:
     for name, row in scores.items():
         tokens = (f"{row[f'{key}_per_task']:,.0f}" for key in _TOKENS)
         rows.append([name, percent(row["accuracy"]), interval(row), str(row["n"]), *tokens])
-    return aligned(rows)
+    return "\n".join([aligned(rows), *made_note(scores)])
+
+
+def made_note(scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    note = (
+        "These tasks are model-labelled, and are kept only if the teacher solves them, so the "
+        "scores may flatter. Questions that people wrote, as a `use: test` source, would tell."
+    )
+    return [note] * any(row.get("model_labelled") for row in scores.values())
 
 
 def closing_table(metrics: Mapping[str, Any], notes: Mapping[str, str]) -> str:

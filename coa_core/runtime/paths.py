@@ -8,6 +8,7 @@ ARTIFACTS = Path("artifacts")
 METRICS = Path("metrics")
 OLD_GRAPH = Path("coa.version")  # Only a workspace of 0.3.0 or earlier has this file.
 SETTINGS = ARTIFACTS / "settings"
+MADE = ARTIFACTS / "synthesize" / "tasks.parquet"
 INDEX = ARTIFACTS / "prepare" / "index"
 TOOL_FILES = Path("plugins", "tool_files")  # what tools read or run, which is always watched
 STATE = Path(".coa")  # nothing in here is hashed by DVC

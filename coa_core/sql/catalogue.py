@@ -62,7 +62,7 @@ class Catalogue:
 
     @property
     def all(self) -> list[Database]:
-        return list(self._databases.values())
+        return list(self.by_name.values())
 
     @property
     def digests(self) -> list[str]:
@@ -74,20 +74,20 @@ class Catalogue:
 
     @property
     def only(self) -> Database | None:
-        return self.all[0] if len(self._databases) == 1 else None
+        return self.all[0] if len(self.by_name) == 1 else None
 
     def of(self, setup: Setup | None) -> Database:
         name = database_name(setup)
-        if found := self.only or self._databases.get(name):
+        if found := self.only or self.by_name.get(name):
             return found
-        names = [*self._databases][:_NAMES_SHOWN] + ["…"] * (len(self._databases) > _NAMES_SHOWN)
+        names = [*self.by_name][:_NAMES_SHOWN] + ["…"] * (len(self.by_name) > _NAMES_SHOWN)
         lacking = (
             f"has no database {name[:60]!r}" if name else "has several databases, and none is named"
         )
         raise UserError(f"The folder {self} {lacking}. It has {', '.join(names)}.")
 
     @cached_property
-    def _databases(self) -> dict[str, Database]:
+    def by_name(self) -> dict[str, Database]:
         place, timeout_s = self._settings.databases, self._settings.timeout_s
         if place is None:
             return {"": _postgres(str(self._settings.url_env), timeout_s)}

@@ -6,7 +6,7 @@ Imports of torch wait inside `run`, so that all params are checked before any mo
 from typing import Literal, get_args
 
 StageName = Literal[
-    "prepare", "generate", "filter", "sft", "rl", "comas", "comas_audit",
+    "synthesize", "prepare", "generate", "filter", "sft", "rl", "comas", "comas_audit",
     "evaluate", "xmas_bench", "xmas_design", "report",
 ]  # fmt: skip
 STAGES: tuple[str, ...] = get_args(StageName)

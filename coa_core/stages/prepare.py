@@ -5,22 +5,21 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import polars as pl
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, model_validator
 
-from coa_core.data.files.corpus import read_passages
-from coa_core.data.files.sources import FileSource, HubSource
 from coa_core.data.files.tasks import read_tasks
 from coa_core.data.logs.holdout import HeldOut, import_logs
+from coa_core.data.made import deal_made
 from coa_core.data.options import shuffle_options
 from coa_core.data.splits import Duplicate, apart_from, deal, deal_unlabelled
 from coa_core.data.tables import load_tasks, write_problems, write_tasks
 from coa_core.data.world import REWORDED, build_world
 from coa_core.runtime import paths
+from coa_core.runtime.corpus import KEY, Sources, write_index
 from coa_core.runtime.fingerprint import UserFiles
 from coa_core.runtime.pinned_splits import PINNED, read_pinned
 from coa_core.runtime.run import StageRun
@@ -28,11 +27,9 @@ from coa_core.sql.catalogue import NO_DATABASES, Catalogue, DatabaseSettings
 from coa_core.system.digests import digest, digest_of
 from coa_core.system.errors import UserError
 from coa_core.system.settings import Settings, result_settings
-from coa_core.tools.search import build_index, note_digest
 from coa_core.types import Passage, Task, derive_seed
 
 log = logging.getLogger(__name__)
-_KEY = "sources.sha256"  # in an index, for the sources that it was built from
 
 
 class Splits(Settings):
@@ -54,17 +51,9 @@ class Splits(Settings):
     Trained models are scored on them apart."""
 
 
-class Data(Settings):
+class Data(Sources, extra="forbid"):
     splits: Splits = Splits()
     held_out: HeldOut = HeldOut()
-    files: dict[str, FileSource] = Field(default={})
-    """These are your files, by name. With none here or in `hub`, the built-in world is used."""
-    hub: dict[str, HubSource] = Field(default={})
-    """These are Hugging Face data sets, by name."""
-
-    @property
-    def sources(self) -> dict[str, FileSource | HubSource]:
-        return {**self.files, **self.hub}
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -88,12 +77,22 @@ class Tools(Settings, extra="ignore"):
     sql: DatabaseSettings | None = None
 
 
+class Made(Settings, extra="ignore"):
+    tasks: Annotated[bool, BeforeValidator(bool)] = False  # whether any are made
+
+
 class Params(Settings):
     seed: int = 0
     data: Data
     tools: Tools
+    synthesize: Made
 
     reads: ClassVar = (PINNED,)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Returns whether the tasks and passages are those of the built-in world."""
+        return not (self.data.sources or self.synthesize.tasks)
 
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
@@ -103,20 +102,24 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     source_ids: dict[str, str] = {}
     held_out: list[Task] = []
     for_teacher = sizes.pop("unlabelled")
-    if sources or not sizes[REWORDED]:
+    if not params.is_built_in or not sizes[REWORDED]:
         del sizes[REWORDED]
         write_tasks([], paths.split(REWORDED))
-    if sources:
+    if not params.is_built_in:
         uses = ("train", "dev", "test", "unlabelled")
         train, dev, test, bare = (_tasks(params, use) for use in uses)
         bare, repeated = deal_unlabelled(bare, train, [*dev, *test], params.seed)
-        discussed = bare[: sizes["comas"]]
+        discussed = bare[: (most := sizes["comas"])]
         sizes["comas"] -= len(discussed)
         splits, duplicates, source_ids = deal(train, test, sizes, params.seed, read_pinned(), dev)
         splits["comas"] += discussed
         splits["sft"] += bare[::-1][:for_teacher]  # so that the two share as few as they can
         duplicates += repeated + _keep_apart(splits, drawn={"test": not test, "dev": not dev})
         held_out = [*test, *dev, *splits["test"], *splits["dev"]]
+        if params.synthesize.tasks:
+            made = load_tasks(paths.MADE)
+            duplicates += deal_made(made, splits, sizes | {"comas": most}, held_out, params.seed)
+            held_out += [*splits["test"], *splits["dev"]]
         passages = _passages(params)
     else:
         splits, passages = build_world(params.seed, _world_sizes(params.data.splits))
@@ -146,11 +149,13 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
             "or dev question: see %s",
             *(len(duplicates), ", ".join(f"{n} of {s}" for s, n in sources_of.items()), where),
         )
+    if not (any(splits.values()) or logs.rows):
+        log.warning("There are no tasks. To make them from your data, set synthesize.tasks.")
     return {
         "tasks": {name: len(tasks) for name, tasks in splits.items()},
         "duplicates": len(duplicates),
         "imported": logs.rows,
-        "passages": _index(passages, paths.INDEX, corpus_key),
+        "passages": write_index(passages, paths.INDEX, corpus_key),
     }
 
 
@@ -188,47 +193,27 @@ def current_index(params: Params) -> Path:
     key = _corpus_key(params)
     own = paths.cache() / "index" / key
     for folder in (paths.INDEX, own):
-        if (folder / _KEY).is_file() and (folder / _KEY).read_text() == key:
+        if (folder / KEY).is_file() and (folder / KEY).read_text() == key:
             return folder
     shutil.rmtree(own.parent, ignore_errors=True)
-    _index(_passages(params), own, key)
+    write_index(_passages(params), own, key)
     return own
 
 
-def _without_logs(data: Data) -> Data:
-    def documents(sources: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            n: s for n, s in sources.items() if s.use != "trajectories" and s.kind != "decision"
-        }
-
-    return Data(files=documents(data.files), hub=documents(data.hub))
-
-
 def _corpus_key(params: Params) -> str:
-    if not params.data.sources:
+    if params.is_built_in:
         return digest([params.seed, result_settings(params.data)]).hex()[:20]
-    own = _without_logs(params.data)
+    own = params.data.without_logs
     return digest([result_settings(own), UserFiles(own).digests()]).hex()[:20]
 
 
 def _passages(params: Params) -> Iterable[Passage]:
-    if not params.data.sources:
+    if params.is_built_in:
         return build_world(params.seed, _world_sizes(params.data.splits))[1]
-    return chain.from_iterable(map(read_passages, _without_logs(params.data).sources.values()))
+    return params.data.passages()
 
 
 def _world_sizes(splits: Splits) -> dict[str, int]:
     return splits.model_dump(
         exclude={"unlabelled"} if splits.reworded else {"unlabelled", REWORDED}
     )
-
-
-def _index(passages: Iterable[Passage], folder: Path, key: str) -> int:
-    """With no passages, later stages offer no local search."""
-    folder.mkdir(parents=True, exist_ok=True)
-    stream = iter(passages)
-    if (first := next(stream, None)) is None:
-        note_digest(folder)
-    count = build_index(chain([first], stream), folder) if first else 0
-    (folder / _KEY).write_text(key)
-    return count

@@ -19,7 +19,7 @@ from coa_core.training.rewards import RewardedRollout
 from coa_core.training.rl import RunEpisode
 from coa_core.training.snapshots import oldest_step
 from coa_core.training.trainee import Trainee
-from coa_core.types import Task
+from coa_core.types import MADE, Task
 
 NO_GAIN = "no checkpoint was better on dev than the model that it started from"
 
@@ -90,7 +90,8 @@ class Validation:
             if after is not None and before is not None
         ]
         gain = paired_difference([pair for _, pair in graded], groups=[g for g, _ in graded])
-        return {
+        made = sum(task.id.startswith(MADE) for task in self.tasks)
+        return ({"model_labelled": made} if made else {}) | {
             "best_step": step,
             "dev_at_start": scores[0],
             "dev_accuracy": scores[step],

@@ -16,7 +16,7 @@ from coa_core.system.errors import UserError
 from tests.graph import ROOT
 from tests.workspace import edit
 
-WITH_TOOLS = set(STAGES) - {"prepare", "filter", "report"}
+WITH_TOOLS = set(STAGES) - {"synthesize", "prepare", "filter", "report"}
 TOOL = {"tools.custom": {"price": {"path": "plugins.shop:price"}}}
 
 
@@ -219,9 +219,9 @@ def test_a_release_reruns_only_the_stages_whose_code_it_changes(tmp_path):
     assert not stale_after_adding(
         {"__init__.py": '__version__ = "9"', "types.py": '# Why.\n"""What."""', "cli.py": "A = 1"}
     )
-    assert stale_after_adding({"losses/dapo.py": "A = 1"}).isdisjoint(STAGES[:3])
+    assert stale_after_adding({"losses/dapo.py": "A = 1"}).isdisjoint(STAGES[:4])
     assert stale_after_adding({"training/rl.py": "A = 1"}) >= {"rl"}
-    assert stale_after_adding({"xmas/teams.py": "A = 1"}).isdisjoint(STAGES[:7])
+    assert stale_after_adding({"xmas/teams.py": "A = 1"}).isdisjoint(STAGES[:8])
     assert stale_after_adding({"distill/filters.py": "A = 1"}) == {"filter"}
     assert stale_after_adding({"report/style.css": "a {}"}) == {"report"}
     assert stale_after_adding({"sandbox/supervisor.py": "A = 1"}) >= WITH_TOOLS

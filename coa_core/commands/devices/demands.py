@@ -41,6 +41,7 @@ class Demands:
 
     def of(self, stage: str) -> Demand:
         sampled = {
+            "synthesize": self._synthesize,
             "generate": self._generate,
             "filter": self._filter,
             "sft": self._sft,
@@ -77,6 +78,9 @@ class Demands:
             TrainedWeights(*each, has_reference and each not in learners[:at])
             for at, each in enumerate(learners)
         )
+
+    def _synthesize(self) -> Iterable[Iterable[Any]]:
+        return [[*phase, self.needs.own("synthesize").model] for phase in self._generate()]
 
     def _generate(self) -> Iterable[Iterable[Any]]:
         teacher = self.needs.params["generate"].teacher
