@@ -28,7 +28,7 @@ async def try_synthesis(params: SynthesisParams, count: int) -> None:
         print(f"\n{number} · {one_line(task.group, 120)} · {task.difficulty}")
         print_block("question", task.question)
         print_block("answer", task.answers[0])
-        print_block("=> verdict", draft.verdict)
+        print_block("=> verdict", ": ".join(filter(None, [draft.verdict, draft.second_answer])))
     print(f"\n{estimate(maker, seconds)}")
 
 

@@ -8,8 +8,8 @@ tools:
   sql: {databases: data/databases, max_rows: 2}
 agent: {max_tool_calls: 3, max_tokens: 200, format: native}
 hardware: {dtype: mixed}
-sampler: {context_tokens: 4096, cache_tokens: 60000, max_batch: 128}
-synthesize: {tasks: 600}
+sampler: {context_tokens: 4096, cache_tokens: 50000, max_batch: 128}
+synthesize: {tasks: 400}
 sft: {epochs: 2, batch_size: 8, plans: false, learner: {learning_rate: 3.0e-4}}
 rl: {enabled: false}
 comas: {enabled: false}

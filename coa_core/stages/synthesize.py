@@ -37,7 +37,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     write_tasks([draft.task for draft in kept], paths.MADE)
     tracker.attach(paths.MADE)
     tracker.table("drafts", _table(maker.drafts))
-    _table(kept).drop("verdict").write_ndjson(paths.MADE.with_suffix(".jsonl"))
+    _table(kept).drop("verdict", "second_answer").write_ndjson(paths.MADE.with_suffix(".jsonl"))
     return {
         "tasks": len(kept),
         "drafts": len(maker.drafts),
@@ -70,6 +70,7 @@ def _table(drafts: Sequence[Draft]) -> pl.DataFrame:
             "source": draft.task.group,
             "passages": draft.evidence,
             "verdict": draft.verdict,
+            "second_answer": draft.second_answer,
         }
         for draft in drafts
     )

@@ -29,6 +29,7 @@ class Draft:
     task: Task  # Its group is the table or document that it is about.
     verdict: Verdict = "kept"
     evidence: str = ""  # the passages in which the answer stands
+    second_answer: str = ""  # the teacher's, where it differs
 
 
 @dataclass(frozen=True)

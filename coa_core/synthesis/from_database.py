@@ -37,7 +37,11 @@ _ASKING = Prompt(
             "Find the average and the largest number of seats of ferries from a port in Norway.",
         ),
         (
-            "SELECT week_day FROM crossing GROUP BY week_day ORDER BY COUNT(*) LIMIT 1",
+            "SELECT name FROM port ORDER BY berths DESC",
+            "List the names of all ports, in descending order of their number of berths.",
+        ),
+        (
+            "SELECT week_day FROM crossing GROUP BY week_day ORDER BY COUNT(*) ASC LIMIT 1",
             "Which day of the week has the fewest crossings?",
         ),
     ),

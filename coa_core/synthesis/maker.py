@@ -17,6 +17,7 @@ from coa_core.distill.teacher.solver import named
 from coa_core.distill.teacher_runs import cached_teacher
 from coa_core.evaluation.runner import EvalJob, EvalRunner
 from coa_core.evaluation.scoring import LOST
+from coa_core.graders.answers import final_answer
 from coa_core.models.remote.endpoint import Endpoint
 from coa_core.rollouts.attempt import Solver
 from coa_core.rollouts.episode import Session, Usage
@@ -93,7 +94,8 @@ class TaskMaker:
             self.checking.add(Usage(**{k: run[k] for k in vars(Usage())}).as_reply("", False))
             failure: Verdict = "outage" if run["outcome"] in LOST else "second attempt differs"
             if run["outcome"] != "right":
-                drafts[at] = replace(drafts[at], verdict=failure)
+                answer = final_answer(run["response"]) or "none"
+                drafts[at] = replace(drafts[at], verdict=failure, second_answer=answer)
         return drafts
 
 

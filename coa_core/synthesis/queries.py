@@ -125,7 +125,7 @@ class _Parts:
             columns = [self.column(lambda c: True, table)]
         with suppress(_Unfit):
             for _ in range(self.rng.choice([0, 0, *range(1, most)])):
-                columns.append(self.column(lambda c: True, table))
+                columns.append(self.column(lambda c: not c.is_key, table))
         return ", ".join(map(self.spelt, columns))
 
     def measure(self, table: str = "") -> str:
@@ -164,7 +164,7 @@ class _Parts:
 
     def first_by(self, order: str, source: str) -> str:
         """Returns the end of a query for one row. A tie for that place would make two answers."""
-        ending = f"{source} ORDER BY {order}{self.rng.choice([' DESC', ' DESC', ''])}"
+        ending = f"{source} ORDER BY {order}{self.rng.choice([' DESC', ' DESC', ' ASC'])}"
 
         def is_tied() -> bool:
             rows = self.sampler.database.run(f"SELECT {order} FROM {ending}", 2).rows
@@ -196,7 +196,7 @@ def _rounded(value: Any) -> Any:
 
 def _listing(q: _Parts) -> str:
     ordered = q.rng.random() < 0.5
-    order = f" ORDER BY {q.measure()}{q.rng.choice(['', ' DESC'])}" if ordered else ""
+    order = f" ORDER BY {q.measure()}{q.rng.choice([' ASC', ' DESC'])}" if ordered else ""
     return f"SELECT {q.shown(most=3)} FROM {q.table}{order}"
 
 
