@@ -32,7 +32,6 @@ max_outage_share: 0.1  # a stage stops if tools or the judge fail on a larger sh
 
 synthesize:  # makes tasks from your database or documents: docs/no-questions.md
   tasks: 0
-  examples: []  # a few questions as your users word them
 
 generate:  # the teacher solves the sft tasks
   enabled: true
@@ -70,10 +69,6 @@ comas:  # agents solve and check each other's work: docs/comas.md
   steps: 1
   questions_per_step: 5
   discussions: 4  # discussions of each question
-  discussion:
-    protocol: waves  # in waves all agents solve at once, and in rounds one after another
-    rounds: 1  # waves or rounds in one discussion
-  normalise_by: question
   validation: {every: 10, tasks: 3}  # each agent keeps the weights that did best on dev
   audit_tasks: 2  # dev tasks on which the reward is checked; null is all
   learner: {learning_rate: 2.0e-5, lora_rank: 16}
@@ -97,7 +92,6 @@ xmas_bench:
   max_roles: 2  # roles that a planner may list
 xmas_design:
   dev_questions: 4  # dev tasks on which systems are tried; null is all
-  cascade_steps: 4  # a cascade asks members in turn, until the evidence for an answer is enough
   teams: [proto]  # of proto, debate, agentverse and dylan
   questions: 4  # test tasks for the finalists
   team_questions: 0  # test tasks for a team that is no finalist

@@ -110,7 +110,8 @@ def _rows(model, prefix):
 
 @cache
 def params_page():
-    rows = {key: row for stage in STAGES for key, row in _rows(stage_module(stage).Params, "")}
+    found = [each for stage in STAGES for each in _rows(stage_module(stage).Params, "")]
+    rows = dict(found) | {key: row for key, row in found if not row.endswith("|  |")}
     rows |= dict(_rows(RunSettings, "run."))
     sections = {}
     for key, row in rows.items():

@@ -7,7 +7,7 @@ what only its peers can do.
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from coa_core.training.curriculum import endless
 from coa_core.training.estimators import against_batch
 from coa_core.training.learner.learner import Learner
 from coa_core.training.ranks import distributed_map
+from coa_core.training.repairs import repairs, without_credit_for_failures
 from coa_core.training.sft import sft_batches, train_sft
 from coa_core.training.trainee import Experience, Trainee
 from coa_core.types import Problem, derive_seed
@@ -113,11 +114,23 @@ class ComasLoop:
         sets = baselines([(turn.role, number) for number, turn in placed], settings.normalise_by)
         experiences, logged = against_batch(trainee, scored, "sequences", sets)
         batches: list[list[Experience]] = [[] for _ in range(settings.mini_batches)]
-        for (number, _), experience in zip(placed, experiences, strict=True):
-            batches[number * len(batches) // len(paid)].append(experience)
+        for number, own in groupby(zip(placed, experiences, strict=True), lambda each: each[0][0]):
+            learnt = _with_repairs([(turn, each) for (_, turn), each in own], settings.repairs)
+            batches[number * len(batches) // len(paid)] += learnt
         loss = ClippedLoss(settings.clip, settings.clip, correction_cap=settings.correction_cap)
         logged |= _rewards([turn for _, turn in placed])
         return logged | trainee.learn(batches, loss, "sequences", step)
+
+
+def _with_repairs(own: Sequence[tuple[RewardedTurn, Experience]], most: int) -> list[Experience]:
+    """Returns one question's experiences. An approved solution mends the failed ones, as in RL."""
+    if not most:
+        return [experience for _, experience in own]
+    learnt = [
+        without_credit_for_failures(each, turn.solution.call_turns if turn.solution else ())
+        for turn, each in own
+    ]
+    return learnt + repairs([(t.solution, t.reward > APPROVAL) for t, _ in own if t.solution], most)
 
 
 def baselines(turns: Sequence[tuple[str, int]], normalise_by: str) -> list[list[int]]:

@@ -3,11 +3,13 @@
 That attempt is the teacher's ordinary, cached run, so `generate` does not pay for it again.
 """
 
+import asyncio
 import math
 import shutil
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
@@ -135,9 +137,13 @@ class _CachedChat:
         key = runtime.episodes.key(Session.__module__, [model], "replies", tools=False)
         self._cache = runtime.episodes.replies(key) if isinstance(model, str) else None
 
+    @cached_property
+    def _opened(self) -> asyncio.Task[Chat]:
+        return asyncio.create_task(self._runtime.chat(self._model))
+
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         async def make() -> Reply:
-            return await (await self._runtime.chat(self._model)).reply(messages, settings)
+            return await (await self._opened).reply(messages, settings)
 
         if self._cache is None:
             return await make()

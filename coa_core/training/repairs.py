@@ -8,26 +8,28 @@ after the error and learnt there, which costs a few tokens and no teacher.
 import math
 from collections.abc import Sequence
 
-from coa_core.rollouts.agent import CallTurn
+from coa_core.rollouts.agent import CallTurn, Rollout
 from coa_core.rollouts.episode import Episode
-from coa_core.training.rewards import RewardedRollout
 from coa_core.training.trainee import Experience
 
 
-def repairs(group: Sequence[RewardedRollout], most: int) -> list[Experience]:
+def repairs(group: Sequence[tuple[Rollout, bool]], most: int) -> list[Experience]:
     """Returns examples that follow up to `most` distinct failed or empty first calls with the
-    shortest right episode's call. Their advantage is 1, as if half of the group were right."""
-    right = [each.rollout for each in group if each.correct and _useful(each.rollout.call_turns)]
+    shortest right episode's call. Their advantage is 1, as if half of the group were right.
+
+    `group` has one question's episodes, and whether each counts as right.
+    """
+    right = [rollout for rollout, is_right in group if is_right and _useful(rollout.call_turns)]
     if not right:
         return []
     best = min(right, key=lambda rollout: len(rollout.episode.written))
     turn = _useful(best.call_turns)[0]
     call = best.episode.tokens[turn.start : turn.end]
     contexts = dict.fromkeys(
-        tuple(each.rollout.episode.tokens[: first.result_end])
-        for each in group
-        for first in each.rollout.call_turns[:1]
-        if first.outcome == "failed" or (first.outcome == "empty" and not each.correct)
+        tuple(rollout.episode.tokens[: first.result_end])
+        for rollout, is_right in group
+        for first in rollout.call_turns[:1]
+        if first.outcome == "failed" or (first.outcome == "empty" and not is_right)
     )
     return [_taught(list(context), call) for context in list(contexts)[:most]]
 

@@ -113,7 +113,7 @@ def update(
         if rollouts and settings.repairs:
             turns = (e.rollout.call_turns for e in rollouts[number] if e.rollout.episode.written)
             own = [*map(without_credit_for_failures, own, turns)]
-            own += repairs(rollouts[number], settings.repairs)
+            own += repairs([(e.rollout, e.correct) for e in rollouts[number]], settings.repairs)
         batches[number % len(batches)] += own
     loss = ClippedLoss(
         settings.clip_low,

@@ -30,6 +30,9 @@ class PolicySettings(Settings):
     """The weight of the KL divergence from the model that the stage started with."""
     correction_cap: PositiveFloat = 2.0
     """The largest importance weight that corrects a token for vLLM's rounding or older weights."""
+    repairs: NonNegativeInt = 2
+    """After this many of a group's failed first queries, the policy is taught the query of a paid
+    episode of that group, and no failed query gets credit. 0 switches both off."""
 
     def rate(self, step: int) -> float:
         """Returns the warm-up factor, since Adam's first steps move weights by the full rate."""
@@ -71,9 +74,6 @@ class RlSettings(PolicySettings):
     """Leaves out a group whose episodes all have the same reward before the length penalty."""
     sampling_rounds: PositiveInt = 4
     """The most rounds of sampling in one step. Each later round replaces the groups left out."""
-    repairs: NonNegativeInt = 2
-    """After this many of a group's failed first queries, the policy is taught the query of a right
-    episode of that group, and no failed query gets credit. 0 switches both off."""
     mini_batches: PositiveInt = 1
     """The number of updates that a step's batch is divided into."""
     mean_over: MeanOver = "tokens"

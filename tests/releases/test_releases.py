@@ -27,7 +27,7 @@ SPLITS = ("test", "dev", "sft", "rl", "comas")
 
 
 def test_the_params_of_0_1_are_valid():
-    assert read_params(OLD / "params.yaml")["comas"].comas.reward == "peer"
+    assert read_params(OLD / "params.yaml")["comas"].comas.learners
 
 
 @pytest.mark.slow
@@ -78,7 +78,9 @@ def test_every_table_opens_whole(released):
 async def test_the_models_and_teams_answer(released, model):
     with chdir(released):
         lines = (released / "params.yaml").read_text().splitlines(keepends=True)
-        kept = (x for x in lines if not re.search("skip_certain|teach_judge|judge_runs", x))
+        kept = (
+            x for x in lines if not re.search("skip_certain|teach_judge|judge_runs|selectors", x)
+        )
         (released / "params.yaml").write_text("".join(kept))
         async with open_assistant(model) as assistant:
             assert (await assistant.ask("Who lives in house 3?")).generated_tokens
@@ -105,7 +107,7 @@ def test_each_stage_runs_on_what_a_release_made_with_its_plug_ins_and_its_splits
 def test_the_command_that_upgrade_prints_keeps_the_trained_models(released):
     before = stored(released)
     said = run(released, "coa_core", "upgrade").stdout
-    for command in re.search("dvc repro settings.*", said)[0].split(" && "):
+    for command in re.search("dvc repro synthesize.*", said)[0].split(" && "):
         run(released, *command.split())
     assert repro(released, "comas_audit") == ["settings"]
     assert before.items() <= stored(released).items()

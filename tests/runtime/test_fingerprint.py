@@ -181,7 +181,12 @@ def test_a_plug_in_counts_for_the_stages_that_use_it(changes, stages):
 def test_a_local_model_counts_by_its_content(name):
     write("teacher/config.json", "{}")
     edit(Path(), {"teacher.model": name})
-    assert stale_after(write, "teacher/model.safetensors", "1") == {"generate", "evaluate"}
+    assert stale_after(write, "teacher/model.safetensors", "1") == {
+        "generate",
+        "comas",
+        "comas_audit",
+        "evaluate",
+    }
     assert not stale_after(os.utime, "teacher/config.json", (1, 1))
     assert not stale_after(write, "teacher/README.md", "A note.")
 

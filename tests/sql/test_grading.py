@@ -68,10 +68,12 @@ async def test_a_gold_query_that_fails_leaves_the_task_ungraded(place):
 
 
 async def test_votes_compare_results_and_a_query_without_rows_has_none(shop):
-    queries = [CHEAP, f"{CHEAP} ORDER BY price", "SELECT 1", f"{CHEAP} AND 0", "SELECT no", None]
+    queries = [CHEAP, f"{CHEAP} AND 1", "SELECT 1", f"{CHEAP} AND 0", "SELECT no", None]
     agreement = Agreement(None, None, Catalogue(SqlSettings(databases=shop)))
     first, same, other, *none = await agreement(task().problem, queries)
     assert first == same != other and other and none == [None] * 3
+    up, down = await agreement(task().problem, [f"{CHEAP} ORDER BY 1 {o}" for o in ("ASC", "DESC")])
+    assert up != down
 
 
 def read(folder, rows, databases=None, **source):

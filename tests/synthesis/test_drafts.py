@@ -43,7 +43,7 @@ async def test_queries_run_find_rows_differ_and_cover_the_tables_evenly(shop):
     tasks = [(await written(job, "Q?")).task for job in jobs]
     queries = [task.answers[0] for task in tasks]
     assert len(set(queries)) == 80 and all(shop.run(query, 1).rows for query in queries)
-    assert abs(Counter(task.group for task in tasks)["shop.client"] - 40) <= 8
+    assert abs(Counter(task.group for task in tasks[:20])["shop.client"] - 10) <= 2
     assert {task.difficulty for task in tasks} == {"easy", "medium", "hard"}
     assert any(" JOIN " in query for query in queries) and "photo" not in "".join(queries)
     again = [
