@@ -21,7 +21,7 @@ Verdict = Literal[
     "outage",
     "kept",
 ]
-_MAX_TOKENS, _TEMPERATURE = 96, 0.5
+_MAX_TOKENS, _TEMPERATURE = 128, 0.5
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from the other passage, so both must be read.
 """
 
 import heapq
+import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -19,21 +20,68 @@ _MILL = (
     "Title: Orly Mill\nOrly Mill is a watermill on the river Aune. It was built in 1784 by Jeanne "
     "Morel, and ground flour until 1931."
 )
+_INSTRUCTION = (
+    "You write one quiz question about a fact in a text. First copy a short, clear statement from "
+    "the text. Then choose as the answer one name, number, date or term in it. Then write a "
+    "question that only this answers. Someone who has never seen the text must understand it, so "
+    "name what it is about, and never mention the text."
+)
+_ON_THE_MILL = (
+    "Fact: Orly Mill is a watermill on the river Aune.\nAnswer: Aune\n"
+    "Question: On which river does Orly Mill stand?"
+)
 _ASKING = Prompt(
-    "You write one quiz question about a fact in a text. Someone who has never seen the text must "
-    "understand it, so name what it is about, and never mention the text. It has only one right "
-    "answer: a name, number, date or term of a few words, copied exactly from the text.",
+    _INSTRUCTION,
     (
-        (_MILL, "Question: On which river does Orly Mill stand?\nAnswer: Aune"),
+        (_MILL, _ON_THE_MILL),
         (
-            "Title: Backups\nRetention: Nightly copies are kept for 30 days. Set `keep_days` to "
-            "change that.",
-            "Question: Which setting changes how long nightly backups are kept?\nAnswer: keep_days",
+            "Title: Backups\nRetention: Copies are made each night. They are kept for 30 days.",
+            "Fact: They are kept for 30 days.\nAnswer: 30 days\n"
+            "Question: How long are nightly backups kept?",
         ),
     ),
     "Title: {}\n{}",
 )
-_ASKING_BY_NAME = replace(_ASKING, form="Title: {}\n{}\n\nThe question must have the words: {}")
+_BY_NAME = "Title: {0}\n{1}\n\nThe question must name {2}, so the answer is something else."
+_ASKING_BY_NAME = Prompt(
+    _INSTRUCTION,
+    (
+        (_BY_NAME.format(*_MILL.removeprefix("Title: ").split("\n"), "Orly Mill"), _ON_THE_MILL),
+        (
+            _BY_NAME.format(
+                "Jeanne Morel",
+                "Jeanne Marie Morel (1741–1802) was a miller and the daughter of Luc Morel.",
+                "Jeanne Morel",
+            ),
+            "Fact: She was the daughter of Luc Morel.\nAnswer: Luc Morel\n"
+            "Question: Who was the father of Jeanne Morel?",
+        ),
+    ),
+    _BY_NAME,
+)
+_ASKING_FOR_TERM = Prompt(
+    "You get a sentence of a manual, and a term in it. Write the question with which a user would "
+    "look for that term. Say precisely what the term does, in the sentence's own words, so that no "
+    "other term fits. Do not use the term itself. Reply with the question alone.",
+    (
+        (
+            "Page: Backups\nSentence: Nightly copies are kept for 30 days, unless `keep_days` is "
+            "set.\nTerm: keep_days",
+            "Which setting changes how long nightly backup copies are kept?",
+        ),
+        (
+            "Page: Cleaning up\nSentence: `--dry-run` | lists old files, and deletes none\n"
+            "Term: --dry-run",
+            "Which option for cleaning up lists old files without deleting any?",
+        ),
+        (
+            "Page: Logs\nSentence: Failed jobs are written to `errors.log` once an hour.\n"
+            "Term: errors.log",
+            "To which file are failed jobs written once an hour?",
+        ),
+    ),
+    "Page: {}\nSentence: {}\nTerm: {}",
+)
 _DESCRIBING = Prompt(
     "You describe a name by what it is to the subject of a text. Reply with a short phrase that "
     'begins with "the" and names the subject, but does not have the name itself.',
@@ -44,7 +92,7 @@ _DESCRIBING = Prompt(
     "Title: {}\n{}\n\nDescribe: {}",
 )
 _POINTS_BACK = re.compile(
-    r"\b(?:(?:the|this) (?:text|passage|document|article|page|section|example)|mentioned|above"
+    r"\b(?:(?:the|this) (?:text|passage|document|article|page|section|example)|context|mentioned|above"
     r"|this|these)\b",
     re.I,
 )
@@ -62,10 +110,13 @@ def document_jobs(read: Callable[[], Iterable[Passage]], most: int, seed: int) -
     for passage in read():
         if (name := _name_of(passage)) in wanted:
             leads.setdefault(name, passage)
+    rng = random.Random(seed)
     for passage in cycle(chosen):
         names = (n for n in _names_in(passage.text) if n in leads and n not in passage.title)
         if name := max(names, key=len, default=""):
             yield partial(_on_two, passage, leads[name])
+        elif terms := list(_terms_in(passage.text)):
+            yield partial(_on_term, passage, *rng.choice(terms))
         else:
             yield partial(_on_one, passage)
 
@@ -89,6 +140,22 @@ def _names_in(text: str) -> Iterator[str]:
         for last in words[at + 1 : at + _NAME_WORDS] if first[0][0].isupper() else ():
             if last.end() - first.start() >= _NAME_CHARS:
                 yield text[first.start() : last.end()]
+
+
+def _terms_in(text: str) -> Iterator[tuple[str, str]]:
+    """Yields each sentence or table row with a short term in backticks, and that term.
+
+    Left to choose an answer in a manual, a small model picks vague phrases.
+    """
+    for sentence in re.split(r"(?<=[.!?]) (?=[A-Z`])|\| \|", re.sub(r"```.*?```", ". ", text)):
+        terms, words = re.findall(r"`([^`]+)`", sentence), re.sub(r"`[^`]*`", "", sentence).split()
+        if 0 < len(terms) <= 2 and len(terms[0].split()) <= 2 and 7 <= len(words) <= 45:
+            yield sentence.strip("| "), terms[0]
+
+
+async def _on_term(passage: Passage, sentence: str, term: str, writer: Writer) -> Draft:
+    question = await writer.ask(_ASKING_FOR_TERM, passage.title, sentence, term)
+    return _draft(question.removeprefix("Question:").strip(), term, [passage])
 
 
 async def _on_one(passage: Passage, writer: Writer) -> Draft:
@@ -123,7 +190,7 @@ def _draft(question: str, answer: str, passages: Sequence[Passage]) -> Draft:
 def _verdict(question: str, answer: str, passage: Passage) -> Verdict:
     if not question or "\n" in question or not 0 < len(answer.split()) <= _ANSWER_WORDS:
         return "unreadable"
-    if not contains(passage.text, answer):
+    if not (f"`{answer}`" in passage.text or contains(passage.text, answer)):
         return "answer not in the text"
     if _POINTS_BACK.search(question):
         return "does not stand alone"

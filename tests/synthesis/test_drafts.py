@@ -108,6 +108,15 @@ async def test_a_shared_name_is_replaced_by_its_description(phrase, verdict):
     assert verdict != "kept" or draft.task.question == "Where was the director of Night Tide born?"
 
 
+async def test_in_a_manual_the_answer_is_a_term_that_a_sentence_explains():
+    text = (
+        "Run it. ```sh `no` ``` The [`--dry-run`](a.md) option lists old files, and deletes none."
+    )
+    job = next(document_jobs(lambda: [Passage("Cleaning", text + FILLER)], 9, 0))
+    draft = await written(job, "Which option only lists old files?")
+    assert (draft.task.answers, draft.verdict) == (("--dry-run",), "kept")
+
+
 async def test_a_long_document_waits_its_turn_and_examples_set_the_style():
     long = [Passage("Long", f"part {n}." + FILLER * 2) for n in range(50)]
     jobs = list(islice(document_jobs(lambda: [*long, PERSON], 9, 0), 2))
