@@ -27,6 +27,7 @@ from coa_core.evaluation.runner import EvalRunner
 from coa_core.evaluation.scoring import score
 from coa_core.evaluation.summary import counted
 from coa_core.graders.agreement import Agreement
+from coa_core.report.tables import is_enough
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.attempt import attempt_of
 from coa_core.rollouts.outages import OutageWatch
@@ -93,7 +94,7 @@ def audit_metrics(solutions: pl.DataFrame, settings: Comas) -> dict[str, Any]:
 
 def say_audit(solutions: pl.DataFrame) -> None:
     found = audit(counted(solutions))
-    if rank() == 0 and found["auroc"] is not None:
+    if rank() == 0 and found["auroc"] is not None and is_enough(found["n"]):
         within = "unknown" if found["auroc_within"] is None else f"{found['auroc_within']:.2f}"
         log.warning(
             "Before training, the reward is %s on %d dev solutions: AUROC %.2f (%.2f to %.2f), and "

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from coa_core.report.tables import made_note, percent
+from coa_core.report.headlines import shown_scores
+from coa_core.report.tables import FEWEST_TASKS, is_enough, made_note, percent, too_few
 from coa_core.runtime import paths
 
 Metrics = Mapping[str, Any]
@@ -45,11 +46,14 @@ def _on_dev(checked: Metrics) -> str:
     if "dev_gain" not in checked:
         return "nothing was checked on dev, so the last weights are handed on and may be worse"
     before, gap = checked["dev_at_start"], checked["dev_gain"]
+    kept = ", and the starting weights are handed on" * (not checked["best_step"])
+    if not is_enough(gap["n"]):
+        return f"{gap['n']:,} dev tasks are too few to show a change ({FEWEST_TASKS} would){kept}"
     made = ", which is model-labelled," * bool(checked.get("model_labelled"))
     line = f"dev{made} went from {percent(before)} to {percent(before + gap['difference'])}"
     if gap["ci_low"] <= 0 <= gap["ci_high"]:
         line += f", but {gap['n']:,} dev tasks are too few to tell that from chance"
-    return line + ", and the starting weights are handed on" * (not checked["best_step"])
+    return line + kept
 
 
 def _accuracies(scores: Mapping[str, float]) -> str:
@@ -57,8 +61,24 @@ def _accuracies(scores: Mapping[str, float]) -> str:
 
 
 def _evaluate(found: Metrics) -> str:
-    scores = _accuracies({name: row["accuracy"] for name, row in found.items()})
+    if not (shown := shown_scores(found)):
+        return too_few(max(row["n"] for row in found.values()))
+    scores = _accuracies({name: row["accuracy"] for name, row in shown.items()})
     return " ".join([scores, *made_note(found)])
+
+
+def _bench(found: Metrics) -> str:
+    if not is_enough(tasks := max(row["n"] for row in found.values())):
+        return too_few(tasks)
+    return "at answering, " + _accuracies({name: row["qa"] for name, row in found.items()})
+
+
+def _audit(found: Metrics) -> str:
+    if not is_enough(solutions := found["after"]["n"]):
+        return too_few(solutions, "solutions")
+    return (
+        f"agent{found['agent']} is the best on dev, and the reward is {found['after']['verdict']}."
+    )
 
 
 def _design(found: Metrics) -> str:
@@ -80,17 +100,9 @@ _LINES: dict[str, tuple[str, Callable[[Metrics], str]]] = {
     "sft": ("rows", _sft),
     "rl": ("episodes", _rl),
     "comas": ("dev", _comas),
-    "comas_audit": (
-        "after",
-        lambda m: (
-            f"agent{m['agent']} is the best on dev, and the reward is {m['after']['verdict']}."
-        ),
-    ),
+    "comas_audit": ("after", _audit),
     "evaluate": ("", _evaluate),
-    "xmas_bench": (
-        "",
-        lambda m: "at answering, " + _accuracies({n: r["qa"] for n, r in m.items()}),
-    ),
+    "xmas_bench": ("", _bench),
     "xmas_design": ("single", _design),
 }
 

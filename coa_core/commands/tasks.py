@@ -23,6 +23,7 @@ from coa_core.runtime import paths
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
 from coa_core.sql.catalogue import NO_DATABASES, Catalogue, DatabaseSettings
+from coa_core.stages.prepare import Tools
 from coa_core.system.concurrency import each
 from coa_core.system.errors import UserError
 from coa_core.types import Grade, Grader, Task
@@ -81,12 +82,16 @@ async def grade_responses(tasks: Sequence[Task], path: Path, grader: Grader) -> 
 
 
 def _catalogue(databases: Path | None) -> Catalogue | None:
-    """By default that of the workspace, if this is one."""
-    if databases:
-        return Catalogue(DatabaseSettings(databases=databases))
+    """Returns these databases, or by default those of the workspace."""
+    settings = DatabaseSettings(databases=databases) if databases else _workspace_tools().sql
+    return Catalogue(settings) if settings else None
+
+
+def _workspace_tools() -> Tools:
+    """Returns the tools that decide how `prepare` reads tasks, or none outside a workspace."""
     is_workspace = Path("dvc.yaml").is_file() and b"coa_core" in Path("dvc.yaml").read_bytes()
-    own: Any = read_params()["prepare"] if is_workspace else None
-    return Catalogue(own.tools.sql) if own and own.tools.sql else None
+    params: Any = read_params()["prepare"] if is_workspace else None
+    return params.tools if params else Tools()
 
 
 def _print(rows: Iterable[Mapping[str, Any]]) -> None:
@@ -99,5 +104,5 @@ def _read(file: Path, reading: Reading, databases: Catalogue | None) -> list[Tas
     return (
         read_decisions(source)
         if source.kind == "decision"
-        else read_tasks(source, databases=databases)
+        else read_tasks(source, for_environment=_workspace_tools().environment, databases=databases)
     )

@@ -12,9 +12,16 @@ from jinja2 import Environment, FunctionLoader
 
 from coa_core.report import plots
 from coa_core.report.episodes import EpisodeSample
-from coa_core.report.tables import agreement_note, gain, interval, made_note, percent
-
-_FEW_ITEMS = 30  # below this many items, X-MAS figures only show the mechanism
+from coa_core.report.headlines import headlines, shown_scores
+from coa_core.report.tables import (
+    agreement_note,
+    gain,
+    interval,
+    is_enough,
+    made_note,
+    percent,
+    too_few,
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,10 @@ def render_page(results: Results) -> str:
         agreement=agreement_note(results.metrics["evaluate"]),
         made=made_note(results.metrics["evaluate"] | results.metrics["xmas_design"]),
         plots=plots,
-        few=_FEW_ITEMS,
+        scores=shown_scores(results.metrics["evaluate"]),
+        headlines=list(headlines(results.metrics, results.notes)),
+        is_enough=is_enough,
+        too_few=too_few,
         script=script,
         script_digest=digest,
     )

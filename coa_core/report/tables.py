@@ -1,9 +1,21 @@
 """Scores as text, for the terminal and for the page's filters."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 _TOKENS = ("tokens", "uncached_tokens", "generated_tokens")
+FEWEST_TASKS = 30  # On fewer, a score's 95% interval is wider than ±18 points.
+
+
+def is_enough(tasks: int) -> bool:
+    return tasks >= FEWEST_TASKS
+
+
+def too_few(tasks: int, what: str = "tasks") -> str:
+    return (
+        f"{tasks:,} {what} are too few to mean anything. {FEWEST_TASKS} would give a score to "
+        "within 18 points, and 400 to within 5."
+    )
 
 
 def percent(share: float | None) -> str:
@@ -42,21 +54,6 @@ def made_note(scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return [note] * any(row.get("model_labelled") for row in scores.values())
 
 
-def closing_table(metrics: Mapping[str, Any], notes: Mapping[str, str]) -> str:
-    """Lists every model and team, with the paired gains and the stages that did not train."""
-    teams = {f"team {name}": row for name, row in metrics["xmas_design"].items()}
-    scores = metrics["evaluate"] | teams
-    if not scores:
-        return "No model has been scored."
-    return "\n".join(
-        [
-            score_table(scores),
-            *_remarks(metrics["evaluate"], notes),
-            *agreement_note(metrics["evaluate"]),
-        ]
-    )
-
-
 def agreement_note(scores: Mapping[str, Any]) -> list[str]:
     """Says what accuracy means on the decisions of a log, and gives its parts."""
     found = {name: row["agreement"] for name, row in scores.items() if "agreement" in row}
@@ -69,14 +66,3 @@ def agreement_note(scores: Mapping[str, Any]) -> list[str]:
         f"The same tools, whatever the arguments: {same}. A model that never calls a tool would "
         f"score {percent(next(iter(found.values()))['never_calling'])}.",
     ]
-
-
-def _remarks(scores: Mapping[str, Any], notes: Mapping[str, str]) -> Iterator[str]:
-    for name, row in scores.items():
-        if notes.get(name):
-            yield f"{name} was not trained: {notes[name]}"
-        elif gap := row.get("over_baseline"):
-            better = ", the better baseline" * (
-                name != "teacher" and {"base", "plain"} <= scores.keys()
-            )
-            yield f"{name} over {gap['baseline']}{better}: {gain(gap)}"

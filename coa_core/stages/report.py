@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from coa_core.data.tables import read_parts, read_table
 from coa_core.report.episodes import sample
-from coa_core.report.tables import closing_table
+from coa_core.report.headlines import closing_text
 from coa_core.runtime import paths
 from coa_core.runtime.checkpoints import OWN, read_checkpoints
 from coa_core.runtime.run import StageRun
@@ -75,5 +75,5 @@ def publish(results: "Results") -> None:
     PAGE.parent.mkdir(exist_ok=True)
     PAGE.unlink(missing_ok=True)  # MLflow's outbox may hold a link to it
     PAGE.write_text(page, encoding="utf-8")
-    lines = [closing_table(results.metrics, results.notes), *results.caveats]
-    print("", *lines, f"The report is {PAGE}", sep="\n")
+    lines = [*results.caveats, closing_text(results.metrics, results.notes)]
+    print("", f"The report is {PAGE}", *lines, sep="\n")

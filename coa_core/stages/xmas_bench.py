@@ -65,7 +65,7 @@ async def run(params: Params, tracker: StageRun) -> dict[str, Any]:
     tracker.table("helpers", helped)
     tracker.table("answers", results)
     tracker.table("grid", cells(results))
-    metrics: dict[str, dict[str, float]] = {name: {} for name in pool}
+    metrics: dict[str, dict[str, float]] = {name: {"n": len(tasks)} for name in pool}
     for (model, function), rows in results.group_by("model", "function", maintain_order=True):
         metrics[model][function] = accuracy(rows)["accuracy"]
     return metrics

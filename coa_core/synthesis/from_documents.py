@@ -92,8 +92,8 @@ _DESCRIBING = Prompt(
     "Title: {}\n{}\n\nDescribe: {}",
 )
 _POINTS_BACK = re.compile(
-    r"\b(?:(?:the|this) (?:text|passage|document|article|page|section|example)|context|mentioned|above"
-    r"|this|these)\b",
+    r"\b(?:(?:the|this) (?:text|passage|document|article|page|section|example)"
+    r"|context|mentioned|above|this|these)\b",
     re.I,
 )
 _SHORTEST_PASSAGE, _ANSWER_WORDS, _NAME_WORDS, _NAME_CHARS = 100, 6, 8, 6

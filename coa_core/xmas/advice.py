@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from coa_core.report.tables import is_enough, too_few
 from coa_core.xmas.candidates import Candidate
 from coa_core.xmas.cascade import PROGRAM, Plan
 from coa_core.xmas.role_assignment import ALL
@@ -23,6 +24,8 @@ def dev_needed(system: pl.DataFrame, single: pl.DataFrame) -> int:
 
 def advice(name: str, system: Candidate, metrics: Mapping[str, Any]) -> str:
     own, single = metrics[name], metrics["single"]
+    if not is_enough(own["n"]):
+        return f"There is no verdict: {too_few(own['n'], 'test questions')}"
     score = f"It gets {own['accuracy']:.1%} of {own['n']:,} test questions right"
     if name == "single":
         text = f"Run {single['model']} alone. {described(system)} {score}."
@@ -36,6 +39,8 @@ def advice(name: str, system: Candidate, metrics: Mapping[str, Any]) -> str:
             f"difference is {gap[0]:+.1f} points, and probably between {gap[1]:+.1f} and "
             f"{gap[2]:+.1f}."
         )
+    if own.get("cost_matched") is False:
+        text += " That model's vote was cheaper than this system; raise max_votes to match them."
     if single["dev_tasks"] < single["dev_needed"]:
         text += (
             f" Dev has only {single['dev_tasks']:,} questions, which is too few to choose by. "

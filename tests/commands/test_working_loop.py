@@ -111,4 +111,4 @@ def test_a_report_holds_what_has_finished_and_names_the_rest(coa, running):
     assert re.search(f"have not finished: .*{running}", coa("report").out)
     page = Path("reports/index.html").read_text()
     assert ("the teacher got" in page) == (running != "generate")
-    assert ("the better baseline" in page) == ("items a cell" in page) == (running == "xmas_design")
+    assert ("No score is shown" in page) == ("tasks a cell" in page) == (running == "xmas_design")

@@ -8,7 +8,7 @@ import pytest
 from coa_core.evaluation.plain import PlainSolver
 from coa_core.evaluation.summary import COST, compare, gains, write_outcomes
 from coa_core.graders.by_kind import Graders
-from coa_core.report.tables import closing_table
+from coa_core.report.headlines import closing_text
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.sandbox.runner import Sandbox
 from coa_core.sandbox.settings import SandboxSettings
@@ -97,13 +97,24 @@ def test_a_teacher_on_fewer_tasks_is_compared_on_those_tasks_cost_included():
 
 
 def test_the_closing_table_states_the_gain_and_the_three_token_counts():
-    row = {"accuracy": 0.5, "ci_low": 0.25, "ci_high": 0.75, "n": 8, "tokens_per_task": 1200}
+    row = {"accuracy": 0.5, "ci_low": 0.25, "ci_high": 0.75, "n": 80, "tokens_per_task": 1200}
     row |= {"uncached_tokens_per_task": 300, "generated_tokens_per_task": 40}
     gap = {"baseline": "plain", "difference": 0.25, "ci_low": 0.1, "ci_high": 0.4}
-    scores = {"base": row, "plain": row, "sft": row | {"over_baseline": gap}}
-    lines = closing_table({"evaluate": scores, "xmas_design": {}}, {}).splitlines()
-    assert lines[1].split()[-3:] == ["1,200", "300", "40"]
-    assert lines[-1] == "sft over plain, the better baseline: +25.0 points (10.0 to 40.0)"
+    unseen = {"reworded": {"accuracy": 0.2, "n": 30}}
+    scores = {"plain": row, "sft": row | {"over_baseline": gap} | unseen, "teacher": row | {"n": 4}}
+    scores["rl"] = row | {"over_baseline": gap, "over_previous": gap | {"ci_low": -0.1}}
+    notes = {"sft": "", "rl": "", "comas": "switched off"}
+    _, first, *_, sft, rl, small, last = closing_text(
+        {"evaluate": scores, "xmas_design": {}}, notes
+    ).splitlines()
+    assert first.split()[-3:] == ["1,200", "300", "40"]
+    assert sft.startswith(
+        "sft helped: +25.0 points (10.0 to 40.0) over plain, the untrained student"
+    )
+    assert sft.endswith("and 20.0% of 30 in wordings new to it.")
+    assert rl.startswith("rl made no clear difference: +25.0 points (-10.0 to 40.0) over sft.")
+    assert small.startswith("No score is shown for teacher: 4 tasks are too few")
+    assert "`coa serve --model rl`" in last
 
 
 def test_outcomes_hold_graded_tasks_and_no_cell_is_a_formula(tmp_path):

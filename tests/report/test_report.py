@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from coa_core.data.tables import write_table
+from coa_core.report import tables
 from coa_core.report.episodes import sample
 from tests.tiny_pipeline import run_here
 
@@ -14,7 +15,8 @@ HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"><!-- $\\frac{"
 
 
 @pytest.fixture
-def copy(trained, tmp_path):
+def copy(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "FEWEST_TASKS", 1)
     folder = shutil.copytree(trained, tmp_path / "copy")
     run_here(folder, "filter")
     return folder
@@ -29,8 +31,8 @@ def offline_page():
         yield browser.new_context(offline=True).new_page()
 
 
-def rewrite(folder, change, *tables):
-    for name in tables:
+def rewrite(folder, change, *names):
+    for name in names:
         path = folder / "artifacts" / f"{name}.parquet"
         write_table(change(pl.read_parquet(path)), path)
 

@@ -51,7 +51,8 @@ def test_sft_keeps_its_first_best_epoch_and_rl_that_does_harm_is_undone(copy, tm
     run_here(copy, "sft")
     sft = metrics(copy, "sft")
     assert (sft["dev_at_start"], sft["dev_accuracy"]) == (0, 1) and 0 < sft["best_step"] < 18
-    assert "from 0.0% to 100.0%, but 2 dev tasks are too few" in achieved("sft", sft)
+    assert (sft["dev_at_start"], sft["dev_accuracy"]) == (0, 1)
+    assert "2 dev tasks are too few" in achieved("sft", sft)
     kill(broken, "sft", sft["best_step"] + 4)
     run_here(broken, "sft")
     assert outputs(broken, "sft") == outputs(copy, "sft")

@@ -44,7 +44,7 @@ def test_every_model_is_scored_with_an_interval_and_a_cost(finished):
         found = row["accuracy"], row["ci_low"], row["ci_high"]
         assert found == pytest.approx((right / 3, *wilson(right, 3)))
         assert row["n"] == 3 and row["tokens_per_task"] > 0
-    assert "Accuracy on the test split" in (finished / "reports" / "index.html").read_text()
+    assert "3 tasks are too few to mean" in (finished / "reports" / "index.html").read_text()
 
 
 def test_weights_move_exactly_where_a_stage_made_an_update(finished):
@@ -146,8 +146,8 @@ def test_when_nothing_survives_the_run_stops_or_goes_on_untrained_and_marked(cop
     assert "Traceback" not in message
     edit(copy, {"filter.allow_empty": True})
     assert repro(copy, "sft") == ["settings", "filter", "sft"]
-    assert "not trained: no trajectory survived" in run(copy, "coa_core", "stage", "report").stdout
-    assert "<b>sft did not train</b>" in (copy / "reports" / "index.html").read_text()
+    assert "not train: no trajectory survived" in run(copy, "coa_core", "stage", "report").stdout
+    assert "<b>sft did not train:</b>" in (copy / "reports" / "index.html").read_text()
 
 
 def test_an_edit_to_a_users_file_reruns_prepare(tmp_path):

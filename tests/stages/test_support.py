@@ -12,6 +12,7 @@ from transformers import AutoTokenizer
 
 from coa_core.commands.export import export
 from coa_core.commands.stage import settings as write_settings
+from coa_core.commands.tasks import tasks
 from coa_core.commands.workspace import init
 from coa_core.data.tables import load_problems, read_table
 from coa_core.presets import params_text
@@ -131,6 +132,12 @@ def test_unlabelled_questions_feed_comas_and_marked_distillation(shop):
     assert metrics(shop, "generate")["n"] == 24 and all(id_.startswith("bare/") for id_ in marked)
     problems = load_problems(shop / "artifacts/prepare/comas.parquet")
     assert [(p.id[:5], p.setup.rewarded) for p in problems] == [("bare/", False)] * 2
+
+
+def test_coa_tasks_reads_the_presets_own_files(shop, capsys):
+    with chdir(shop):
+        tasks(Path("data/test.jsonl"))
+    assert "state" in {json.loads(line)["kind"] for line in capsys.readouterr().out.splitlines()}
 
 
 def test_the_export_needs_none_of_our_code_for_its_tools_and_its_instructions(shop, tmp_path):

@@ -18,6 +18,7 @@ from coa_core.evaluation.intervals import wilson
 from coa_core.models.engine.backend import TorchBackend
 from coa_core.models.remote.model_list import read_model_list
 from coa_core.params import read_params
+from coa_core.report import tables
 from coa_core.rollouts.agent import Agent
 from coa_core.runtime.resources import open_runtime
 from coa_core.serving.endpoint import Limits, make_app
@@ -135,7 +136,7 @@ def test_the_planted_assignment_is_recovered_and_the_mixed_team_wins(planted):
     assert design["proto"]["wins"] and not design["proto"]["finalist"]
     assert design["mine"]["saved"]  # On dev it is as accurate, and cheaper.
     assert list(design["proto"]["by_pool_size"]) == ["1", "2", "4", "7"]
-    assert "Run mine. It is a team of" in (planted / "reports/index.html").read_text()
+    assert "24 test questions are too few" in (planted / "reports/index.html").read_text()
 
 
 def test_always_wrong_is_no_better_than_chance_in_balanced_accuracy(planted):
@@ -161,7 +162,8 @@ def test_e9_every_team_stands_beside_a_vote_that_spends_as_much(planted):
         assert row["cost_matched"]
 
 
-def test_e9_a_vote_that_is_capped_below_the_teams_cost_is_marked(copy):
+def test_e9_a_vote_that_is_capped_below_the_teams_cost_is_marked(copy, monkeypatch):
+    monkeypatch.setattr(tables, "FEWEST_TASKS", 1)
     edit(copy, {"xmas_design.max_votes": 2, "xmas_design.teams": ["debate"]})
     for stage in ("xmas_design", "report"):
         run_here(copy, stage)
@@ -185,7 +187,7 @@ def test_with_identical_models_no_winner_is_declared(server, tmp_path):
     assert all(len({m for r in design[t]["roles"].values() for m in r.values()}) > 1 for t in TEAMS)
     assert any(design[t]["accuracy"] > design[t]["one_model"]["accuracy"] for t in TEAMS)
     assert {design[name]["over_one_model"]["verdict"] for name in TEAMS} == {"no clear difference"}
-    assert design["single"]["saved"] and "too few to choose by" in design["single"]["advice"]
+    assert design["single"]["saved"]
 
 
 @pytest.fixture(scope="module")
@@ -211,7 +213,8 @@ def test_the_search_finds_the_specialists_and_only_finalists_see_test(searched):
     assert chosen.startswith("cascade_") and design[chosen]["verdict"] == "better"
     assert design[chosen]["cost_per_task"] == design["single"]["cost_per_task"] == 20
     assert design[chosen]["answered_by"] == {"law": 0.5, "art": 0.5}
-    assert "For law it asks law." in design[chosen]["advice"]
+    page = (folder / "reports/index.html").read_text()
+    assert "For law it asks law." in page and "too few to choose by" in page
     assert set(design[chosen]["by_domain"]) == {"law", "art"}
     assert set(design) == {*search.filter("finalist")["system"], "single"}
     assert search.filter(system=chosen)["n"][0] == 80
