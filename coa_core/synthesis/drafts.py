@@ -58,8 +58,11 @@ def made_id(*content: object) -> str:
 
 
 def contains(text: str, part: str) -> bool:
-    """Returns whether `part` stands in the text as whole words, as the grader compares them."""
-    return bool(words := normalise(part)) and f" {words} " in f" {normalise(text)} "
+    """Returns whether `part` stands in the text as whole words, or does once normalised."""
+    if not (words := normalise(part)):
+        return bool(part) and part in text
+    as_it_is = re.search(rf"(?<!\w){re.escape(part)}(?!\w)", text)
+    return bool(as_it_is) or f" {words} " in f" {normalise(text)} "
 
 
 def field(reply: str, label: str) -> str:

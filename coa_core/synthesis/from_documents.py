@@ -190,7 +190,7 @@ def _draft(question: str, answer: str, passages: Sequence[Passage]) -> Draft:
 def _verdict(question: str, answer: str, passage: Passage) -> Verdict:
     if not question or "\n" in question or not 0 < len(answer.split()) <= _ANSWER_WORDS:
         return "unreadable"
-    if not (f"`{answer}`" in passage.text or contains(passage.text, answer)):
+    if not contains(passage.text, answer):
         return "answer not in the text"
     if _POINTS_BACK.search(question):
         return "does not stand alone"

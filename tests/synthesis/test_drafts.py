@@ -86,6 +86,7 @@ async def _with_query(shop, ending):
         ("Where was Ada Berg born?", "Oslo", "answer not in the text"),
         ("Where was the person in the text born?", "Bergen", "does not stand alone"),
         ("Was Ada Berg born in Bergen?", "Bergen", "gives its answer away"),
+        ("Is it [Bergen](a.md)?", "Bergen", "gives its answer away"),
         ("Who is Ada Berg?", "born in Bergen, and made nine films", "unreadable"),
     ],
 )
