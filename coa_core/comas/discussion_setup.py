@@ -24,10 +24,10 @@ from coa_core.comas.rewards import (
 )
 from coa_core.data.tables import load_tasks
 from coa_core.evaluation.runner import EvalRunner
+from coa_core.evaluation.sample_size import is_enough
 from coa_core.evaluation.scoring import score
 from coa_core.evaluation.summary import counted
 from coa_core.graders.agreement import Agreement
-from coa_core.report.tables import is_enough
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.attempt import attempt_of
 from coa_core.rollouts.outages import OutageWatch

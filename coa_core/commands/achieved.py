@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from coa_core.evaluation.sample_size import FEWEST_TASKS, is_enough, too_few
 from coa_core.report.headlines import shown_scores
-from coa_core.report.tables import FEWEST_TASKS, is_enough, made_note, percent, too_few
+from coa_core.report.tables import made_note, percent
 from coa_core.runtime import paths
 
 Metrics = Mapping[str, Any]

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from coa_core.evaluation.sample_size import is_enough, too_few
 from coa_core.evaluation.summary import TRAINED
-from coa_core.report.tables import agreement_note, gain, is_enough, percent, score_table, too_few
+from coa_core.report.tables import agreement_note, gain, percent, score_table
 
 Metrics = Mapping[str, Any]
 _BASELINES = {

@@ -10,18 +10,11 @@ from typing import Any
 import polars as pl
 from jinja2 import Environment, FunctionLoader
 
+from coa_core.evaluation.sample_size import is_enough, too_few
 from coa_core.report import plots
 from coa_core.report.episodes import EpisodeSample
 from coa_core.report.headlines import headlines, shown_scores
-from coa_core.report.tables import (
-    agreement_note,
-    gain,
-    interval,
-    is_enough,
-    made_note,
-    percent,
-    too_few,
-)
+from coa_core.report.tables import agreement_note, gain, interval, made_note, percent
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _TOKENS = ("tokens", "uncached_tokens", "generated_tokens")
-FEWEST_TASKS = 30  # On fewer, a score's 95% interval is wider than ±18 points.
-
-
-def is_enough(tasks: int) -> bool:
-    return tasks >= FEWEST_TASKS
-
-
-def too_few(tasks: int, what: str = "tasks") -> str:
-    return (
-        f"{tasks:,} {what} are too few to mean anything. {FEWEST_TASKS} would give a score to "
-        "within 18 points, and 400 to within 5."
-    )
 
 
 def percent(share: float | None) -> str:

@@ -38,7 +38,8 @@ ALIKE = (
 )
 
 
-Params = ComasParams
+class Params(ComasParams):
+    """Declared here, since a stage's fingerprint holds the code of the module of its `Params`."""
 
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:

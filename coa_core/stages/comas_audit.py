@@ -12,7 +12,9 @@ from coa_core.runtime.agents import best_on_dev, open_agent
 from coa_core.runtime.checkpoints import read_checkpoints, write_checkpoints
 from coa_core.runtime.run import StageRun
 
-Params = ComasParams
+
+class Params(ComasParams):
+    """Declared here, since a stage's fingerprint holds the code of the module of its `Params`."""
 
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:

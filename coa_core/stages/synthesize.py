@@ -16,7 +16,10 @@ from coa_core.synthesis.settings import SynthesisParams
 from coa_core.system.errors import UserError
 
 log = logging.getLogger(__name__)
-Params = SynthesisParams
+
+
+class Params(SynthesisParams):
+    """Declared here, since a stage's fingerprint holds the code of the module of its `Params`."""
 
 
 async def run(params: Params, tracker: StageRun) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from coa_core.report.tables import is_enough, too_few
+from coa_core.evaluation.sample_size import is_enough, too_few
 from coa_core.xmas.candidates import Candidate
 from coa_core.xmas.cascade import PROGRAM, Plan
 from coa_core.xmas.role_assignment import ALL

@@ -7,7 +7,7 @@ from tests.workspace import metrics
 
 @pytest.mark.slow
 def test_every_stage_says_what_it_achieved(trained):
-    lines = {s: achieved(s, metrics(trained, s)) for s in STAGES[:-1] if s != "filter"}
+    lines = {s: achieved(s, metrics(trained, s)) for s in STAGES[1:-1] if s != "filter"}
     assert not any("nothing to do" in line for line in lines.values())
     assert lines["prepare"].startswith("prepare: 3 test, 2 dev, 6 sft")
     assert "for agent1, 2 dev tasks are too few to show a change" in lines["comas"]

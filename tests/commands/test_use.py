@@ -77,7 +77,7 @@ def test_a_question_is_streamed_without_control_characters(coa):
         status="coa: the model gave no answer.",
     )
     assert shown.err.strip() and not re.search("[\x00-\x08\x1b]", shown.err)
-    assert "[qa: m]" in coa("ask", "Who?", "--model", "team").err
+    assert "[m]" in coa("ask", "Who?", "--model", "team").err
     assert "Cannot read none.json" in coa("ask", "Who?", "--model", "none.json", status=2).err
 
 

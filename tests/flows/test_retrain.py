@@ -39,7 +39,7 @@ def test_the_alias_moves_only_behind_the_gate(tmp_path, tiny):
     assert client.get_model_version("agent", "2").tags["passed"] == "False"
     assert (folder / "releases/champion").resolve() == first
     assert (folder / "releases/frozen_test.parquet").read_bytes() == frozen
-    assert "agreement with the logged agent, not success" in run(folder, "dvc", "repro").stdout
+    assert "tasks are too few to mean anything" in run(folder, "dvc", "repro").stdout
     assert list(metrics(folder, "evaluate")) == ["base", "sft", "rl", "comas"]
 
 

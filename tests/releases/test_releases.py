@@ -44,7 +44,7 @@ def test_a_workspace_of_0_1_gets_the_graph_and_keeps_its_files(tmp_path):
     assert earlier == [(OLD / "graph.yaml").read_text()]
     assert (tmp_path / "params.yaml").read_text() == (OLD / "params.yaml").read_text()
     assert (tmp_path / "dvc.yaml").read_text() == (ROOT / "dvc.yaml").read_text()
-    assert repro(tmp_path, "prepare") == ["settings", "prepare"]
+    assert repro(tmp_path, "prepare") == ["settings", "synthesize", "prepare"]
 
 
 @pytest.fixture(params=["0.2.0", "0.3.0"])

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from coa_core.data.tables import write_table
-from coa_core.report import tables
+from coa_core.evaluation import sample_size
 from coa_core.report.episodes import sample
 from tests.tiny_pipeline import run_here
 
@@ -16,7 +16,7 @@ HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"><!-- $\\frac{"
 
 @pytest.fixture
 def copy(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "FEWEST_TASKS", 1)
+    monkeypatch.setattr(sample_size, "FEWEST_TASKS", 1)
     folder = shutil.copytree(trained, tmp_path / "copy")
     run_here(folder, "filter")
     return folder

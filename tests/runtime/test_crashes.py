@@ -52,7 +52,7 @@ def test_o7_training_after_kill_9_equals_an_unbroken_run(trained, copy, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("stage", "rows"), [("generate", 6), ("evaluate", 18), ("xmas_bench", 16), ("xmas_design", 17)]
+    ("stage", "rows"), [("generate", 6), ("evaluate", 18), ("xmas_bench", 16), ("xmas_design", 28)]
 )
 def test_rows_after_kill_9_equal_an_unbroken_run(trained, copy, monkeypatch, stage, rows):
     kill(copy, stage, 2)

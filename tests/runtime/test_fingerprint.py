@@ -228,5 +228,7 @@ def test_a_release_reruns_only_the_stages_whose_code_it_changes(tmp_path):
     assert stale_after_adding({"training/rl.py": "A = 1"}) >= {"rl"}
     assert stale_after_adding({"xmas/teams.py": "A = 1"}).isdisjoint(STAGES[:8])
     assert stale_after_adding({"distill/filters.py": "A = 1"}) == {"filter"}
+    assert stale_after_adding({"synthesis/maker.py": "A = 1"}) == {"synthesize"}
+    assert stale_after_adding({"comas/loop.py": "A = 1"}) == {"comas", "comas_audit"}
     assert stale_after_adding({"report/style.css": "a {}"}) == {"report"}
     assert stale_after_adding({"sandbox/supervisor.py": "A = 1"}) >= WITH_TOOLS

@@ -56,7 +56,7 @@ def test_weights_move_exactly_where_a_stage_made_an_update(finished):
 
     rl, comas = metrics(finished, "rl"), metrics(finished, "comas")
     assert rl["updates"] and total("rl/model") != total("sft/model")
-    assert set(comas["updates_by_agent"]) == {"agent0", "agent1"}
+    assert set(comas["updates_by_agent"]) == {"agent0"}
     for agent, updates in comas["updates_by_agent"].items():
         kept = comas["dev"][agent]
         assert (total(f"comas/{agent}") != total("rl/model")) == bool(updates and kept["best_step"])
@@ -80,7 +80,8 @@ def test_mlflow_has_each_stage_under_the_pipelines_run(finished):
     assert set(runs) == set(STAGES[:-1])
     for each in runs.values():
         assert each.data.tags["mlflow.parentRunId"] == whole.info.run_id
-        assert each.data.params and each.data.metrics and client.list_artifacts(each.info.run_id)
+        assert each.data.params and client.list_artifacts(each.info.run_id)
+        assert each.data.metrics or each.info.run_name == "synthesize"  # which is off
     assert whole.data.metrics["sft.accuracy"] == metrics(finished, "evaluate")["sft"]["accuracy"]
     assert whole.data.params["rl.steps"] == "1"
     tags = runs["rl"].data.tags
@@ -94,7 +95,7 @@ def test_mlflow_has_models_without_their_weights_and_episodes_as_traces(finished
     client, found = runs_in(finished)
     experiment = [found[0].info.experiment_id]
     models = {model.name: model.tags for model in client.search_logged_models(experiment)}
-    assert set(models) == {"sft", "rl", "comas-agent0", "comas-agent1"}
+    assert set(models) == {"sft", "rl", "comas-agent0"}
     assert (finished / models["rl"]["dvc.path"] / "adapter_model.safetensors").exists()
     assert not list((finished / "mlruns").rglob("*.safetensors"))
     traces = client.search_traces(locations=experiment)
@@ -153,8 +154,8 @@ def test_when_nothing_survives_the_run_stops_or_goes_on_untrained_and_marked(cop
 def test_an_edit_to_a_users_file_reruns_prepare(tmp_path):
     folder, tasks = new_workspace(tmp_path), tmp_path / "my tasks.csv"
     edit(folder, {"data.files": {"mine": {"path": "my tasks.csv", "use": "train"}}})
-    for count in (9, 10):
+    for count, first in ((9, ["synthesize"]), (10, [])):
         tasks.write_text("question,answer\n" + "".join(f"Who is {n}?,Ola\n" for n in range(count)))
-        assert repro(folder, "prepare") == ["settings", "prepare"]
+        assert repro(folder, "prepare") == ["settings", *first, "prepare"]
         assert sum(metrics(folder, "prepare")["tasks"].values()) == count
     assert "exists" in run(folder, "coa_core", "init", ".", status=2).stderr

@@ -14,11 +14,11 @@ import pytest
 
 from coa_core.api import open_assistant
 from coa_core.commands.workspace import init
+from coa_core.evaluation import sample_size
 from coa_core.evaluation.intervals import wilson
 from coa_core.models.engine.backend import TorchBackend
 from coa_core.models.remote.model_list import read_model_list
 from coa_core.params import read_params
-from coa_core.report import tables
 from coa_core.rollouts.agent import Agent
 from coa_core.runtime.resources import open_runtime
 from coa_core.serving.endpoint import Limits, make_app
@@ -163,7 +163,7 @@ def test_e9_every_team_stands_beside_a_vote_that_spends_as_much(planted):
 
 
 def test_e9_a_vote_that_is_capped_below_the_teams_cost_is_marked(copy, monkeypatch):
-    monkeypatch.setattr(tables, "FEWEST_TASKS", 1)
+    monkeypatch.setattr(sample_size, "FEWEST_TASKS", 1)
     edit(copy, {"xmas_design.max_votes": 2, "xmas_design.teams": ["debate"]})
     for stage in ("xmas_design", "report"):
         run_here(copy, stage)
