@@ -61,7 +61,7 @@ def shop(tmp_path, tiny):
 
 def test_an_edit_reruns_a_stage_past_the_cache_and_force_asks_the_teacher_again(shop):
     folder, teacher = shop
-    assert repro(folder, "generate") == ["settings", "prepare", "generate"]
+    assert repro(folder, "generate") == ["settings", "synthesize", "prepare", "generate"]
     paid = len(teacher.requests)
     assert metrics(folder, "generate")["accuracy"] == 1
     (folder / "plugins" / "shop.py").write_text(f"# A comment.\n{SHOP}")

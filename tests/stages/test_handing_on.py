@@ -51,7 +51,6 @@ def test_sft_keeps_its_first_best_epoch_and_rl_that_does_harm_is_undone(copy, tm
     run_here(copy, "sft")
     sft = metrics(copy, "sft")
     assert (sft["dev_at_start"], sft["dev_accuracy"]) == (0, 1) and 0 < sft["best_step"] < 18
-    assert (sft["dev_at_start"], sft["dev_accuracy"]) == (0, 1)
     assert "2 dev tasks are too few" in achieved("sft", sft)
     kill(broken, "sft", sft["best_step"] + 4)
     run_here(broken, "sft")
@@ -62,7 +61,8 @@ def test_sft_keeps_its_first_best_epoch_and_rl_that_does_harm_is_undone(copy, tm
     for stage in ("rl", "comas"):
         run_here(copy, stage)
     said = achieved("rl", metrics(copy, "rl"))
-    assert "from 100.0% to 0.0%" in said and "the starting weights are handed on" in said
+    assert metrics(copy, "rl")["dev_gain"]["difference"] == -1
+    assert "the starting weights are handed on" in said
     with chdir(copy):
         assert find_checkpoint(None, "").digest == handed_on(copy, "sft")["digest"]
 
