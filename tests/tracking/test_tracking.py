@@ -53,7 +53,7 @@ def test_a_temporary_experiment_is_tracked_in_the_real_workspace(tmp_path, tiny)
     run(folder, "dvc", "exp", "run", "--temp", "-n", "few", "-S", "data.splits.rl=2", "prepare")
     shown = json.loads(run(folder, "dvc", "metrics", "diff", "HEAD", "few", "--json").stdout)
     assert shown["metrics/prepare.json"]["tasks.rl"]["new"] == 2
-    _, (found,) = runs_in(folder)
+    (found,) = (each for each in runs_in(folder)[1] if each.info.run_name == "prepare")
     assert found.data.params["data.splits.rl"] == "2"
 
 
