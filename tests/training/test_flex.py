@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -78,3 +79,17 @@ def test_short_packs_and_narrow_heads_have_a_cuda_kernel(cuda_kernels, monkeypat
     assert cuda_kernels(127, 4, 2, 8, Scores(0.1, 9, 0.5, torch.zeros(4)))
     monkeypatch.setattr(attention, "KERNEL_OPTIONS", {})
     assert not cuda_kernels(40, 16, 2, 128, Scores(0.1))  # so this test can tell
+
+
+def test_many_kinds_of_call_are_all_compiled_and_none_falls_back(monkeypatch):
+    backend = partial(torch.compile, backend="eager")
+    monkeypatch.setattr(torch, "compile", backend)
+
+    def traced(x, name):
+        return x + len(name), torch.compiler.is_compiling()
+
+    run = attention.compiled(traced)
+    assert all(run(torch.ones(2), "x" * n)[1] for n in range(12))
+    monkeypatch.setattr(attention, "_MOST_COMPILATIONS", 12)
+    with pytest.raises(torch._dynamo.exc.FailOnRecompileLimitHit):
+        attention.compiled.__wrapped__(traced)(torch.ones(2), "another")

@@ -26,6 +26,7 @@ MOST_KEYS = 1024  # The weights of a longer row would take more memory than all 
 # block size for most numbers of heads.
 KERNEL_OPTIONS = {"FORCE_USE_FLEX_ATTENTION": True}
 _MIN_HEAD_DIM = 16  # The kernel takes no narrower head.
+_MOST_COMPILATIONS = 128  # Each shape of heads takes up to 6, and torch allows 8 in all.
 WIDEST = 256  # the largest head dimension whose blocks surely fit a GPU's shared memory
 
 
@@ -101,7 +102,10 @@ def attention(
 
 @cache
 def compiled(function: Any) -> Any:
-    return torch.compile(function, dynamic=True)
+    """Past its limit of compilations torch would run the function as it is, with T × T scores.
+    Under `fullgraph` that is an error, and the limit is one that no mix of models reaches."""
+    whole = torch.compile(function, dynamic=True, fullgraph=True)
+    return torch._dynamo.config.patch(recompile_limit=_MOST_COMPILATIONS)(whole)
 
 
 def _tree_mask(pack: Pack, window: int | None, device: torch.device) -> BlockMask:
