@@ -14,13 +14,17 @@ UV := $(BIN)/uv pip install --quiet --python .venv --constraint infra/constraint
 # Most tests wait on imports and small operations, where a second thread gains nothing.
 TWO_WORKERS := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
+# DVC's account of its own files is left out. Its errors and all progress bars go to stderr.
+CHATTER := ^$$|^> exec |^(Generating|Updating) lock file|^Running stage|^Stage .* skipping|^To (track|enable)|^\s+(git add|dvc config) |^Use .dvc push
+repro = bash -o pipefail -c '$(BIN)/dvc repro $(1) | sed --unbuffered -E "/$(CHATTER)/d"'
+
 .PHONY: run install test test-fast test-gpu test-vllm test-services test-ui lint bench ui
 
 run: .venv/.runnable
 	@$(BIN)/coa check
-	$(BIN)/dvc repro sft
+	@$(call repro,sft)
 	-$(BIN)/coa ask --model sft "A bakery packs 48 loaves a day. How many does it pack in 7 days?"
-	$(BIN)/dvc repro
+	@$(call repro)
 
 ui: .venv/.runnable
 	$(BIN)/python -m flows.ui $(if $(CRON),--cron "$(CRON)")

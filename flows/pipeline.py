@@ -6,6 +6,7 @@ DVC supplies the graph and decides what is stale, so this flow and `dvc repro` c
 import argparse
 import os
 import re
+import signal
 import sys
 from contextlib import suppress
 from graphlib import TopologicalSorter
@@ -16,9 +17,9 @@ from prefect import flow, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.actions import GlobalConcurrencyLimitCreate
 from prefect.concurrency.sync import concurrency
-from prefect.exceptions import ObjectAlreadyExists
+from prefect.exceptions import CancelledRun, ObjectAlreadyExists, TerminationSignal
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS, temporary_settings
-from prefect.states import Completed, State
+from prefect.states import Cancelled, Completed, State
 
 from coa_core.stages import StageName
 from coa_core.system.errors import Outage, UserError
@@ -46,7 +47,10 @@ def run_stage(workspace: Path, stage: str) -> Any:
         return Completed(name="Skipped", message="Its outputs are up to date.", data=stage)
     limits = [] if stage.startswith(_WITHOUT_MODELS) else [_GPU_LIMIT]
     with concurrency(limits, strict=True, lease_duration=120, raise_on_lease_renewal_failure=False):
-        status, output = dvc(workspace, "repro", "--single-item", stage, say=_log)
+        try:
+            status, output = dvc(workspace, "repro", "--single-item", stage, say=_log)
+        except TerminationSignal:  # which Prefect would show as a crash of this task
+            return Cancelled(message="It goes on from its checkpoint in the next run.")
     if status:
         exited = re.findall(r"exited with (-?\d+)", output)
         kind = Outage if exited and int(exited[-1]) in _TRANSIENT else UserError
@@ -74,7 +78,10 @@ def pipeline(
     with held(workspace, overrides, _log):
         graph, done = read_graph(workspace, target), dict[str, Any]()
         for stage in TopologicalSorter(graph).static_order():
-            done[stage] = run_stage(workspace, stage, wait_for=[done[n] for n in graph[stage]])
+            try:
+                done[stage] = run_stage(workspace, stage, wait_for=[done[n] for n in graph[stage]])
+            except CancelledRun:
+                raise TerminationSignal(signal.SIGTERM) from None
         publish(workspace, target)
 
 

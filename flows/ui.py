@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
 
 import httpx
@@ -36,6 +36,7 @@ def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int
     from prefect.client.schemas.schedules import CronSchedule
     from prefect.types.entrypoint import EntrypointType
 
+    from coa_core.tracking.server import TrackingServer
     from flows.pipeline import pipeline
 
     try:
@@ -51,7 +52,8 @@ def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int
             )
             _wait(tracker, f"{mlflow}/health", state / "mlflow.log")
             os.environ["COA_MLFLOW_URL"] = mlflow
-            print(f"MLflow:  {mlflow}", flush=True)
+            with chdir(workspace):
+                print(f"MLflow:  {mlflow}/{TrackingServer().comparison_page()}", flush=True)
         _wait(scheduler, f"{prefect}/api/health", state / "prefect.log")
         print(f"Prefect: {prefect}/deployments", flush=True)
         pipeline.serve(

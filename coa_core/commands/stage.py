@@ -30,6 +30,7 @@ from coa_core.system.errors import UserError
 from coa_core.system.processes import end_with_parent, rank, under_torchrun
 from coa_core.system.settings import Settings
 from coa_core.tracking.courier import courier
+from coa_core.tracking.outbox import PIPELINE
 
 log = logging.getLogger(__name__)
 _SAVED = "COA_RESUME_FOLDER"  # for the processes that torchrun starts
@@ -124,11 +125,12 @@ def _tracked(run: StageRun, params: Mapping[str, Any]) -> Iterator[None]:
     for stage in STAGES if whole else [run.stage]:
         shown |= flatten(params[stage].model_dump(mode="json"))
     texts = {key: str(value)[:6000] for key, value in shown.items()}
-    run.post("start", name="pipeline" if whole else run.stage, params=texts)
-    tags, started = origin_tags(run.stage), time.monotonic()
-    run.post("tags", tags=tags)
     if whole:
         run.origins = {stage: origin_of(stage, params[stage]) for stage in STAGES[:-1]}
+    earlier = sum(origin["seconds"] for origin in run.origins.values())
+    run.post("start", name=PIPELINE if whole else run.stage, params=texts, earlier_s=earlier)
+    tags, started = origin_tags(run.stage), time.monotonic()
+    run.post("tags", tags=tags)
     try:
         yield
     except BaseException as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 FORMAT = 1
+PIPELINE = "pipeline"  # The name of the run that stands for all stages starts with this.
 
 
 def home() -> Path:

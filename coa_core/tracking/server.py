@@ -2,19 +2,22 @@
 
 import json
 import os
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 import mlflow
 from mlflow.entities import Metric, Param
 
 from coa_core.system.errors import UserError
-from coa_core.tracking.outbox import home
+from coa_core.tracking.outbox import PIPELINE, home
 
 _PARENT = "mlflow.parentRunId"
 _FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}  # the UI opens on runs
+_CHANGES_NAMED, _NAMED_CHARS, _COMPARED = 3, 40, 8
 _ADDRESSES = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -51,14 +54,41 @@ class TrackingServer:
         if not self._ids[run]:
             if kind != "start":
                 return False
-            made = self._client.create_run(self._experiment, at, {"coa.id": run}, fields["name"])
+            name, began = fields["name"], at - round(1000 * fields.get("earlier_s", 0))
+            name = self._pipeline_name(fields["params"]) if name == PIPELINE else name
+            made = self._client.create_run(self._experiment, began, {"coa.id": run}, name)
             self._ids[run] = made.info.run_id
         if kind == "artifact":
             fields = {"folder": path.with_suffix("")}
         getattr(self, f"_{kind}")(self._ids[run], at, **fields)
         return True
 
-    def _start(self, id_: str, _: int, name: str, params: dict[str, str]) -> None:
+    def comparison_page(self) -> str:
+        """Returns where the UI compares the latest pipeline runs, or else lists the runs."""
+        ids = [run.info.run_id for run in self._pipelines(_COMPARED)]
+        if len(ids) < 2:
+            return f"#/experiments/{self._experiment}/runs"
+        lists = {"runs": json.dumps(ids), "experiments": json.dumps([self._experiment])}
+        return f"#/compare-runs?{urlencode(lists, quote_via=quote)}"
+
+    def _pipeline_name(self, params: dict[str, str]) -> str:
+        """Numbers the run, and says which params differ from those of the one before."""
+        if not (latest := self._pipelines(1)):
+            return f"{PIPELINE} 1"
+        number = re.match(rf"{PIPELINE} (\d+)", latest[0].info.run_name)
+        name = f"{PIPELINE} {int(number[1]) + 1 if number else 1}"
+        changed = [key for key, value in params.items() if latest[0].data.params.get(key) != value]
+        shown = [key + f"={params[key]}" * (len(params[key]) <= _NAMED_CHARS) for key in changed]
+        if (more := len(shown) - _CHANGES_NAMED) > 0:
+            shown[_CHANGES_NAMED:] = [f"{more} more"]
+        return f"{name}: {', '.join(shown)}" if shown else name
+
+    def _pipelines(self, most: int) -> list[Any]:
+        named = f"attributes.run_name LIKE '{PIPELINE}%'"
+        order = ["attributes.end_time DESC"]
+        return self._client.search_runs([self._experiment], named, max_results=most, order_by=order)
+
+    def _start(self, id_: str, _: int, params: dict[str, str], **__: object) -> None:
         self._client.log_batch(id_, params=[Param(*entry) for entry in params.items()])
 
     def _tags(self, id_: str, _: int, tags: dict[str, str]) -> None:

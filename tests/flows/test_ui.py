@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +12,9 @@ import pytest
 
 from coa_core.stages import STAGES
 from coa_core.system.processes import free_port
+from coa_core.tracking.server import TrackingServer
 from tests.tiny_pipeline import make_workspace
-from tests.workspace import processes_in, run, runs_in, start, wait_until
+from tests.workspace import processes_in, run, start, wait_until
 
 pytestmark = pytest.mark.ui
 
@@ -137,10 +139,10 @@ def test_overrides_rerun_what_they_affect_and_the_runs_compare(ui, scheduled, pa
     assert ran == {"settings", "xmas_design", "report"}
     page.goto(f"{ui.prefect}/runs/flow-run/{second}?tab=Task+Runs")
     shows(page, "skipped", "Skipped")
-    whole = [each.info for each in runs_in(ui.folder)[1] if each.info.run_name == "pipeline"]
-    ids = ",".join(f'"{each.run_id}"' for each in whole)
-    page.goto(f'{ui.mlflow}/#/compare-runs?runs=[{ids}]&experiments=["{whole[0].experiment_id}"]')
-    shows(page, "compare", "Comparing 2 Runs", "xmas_design.questions", "sft.accuracy")
+    with chdir(ui.folder):
+        page.goto(f"{ui.mlflow}/{TrackingServer().comparison_page()}")
+    named = "pipeline 2: xmas_design.questions=2"
+    shows(page, "compare", "Comparing 2 Runs", "pipeline 1", named, "sft.accuracy")
 
 
 def test_a_killed_stage_is_retried_holds_the_gpu_and_ends_when_cancelled(ui, scheduled):
@@ -152,6 +154,7 @@ def test_a_killed_stage_is_retried_holds_the_gpu_and_ends_when_cancelled(ui, sch
     ui.api("POST", f"/flow_runs/{id_}/set_state", {"state": {"type": "CANCELLING"}})
     assert ui.ended(id_) == "CANCELLED"
     wait_until(lambda: ui.stage("rl") is None)
+    wait_until(lambda: ui.tasks(id_)["rl"]["state_name"] == "Cancelled")
     wait_until(lambda: "100000" not in (ui.folder / "params.yaml").read_text())
     wait_until(lambda: ui.api("GET", "/v2/concurrency_limits/coa-gpu")["active_slots"] == 0, 200)
 

@@ -76,7 +76,7 @@ def test_sft_learns_and_the_sampler_agrees_with_the_learner(finished):
 def test_mlflow_has_each_stage_under_the_pipelines_run(finished):
     client, found = runs_in(finished)
     runs = {each.info.run_name: each for each in found}
-    whole = runs.pop("pipeline")
+    whole = runs.pop("pipeline 1")
     assert set(runs) == set(STAGES[:-1])
     for each in runs.values():
         assert each.data.tags["mlflow.parentRunId"] == whole.info.run_id
@@ -84,6 +84,8 @@ def test_mlflow_has_each_stage_under_the_pipelines_run(finished):
         assert each.data.metrics or each.info.run_name == "synthesize"  # which is off
     assert whole.data.metrics["sft.accuracy"] == metrics(finished, "evaluate")["sft"]["accuracy"]
     assert whole.data.params["rl.steps"] == "1"
+    stages = sum(each.info.end_time - each.info.start_time for each in runs.values())
+    assert whole.info.end_time - whole.info.start_time > 0.9 * stages
     tags = runs["rl"].data.tags
     assert tags["dvc.artifacts/sft"] in (finished / "dvc.lock").read_text()
     assert len(tags["mlflow.source.git.commit"]) == 40
@@ -123,8 +125,8 @@ def test_the_flow_runs_what_is_stale_a_task_a_stage(copy, tmp_path):
     assert "Task run 'report' - Finished in state Completed" in log
     assert re.findall("Running stage '(.*)'", log) == ["settings", "report"]
     assert (copy / "reports" / "index.html").exists()
-    _, (second, first, *_) = runs_in(copy)
-    assert second.info.run_name == first.info.run_name == "pipeline"
+    whole = {each.info.run_name: each for each in runs_in(copy)[1]}
+    first, second = whole["pipeline 1"], whole["pipeline 2"]
     assert second.data.metrics["rl.accuracy"] == first.data.metrics["rl.accuracy"]
     assert second.data.tags["stage.sft"] == first.data.tags["stage.sft"]
 
