@@ -25,7 +25,7 @@ from coa_core.system.concurrency import gather
 from coa_core.training.learner.learner import Learner
 from coa_core.training.rl import update
 from coa_core.training.trainee import Trainee
-from coa_core.types import derive_seed
+from coa_core.types import Task, derive_seed
 
 
 def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
@@ -43,8 +43,8 @@ def _student() -> str:
     return read_checkpoints("sft")[0].source
 
 
-def _questions(setup: Setup) -> list[str]:
-    return [task.question for task in load_tasks(paths.split("rl"))[: PROMPTS * setup.repeats]]
+def _tasks(setup: Setup) -> list[Task]:
+    return load_tasks(paths.split("rl"))[: PROMPTS * setup.repeats]
 
 
 def _report(episodes: Sequence[Episode]) -> None:
@@ -66,15 +66,16 @@ async def ours(setup: Setup) -> list[float]:
         trainee = await Trainee.start(learner, runtime.host, setup.scratch / "policy", settings)
         agent = Agent(trainee.policy, runtime.tools, params.agent, distilled=True)
 
-        async def rewarded(question: str, sample: int) -> tuple[Episode, float]:
-            seed = derive_seed(question, sample)
-            return (await agent.run(question, params.rl.temperature, seed)).episode, sample % 2
+        async def rewarded(task: Task, sample: int) -> tuple[Episode, float]:
+            seed = derive_seed(task.question, sample)
+            rollout = await agent.run(task.question, params.rl.temperature, seed, task.setup)
+            return rollout.episode, sample % 2
 
-        for start in range(0, len(questions := _questions(setup)), PROMPTS):
+        for start in range(0, len(tasks := _tasks(setup)), PROMPTS):
             with watch.lap():
                 groups = await gather(
-                    gather([rewarded(question, n) for n in range(GROUP)])
-                    for question in questions[start : start + PROMPTS]
+                    gather([rewarded(task, n) for n in range(GROUP)])
+                    for task in tasks[start : start + PROMPTS]
                 )
                 await trainee.improve(partial(update, trainee, groups, settings))
             _report([episode for group in groups for episode, _ in group])
@@ -96,9 +97,10 @@ def trl(setup: Setup) -> list[float]:
     with asyncio.Runner() as loop:
         tools = loop.run(stack.enter_async_context(open_runtime(params, "torch"))).tools
         agent = Agent(policy, tools, params.agent, distilled=True)
+        setups = {task.question: task.setup for task in _tasks(setup)}
 
         def rollouts(questions: list[str], _: Any) -> dict[str, Any]:
-            runs = [agent.run(each, params.rl.temperature, seed=0) for each in questions]
+            runs = [agent.run(each, params.rl.temperature, 0, setups[each]) for each in questions]
             _report(episodes := [rollout.episode for rollout in loop.run(policy.run(runs))])
             return {
                 "prompt_ids": [e.tokens[: e.prompt_length] for e in episodes],
@@ -112,6 +114,6 @@ def trl(setup: Setup) -> list[float]:
 
         own = {"model": model, "processing_class": tokenizer, "rollout_func": rollouts}
         sizes = {"temperature": params.rl.temperature, "model_init_kwargs": None}
-        laps = train_with_trl(setup, _questions(setup), 1, sizes, own)
+        laps = train_with_trl(setup, list(setups), 1, sizes, own)
         loop.run(stack.aclose())
     return laps

@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 import torch
 
+from benchmarks.peak import peak
 from benchmarks.work import Setup, Stopwatch, prepare
 
 Result = dict[str, Any]
@@ -27,10 +28,15 @@ _SERVERS = ("vLLM", "llama.cpp")  # Their memory is that of another process.
 def compare(args: argparse.Namespace, prompt_tokens: int) -> Result:
     name = args.name.removesuffix("_short")
     with tempfile.TemporaryDirectory() as scratch:
-        setup = prepare(args.device, Path(scratch), args.repeats, prompt_tokens, args.dtype)
-        sides = args.only or importlib.import_module(f"benchmarks.{name}").sides(setup)
+        sizes, module = (args.repeats, prompt_tokens), importlib.import_module(f"benchmarks.{name}")
+        setup = prepare(args.device, Path(scratch), *sizes, args.dtype, args.model)
+        sides = args.only or module.sides(setup)
         results = in_turns({side: partial(_measure, name, side, setup) for side in sides})
-    return {"name": args.name, "device": setup.device, "sides": results} | ratios(results)
+        found: Result = {"name": args.name, "device": setup.device, "sides": results}
+        if hasattr(module, "work") and setup.device == "cpu" and "ours" in results:
+            found["peak_gflops"] = round((most := peak()) / 1e9)
+            found["peak_share"] = round(module.work(setup) / results["ours"]["median_s"] / most, 2)
+    return found | ratios(results)
 
 
 def ratios(results: Mapping[str, Result]) -> Result:
@@ -118,5 +124,5 @@ def _measure(name: str, side: str, setup: Setup) -> Result:
     return {
         "median_s": round(statistics.median(seconds), 2),
         "runs_s": [round(run, 2) for run in seconds],
-        "peak_gb": None if side in _SERVERS else round(peak / 1e9, 2),
+        "peak_gb": None if side.startswith(_SERVERS) else round(peak / 1e9, 2),
     }

@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import torch
 
+from benchmarks.peak import flop
 from benchmarks.work import NEW_TOKENS, Setup, Stopwatch
 from coa_core.models.host import Host
-from coa_core.models.loading import device_of, load_tokenizer
+from coa_core.models.loading import device_of, load_tokenizer, precision_of
 from coa_core.models.settings import SamplerSettings
 from coa_core.system.concurrency import gather
 from coa_core.types import Sampling
@@ -22,6 +23,7 @@ def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
     found = {"ours": lambda setup: asyncio.run(ours(setup)), "transformers": transformers}
     if "COA_VLLM_PYTHON" in os.environ:
         found["vLLM"] = lambda setup: asyncio.run(vllm(setup))
+        found["vLLM, eager"] = lambda setup: asyncio.run(vllm(setup, "--enforce-eager"))
     return found
 
 
@@ -29,10 +31,15 @@ def _prompts(setup: Setup, repeat: int) -> list[list[int]]:
     return load_tokenizer(setup.model)(setup.prompts(PROMPTS, repeat))["input_ids"]
 
 
+def work(setup: Setup) -> float:
+    return flop(setup.model, PROMPTS * (setup.prompt_tokens + NEW_TOKENS), PROMPTS * NEW_TOKENS)
+
+
 async def ours(setup: Setup) -> list[float]:
+    """In the precision of RL's episodes."""
     watch = Stopwatch()
     async with Host("torch", setup.hardware, SamplerSettings()) as host:
-        model = await host.open(setup.model)
+        model = await host.open(setup.model, in_int8=precision_of(setup.hardware) == "int8")
         model.tokens.ends = frozenset()  # all sides sample every token
         for repeat in range(setup.repeats):
             prompts = enumerate(_prompts(setup, repeat))
@@ -63,15 +70,15 @@ def transformers(setup: Setup) -> list[float]:
     return watch.laps
 
 
-async def vllm(setup: Setup) -> list[float]:
+async def vllm(setup: Setup, *mode: str) -> list[float]:
     """One request for all prompts, with no adapters and no log-probabilities."""
     from coa_core.models.vllm.server import Server
     from coa_core.net import http
 
     watch, dtype = Stopwatch(), str(setup.dtype).removeprefix("torch.")
     options = [f"--model={setup.model}", "--host=127.0.0.1", f"--dtype={dtype}"]
-    options += ["--generation-config=vllm", "--max-model-len=512"]
-    placed = ["--enforce-eager"] if setup.device == "cpu" else ["--gpu-memory-utilization=0.4"]
+    options += ["--generation-config=vllm", "--max-model-len=512", *mode]
+    placed = [] if setup.device == "cpu" else ["--gpu-memory-utilization=0.4"]
     server = Server(os.environ["COA_VLLM_PYTHON"], options + placed, (), setup.model)
     try:
         await server.ready(900)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from benchmarks.peak import flop
 from benchmarks.work import LORA_RANK, NEW_TOKENS, Setup, Stopwatch, rl_settings
 from coa_core.models.host import Host
 from coa_core.models.settings import SamplerSettings
@@ -23,6 +24,12 @@ def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
     """On a CPU, TRL is faster with small micro-batches, and needs a fifth of the memory."""
     peer = partial(trl, 2 if setup.device == "cpu" else PROMPTS * GROUP)
     return {"ours": lambda setup: asyncio.run(ours(setup)), "TRL GRPO": peer}
+
+
+def work(setup: Setup) -> float:
+    """One pass samples, and two learn. A prompt counts once."""
+    sampled = PROMPTS * GROUP * NEW_TOKENS
+    return 3 * flop(setup.model, PROMPTS * setup.prompt_tokens + sampled, sampled)
 
 
 async def ours(setup: Setup) -> list[float]:

@@ -7,7 +7,8 @@ from copy import copy
 from functools import partial
 from typing import Any
 
-from benchmarks.work import LORA_RANK, SMALL, Setup, Stopwatch
+from benchmarks.peak import flop
+from benchmarks.work import LORA_RANK, Setup, Stopwatch
 from coa_core.models.loading import load_tokenizer
 from coa_core.models.rendering import Renderer
 from coa_core.rollouts.episode import Episode
@@ -24,7 +25,7 @@ def sides(setup: Setup) -> dict[str, Callable[[Setup], list[float]]]:
 
 
 def episodes(setup: Setup) -> list[Episode]:
-    if setup.model != SMALL:  # the random model has no real tokenizer: rows of a like shape
+    if setup.is_random:  # it has no real tokenizer: rows of a like shape
         return [
             Episode([*range(1, 33), *range(100 * row, 100 * row + length)], 64, written)
             for row, length in enumerate(range(120, 280, 2), 1)
@@ -37,12 +38,18 @@ def episodes(setup: Setup) -> list[Episode]:
 
     if not (kept := paths.table("filter", "kept")).exists():
         command = [sys.executable, "-m", "coa_core", "stage"]
-        for stage in ("prepare", "generate", "filter"):
+        for stage in ("synthesize", "prepare", "generate", "filter"):
             subprocess.run([*command, stage], check=True, stdout=sys.stderr)
     with EpisodeStore(setup.scratch) as store:
         codec = Renderer(load_tokenizer(setup.model))
         runs, _ = stored_runs(kept, store, codec, Sft(), AgentPrompt())
         return [read() for _, read in runs]
+
+
+def work(setup: Setup) -> float:
+    rows = episodes(setup)
+    read, scored = sum(row.written[-1] for row in rows), sum(len(row.written) for row in rows)
+    return 2 * flop(setup.model, read, scored)
 
 
 def ours(setup: Setup) -> list[float]:

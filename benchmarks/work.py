@@ -13,12 +13,13 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
-from coa_core.models.loading import device_of, dtype_of, load_tokenizer, rounds_products
+from coa_core.models.loading import device_of, dtype_of, load_tokenizer, precision_of
 from coa_core.models.settings import Hardware
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NEW_TOKENS = 64
 LORA_RANK = 16
+_RANDOM = "random"  # a file in the folder of a model with random weights
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,14 @@ class Setup:
         return device_of(self.hardware).type
 
     @property
+    def is_random(self) -> bool:
+        return (Path(self.model) / _RANDOM).exists()
+
+    @property
     def dtype(self) -> torch.dtype:
         """For the peers, whose counterpart of mixed precision is bfloat16."""
-        return torch.bfloat16 if rounds_products(self.hardware) else dtype_of(self.hardware)
+        rounded = precision_of(self.hardware) == "bfloat16"
+        return torch.bfloat16 if rounded else dtype_of(self.hardware)
 
     def prompts(self, count: int, repeat: int) -> list[str]:
         """Words of one token each. Every repeat has new ones, so no cache carries over."""
@@ -85,10 +91,11 @@ def _now() -> float:
 
 
 def prepare(
-    device: Any, scratch: Path, repeats: int, prompt_tokens: int, dtype: Any = "auto"
+    device: Any, scratch: Path, repeats: int, prompt_tokens: int, dtype: Any, model: str | None
 ) -> Setup:
     hardware = Hardware(device, dtype)
-    model = SMALL if device_of(hardware).type == "cpu" else random_model(scratch / "model")
+    if not model:
+        model = SMALL if device_of(hardware).type == "cpu" else random_model(scratch / "model")
     return Setup(model, hardware, scratch, repeats, prompt_tokens)
 
 
@@ -104,6 +111,7 @@ def random_model(folder: Path, shrink: int = 1) -> str:
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>", pad_token="<end>")
     tokenizer.chat_template = "{% for m in messages %}{{ m.content }} <end> {% endfor %}"
     tokenizer.save_pretrained(folder)
+    (folder / _RANDOM).touch()
     config = LlamaConfig(
         vocab_size=len(words),
         hidden_size=2048 // shrink,

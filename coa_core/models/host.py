@@ -11,7 +11,8 @@ from typing import Protocol, Self
 
 from coa_core.models.engine.backend import TorchBackend
 from coa_core.models.folders import adapter_config, base_of, refuse_other_base
-from coa_core.models.loading import has_int8, load_tokenizer, return_freed_memory
+from coa_core.models.loading import has_int8, load_tokenizer, precision_of, return_freed_memory
+from coa_core.models.quantised import takes_adapters_in_int8
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import INT8, BackendName, Hardware, Placement, SamplerSettings
 from coa_core.rollouts.episode import fixed_length
@@ -131,9 +132,9 @@ class Host:
         for model in self._bases.values():
             await model.backend.wake()
 
-    async def open(self, source: str | Path) -> LocalModel:
+    async def open(self, source: str | Path, in_int8: bool = False) -> LocalModel:
         """Opens a model by its Hugging Face name, or a model or adapter folder."""
-        base, adapter = base_of(source), adapter_config(source)
+        base, adapter = base_of(source) + INT8 * in_int8, adapter_config(source)
         if base not in self._bases:
             urls = self._settings.vllm.urls.get(base, ())
             await self._start(base, urls, adapter["r"] if adapter else 1)
@@ -146,9 +147,16 @@ class Host:
         await model.update(Path(source))
         return model
 
-    async def open_trained(self, folder: Path) -> LocalModel:
-        """Opens weights for training. Full ones overwrite only the `trained` replicas."""
-        if self._name == "vllm" and self._spare and adapter_config(folder) is None:
+    async def open_trained(self, folder: Path, corrected: bool) -> LocalModel:
+        """Opens weights for training. Full ones overwrite only the `trained` replicas.
+
+        An adapter's base may be in int8 if the loss is `corrected` for the sampler's rounding.
+        """
+        is_adapter = adapter_config(folder) is not None
+        if self._name == "torch" and is_adapter and corrected:
+            rounds = precision_of(self._hardware) == "int8"
+            return await self.open(folder, rounds and takes_adapters_in_int8(base_of(folder)))
+        if self._name == "vllm" and self._spare and not is_adapter:
             urls, self._spare = self._spare, ()
             await self._start(str(folder), urls)
             await self._bases[str(folder)].update(folder)

@@ -10,6 +10,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
+from coa_core.models.kernels.frozen import Precision
 from coa_core.models.kernels.matmul import on_x86
 from coa_core.models.settings import INT8, Hardware
 from coa_core.system.errors import UserError
@@ -29,9 +30,11 @@ def dtype_of(hardware: Hardware) -> torch.dtype:
     return getattr(torch, hardware.dtype)
 
 
-def rounds_products(hardware: Hardware) -> bool:
-    """Returns whether a float32 model's frozen layers multiply in bfloat16."""
-    return hardware.dtype == "mixed" and torch.cpu._is_avx512_bf16_supported()
+def precision_of(hardware: Hardware) -> Precision:
+    """Returns the precision to which the products of a float32 model's frozen layers may round."""
+    if hardware.dtype != "mixed" or not has_int8(hardware):
+        return "float32"
+    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "int8"
 
 
 def has_int8(hardware: Hardware) -> bool:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
 from transformers.utils import cached_file
 
+from coa_core.models.architectures import is_llama_like
 from coa_core.models.kernels.int8 import Int8Linear
 from coa_core.models.loading import keep_freed_memory, load_config, load_tokenizer, reading
 from coa_core.models.rendering import Renderer
@@ -59,6 +60,14 @@ def load_int8(source: str) -> Any:
         model(input_ids=torch.tensor([_calibration_tokens(source)]), use_cache=False)
     keep_freed_memory()
     return model
+
+
+def takes_adapters_in_int8(source: str) -> bool:
+    """Only our own decoder puts adapters on int8 layers, which are read from safetensors."""
+    try:
+        return is_llama_like(load_config(source)) and "model.norm.weight" in _weight_files(source)
+    except OSError:
+        return False
 
 
 def _weight_files(source: str) -> dict[str, str]:

@@ -26,7 +26,7 @@ class Hardware:
     """Local models run on this device. `auto` takes a GPU if there is one."""
     dtype: Literal["auto", "float32", "bfloat16", "mixed"] = "auto"
     """Local models compute in this precision. `auto` is float32 on a CPU and bfloat16 on a GPU,
-    and `mixed` is faster on CPUs that have bfloat16 instructions."""
+    and `mixed` trains faster on x86 CPUs, in bfloat16 or int8."""
 
     execution_only = ("device",)
 

@@ -191,7 +191,7 @@ async def _validations(
         peers = [SftPeer(), *params.sft.peers.values()]
         for (folder, learner), peer in zip(learners.items(), peers, strict=True):
             trainee = await Trainee.start(
-                learner, runtime.host, folder, PolicySettings(steps=steps)
+                learner, runtime.host, folder, PolicySettings(steps=steps), on_policy=False
             )
             start = Checkpoint.of(peer.student or params.student)
             agent = partial(Agent, trainee.policy, runtime.tools)

@@ -29,7 +29,8 @@ class PolicySettings(Settings):
     kl_weight: NonNegativeFloat = 0.0
     """The weight of the KL divergence from the model that the stage started with."""
     correction_cap: PositiveFloat = 2.0
-    """The largest importance weight that corrects a token for vLLM's rounding or older weights."""
+    """The largest importance weight that corrects a token for the sampler's rounding or older
+    weights."""
     repairs: NonNegativeInt = 2
     """After this many of a group's failed first queries, the policy is taught the query of a paid
     episode of that group, and no failed query gets credit. 0 switches both off."""

@@ -49,11 +49,13 @@ class Trainee:
         folder: Path,
         settings: "PolicySettings",
         reference: Learner | None = None,
+        on_policy: bool = True,
     ) -> Self:
-        """Starts a trainee. Those that start from the same weights can share a `reference`."""
+        """Starts a trainee. Those that start from the same weights can share a `reference`.
+        One that is not `on_policy` samples only to be scored, and so is never rounded to int8."""
         learner.save(folder, for_sampler=True)
         reference = reference or (learner.fork() if settings.kl_weight else None)
-        policy = await host.open_trained(folder)
+        policy = await host.open_trained(folder, corrected=on_policy)
         return cls(learner, host, policy, folder, host.handover(folder), settings, reference)
 
     async def improve(

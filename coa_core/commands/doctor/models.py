@@ -16,7 +16,7 @@ from coa_core.data.tables import StoredTasks
 from coa_core.distill.teacher.solver import Teacher, named
 from coa_core.models.folders import adapter_config, base_of
 from coa_core.models.host import Host
-from coa_core.models.loading import dtype_of, load_tokenizer, rounds_products
+from coa_core.models.loading import dtype_of, load_tokenizer
 from coa_core.models.rendering import Renderer
 from coa_core.models.settings import INT8, BackendName
 from coa_core.models.shapes import shape_of
@@ -129,7 +129,7 @@ async def agreement(needs: Needs, source: str) -> str:
     (learnt,) = learner.logprobs([TokenRow(episode.tokens, episode.written)], rl.temperature)
     gap = max(abs(a - b) for a, b in zip(learnt, episode.logprobs, strict=True))
     found = f"their log-probabilities differ by up to {gap:.1e} on {len(learnt)} tokens"
-    exact = dtype_of(shared.hardware) == torch.float32 and not rounds_products(shared.hardware)
+    exact = dtype_of(shared.hardware) == torch.float32 and shared.hardware.dtype != "mixed"
     if gap > (1e-2 if exact else 0.5):
         raise UserError(
             f"{found}. Give both the same weights and dtype, or set rl.backend to torch."

@@ -21,8 +21,8 @@ from coa_core.models.loading import (
     dtype_of,
     has_int8,
     load_model,
+    precision_of,
     return_freed_memory,
-    rounds_products,
 )
 from coa_core.models.quantised import load_int8
 from coa_core.models.rendering import Renderer
@@ -41,8 +41,6 @@ _ranks = itertools.count()
 class TorchBackend:
     """Serves a base model and its adapters. Weights change only while nothing is sampled."""
 
-    exact = True
-
     def __init__(
         self, base: str, renderer: Renderer, hardware: Hardware, settings: SamplerSettings
     ) -> None:
@@ -56,15 +54,16 @@ class TorchBackend:
         self._load(base)
 
     def _load(self, base: str) -> None:
-        if base.endswith(INT8) and has_int8(self._hardware):
-            model = load_int8(base.removesuffix(INT8))
-        else:
+        self.exact = not (base.endswith(INT8) and has_int8(self._hardware))
+        if self.exact:
             model = load_model(base, device_of(self._hardware), dtype_of(self._hardware))
+        else:
+            model = load_int8(base.removesuffix(INT8))
         model.requires_grad_(False)
         if reason := why_no_tree(model.config):
             log.warning("%s is sampled in plain batches, not prefix trees: %s.", base, reason)
-        slots, rounded = self._settings.cache_tokens, rounds_products(self._hardware)
-        self._runner = BatchRunner(model, slots) if reason else TreeRunner(model, slots, rounded)
+        slots, precision = self._settings.cache_tokens, precision_of(self._hardware)
+        self._runner = BatchRunner(model, slots) if reason else TreeRunner(model, slots, precision)
         return_freed_memory()
         self._context = context_of(model.config, self._settings.context_tokens)
 

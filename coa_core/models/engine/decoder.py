@@ -14,8 +14,9 @@ from torch.nn.functional import rms_norm
 
 from coa_core.models.architectures import Multipliers
 from coa_core.models.engine.linear import Projection, Spans, read_adapter
+from coa_core.models.kernels.frozen import Frozen, Precision
 from coa_core.models.kernels.int8 import Int8Linear
-from coa_core.models.kernels.matmul import Product, can_pack, output_layer
+from coa_core.models.kernels.matmul import Product, can_pack
 from coa_core.models.kernels.tiles import Branch
 from coa_core.models.kernels.trunks import attend_forest, plan_forest
 
@@ -25,19 +26,20 @@ class Decoder:
 
     mixes_adapters = True
 
-    def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
+    def __init__(self, model: Any, cache_tokens: int, precision: Precision) -> None:
         self._body, self._heads = model.model, model.config.num_attention_heads
         depth = len(model.model.layers)
-        self._layers = [_Layer(model, n, cache_tokens, rounded) for n in range(depth)]
+        self._layers = [_Layer(model, n, cache_tokens, precision) for n in range(depth)]
         self._multipliers, head = Multipliers.of(model.config), model.lm_head
         self._head: Product
-        if rounded and isinstance(head, nn.Linear) and can_pack(head.weight):
-            self._head = output_layer(head.weight, head.bias, rounded)
+        if precision != "float32" and isinstance(head, nn.Linear) and can_pack(head.weight):
+            self._head = Frozen(head.weight, head.bias, precision).logits()
         else:
             self._head = Projection(model, "lm_head")
         self.like: Tensor = self._body.norm.weight  # Other tensors copy its device and dtype.
         # With one query to a kv head, attention in bfloat16 is five times as slow.
         grouped = self._heads > model.config.num_key_value_heads
+        rounded = precision == "bfloat16"
         self._like_queries: Tensor = self._layers[0].cache if rounded and grouped else self.like
 
     def load_adapter(self, name: str, folder: Path) -> None:
@@ -81,9 +83,9 @@ class Decoder:
 
 
 class _Layer:
-    def __init__(self, model: Any, number: int, cache_tokens: int, rounded: bool) -> None:
+    def __init__(self, model: Any, number: int, cache_tokens: int, precision: Precision) -> None:
         modules, name = model.model.layers[number], f"model.layers.{number}"
-        joined = partial(Projection, model, rounded=rounded)
+        joined = partial(Projection, model, precision=precision)
         self.qkv = joined(*(f"{name}.self_attn.{letter}_proj" for letter in "qkv"), fused=True)
         self.out = joined(f"{name}.self_attn.o_proj")
         if hasattr(modules, "shared_mlp"):  # Granite 4 has gate and up as one layer.
@@ -103,7 +105,7 @@ class _Layer:
         self.scale = attention.scaling
         self.rotates = getattr(attention, "use_rope", True)  # SmolLM3 skips every fourth layer.
         like = model.model.norm.weight
-        dtype = torch.bfloat16 if rounded else like.dtype  # Decoding is bound by cache reads.
-        if isinstance(model.lm_head, Int8Linear):
+        dtype = like.dtype  # Decoding is bound by cache reads, so rounded models round that too.
+        if precision == "bfloat16" or isinstance(model.lm_head, Int8Linear):
             dtype = torch.bfloat16
         self.cache = like.new_empty(cache_tokens, 2, kv_heads, attention.head_dim, dtype=dtype)

@@ -11,8 +11,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from coa_core.models.folders import adapter_config
+from coa_core.models.kernels.frozen import Frozen, Precision
 from coa_core.models.kernels.int8 import Int8Linear
-from coa_core.models.kernels.matmul import Product, can_pack, packed, plain
+from coa_core.models.kernels.matmul import Product, can_pack, plain
 from coa_core.system.errors import UserError
 
 Spans = Sequence[tuple[str, slice]]  # which rows of the batch belong to which adapter
@@ -23,12 +24,12 @@ class Projection:
     """Applies the named linear layers, which all read the same input, as a single layer."""
 
     def __init__(
-        self, model: nn.Module, *names: str, rounded: bool = False, fused: bool = False
+        self, model: nn.Module, *names: str, precision: Precision = "float32", fused: bool = False
     ) -> None:
         """`fused` joins the weights: faster for narrow layers, but not shared with a learner."""
         linears: list[Any] = [model.get_submodule(name) for name in names]
         self._widths = {name: n.out_features for name, n in zip(names, linears, strict=True)}
-        self._products = _products(linears, rounded, fused)
+        self._products = _products(linears, precision, fused)
         self._adapters: Adapter = {}
         for name in names:  # Drop the dense weights, which would stay beside the packed ones.
             model.set_submodule(name, nn.Identity())
@@ -82,7 +83,9 @@ def read_adapter(folder: Path, like: Tensor) -> Adapter:
     }
 
 
-def _products(linears: list[Any], rounded: bool, fused: bool) -> Callable[[Tensor], list[Tensor]]:
+def _products(
+    linears: list[Any], precision: Precision, fused: bool
+) -> Callable[[Tensor], list[Tensor]]:
     def in_int8(layers: list[Int8Linear], x: Tensor) -> list[Tensor]:
         shared = layers[0].rounded(x)
         return [layer.multiply(shared) for layer in layers]
@@ -90,13 +93,13 @@ def _products(linears: list[Any], rounded: bool, fused: bool) -> Callable[[Tenso
     if isinstance(linears[0], Int8Linear):
         return partial(in_int8, linears)
     groups = [linears] if fused else [[each] for each in linears]
-    products = [_product(group, rounded) for group in groups]
+    products = [_product(group, precision) for group in groups]
     return lambda x: [product(x) for product in products]
 
 
-def _product(linears: list[Any], rounded: bool) -> Product:
+def _product(linears: list[Any], precision: Precision) -> Product:
     weight, bias = linears[0].weight.detach(), linears[0].bias
     if len(linears) > 1:
         weight = torch.cat([each.weight.detach() for each in linears])
         bias = None if bias is None else torch.cat([each.bias for each in linears])
-    return packed(weight, bias, rounded) if can_pack(weight) else plain(weight, bias)
+    return Frozen(weight, bias, precision).forward() if can_pack(weight) else plain(weight, bias)

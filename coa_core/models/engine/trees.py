@@ -17,6 +17,7 @@ from coa_core.models.engine.cache import PrefixCache
 from coa_core.models.engine.decoder import Decoder
 from coa_core.models.engine.own_forward import OwnDecoder
 from coa_core.models.engine.request import Draw, Request
+from coa_core.models.kernels.frozen import Precision
 from coa_core.models.kernels.tiles import Branch
 
 _MATCHES = (8, 4, 2)  # A draft is as long as the match that it continues.
@@ -28,9 +29,9 @@ _END = chr(0x10FFFF)  # Tokens are held as characters, for the speed of `str.rfi
 class TreeRunner:
     """Computes a token that requests share only once, in this step or in an earlier one."""
 
-    def __init__(self, model: Any, cache_tokens: int, rounded: bool) -> None:
+    def __init__(self, model: Any, cache_tokens: int, precision: Precision) -> None:
         self._decoder = (
-            Decoder(model, cache_tokens, rounded)
+            Decoder(model, cache_tokens, precision)
             if is_llama_like(model.config)
             else OwnDecoder(model, cache_tokens)
         )

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from coa_core.models.kernels.matmul import USUAL_ROWS, Product
+from coa_core.models.kernels.matmul import CHUNK, USUAL_ROWS, Product
 
 _OUTLIERS = 32
 _BLOCK = 64  # The channels that one rotation mixes.
 _LEVELS = 63  # With 8 bits, FBGEMM's 16-bit sums overflow on CPUs without VNNI.
 _ZERO = _LEVELS + 1  # Activations are unsigned.
-_CHUNK = 2**18  # The weights that are in float32 at once, few enough to stay in the cache.
+_ROWS = 256  # The tokens that are rounded at once, so that they stay in the cache.
 
 
 class Rounded(NamedTuple):
@@ -39,7 +39,6 @@ class Int8Linear(nn.Module):
         super().__init__()
         self.out_features, self._bias = out_features, bias
         self._read: Callable[[], Tensor] | None = read
-        self._vnni = torch.cpu._is_vnni_supported()
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1])
@@ -53,12 +52,7 @@ class Int8Linear(nn.Module):
         outliers = rows.index_select(1, self._outliers)
         mixed = _rotated(rows.index_fill_(1, self._outliers, 0))
         rows.index_copy_(1, self._outliers, outliers)
-        largest = torch.maximum(mixed.amax(1, keepdim=True), mixed.amin(1, keepdim=True).neg_())
-        scale = largest.clamp_(min=1e-20).div_(_LEVELS)
-        mixed.div_(scale)
-        if self._vnni:  # A cast truncates, and is three times as fast to a signed type.
-            mixed = mixed.add_(_ZERO + 0.5).to(torch.int8).view(torch.uint8)
-        return Rounded(mixed, scale, outliers)
+        return Rounded(*_to_levels(mixed), outliers)
 
     def multiply(self, x: Rounded) -> Tensor:
         y = self._product(x.levels).mul_(x.scale).addmm_(x.outliers, self._exact)
@@ -67,15 +61,41 @@ class Int8Linear(nn.Module):
     def _quantise(self, weight: Tensor, inputs: Tensor) -> None:
         width = weight.shape[1]
         self._outliers = inputs.abs().amax(0).topk(min(_OUTLIERS, width // 8)).indices
-        ordinary = torch.ones(width).index_fill_(0, self._outliers, 0)
         self._exact = weight[:, self._outliers].T.float().contiguous()
-        levels, scales = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight))
-        step = max(1, _CHUNK // width)
-        for rows in (slice(start, start + step) for start in range(0, len(weight), step)):
-            mixed = _rotated(weight[rows] * ordinary)
-            scales[rows] = mixed.abs().amax(1).clamp_(min=1e-20) / 127
-            levels[rows] = mixed.div_(scales[rows, None]).round_()
-        self._product = (_by_onednn if self._vnni else _by_fbgemm)(levels, scales)
+        self._product = _packed(weight, torch.ones(width).index_fill_(0, self._outliers, 0))
+
+
+def in_int8(weight: Tensor, bias: Tensor | None) -> Product:
+    """Returns x ↦ x Wᵀ + b with no calibration, and so with no channel left in float32."""
+    product = _packed(weight, torch.ones(weight.shape[1]))
+
+    def multiply(x: Tensor) -> Tensor:
+        parts = [_to_levels(_rotated(rows)) for rows in x.reshape(-1, x.shape[-1]).split(_ROWS)]
+        products = [product(levels).mul_(scale) for levels, scale in parts]
+        y = (torch.cat(products) if len(products) > 1 else products[0]).view(*x.shape[:-1], -1)
+        return y if bias is None else y.add_(bias)
+
+    return multiply
+
+
+def _to_levels(mixed: Tensor) -> tuple[Tensor, Tensor]:
+    """Uses up the rotated rows, and returns their levels and each one's scale."""
+    largest = torch.maximum(mixed.amax(1, keepdim=True), mixed.amin(1, keepdim=True).neg_())
+    mixed.div_(scale := largest.clamp_(min=1e-20).div_(_LEVELS))
+    if torch.cpu._is_vnni_supported():  # A cast truncates, and is thrice as fast to a signed type.
+        mixed = mixed.add_(_ZERO + 0.5).to(torch.int8).view(torch.uint8)
+    return mixed, scale
+
+
+def _packed(weight: Tensor, kept: Tensor) -> Product:
+    """Returns the product of levels with the input channels that are `kept`."""
+    levels, scales = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight))
+    step = max(1, CHUNK // weight.shape[1])
+    for rows in (slice(start, start + step) for start in range(0, len(weight), step)):
+        mixed = _rotated(weight[rows] * kept)
+        scales[rows] = mixed.abs().amax(1).clamp_(min=1e-20) / 127
+        levels[rows] = mixed.div_(scales[rows, None]).round_()
+    return (_by_onednn if torch.cpu._is_vnni_supported() else _by_fbgemm)(levels, scales)
 
 
 def _by_fbgemm(levels: Tensor, scales: Tensor) -> Product:

@@ -8,29 +8,31 @@ from peft.tuners.lora import Linear as LoraLinear
 from torch import Tensor, nn
 
 from coa_core.models.architectures import is_llama_like, why_no_tree
-from coa_core.models.kernels.matmul import Product, can_pack, output_layer, packed
+from coa_core.models.kernels.frozen import Frozen, Precision
+from coa_core.models.kernels.matmul import Product, can_pack
 
 _HEAD_ROWS = 128
 _NEGLIGIBLE = -60.0  # A smaller log-probability would give denormal numbers, which are slow.
 
 
-def speed_up(model: Any, rounded: bool) -> None:
+def speed_up(model: Any, precision: Precision) -> None:
     """Replaces dense frozen weights by packed ones. Adapters stay PEFT's, and save as usual."""
     if why_no_tree(model.config):  # its layers may read each other's weights
         return
     for layer in model.modules():
         plain_lora = isinstance(layer, LoraLinear) and not layer.lora_variant
         if plain_lora and _is_packable(base := layer.base_layer):
-            products = packed(base.weight, base.bias, rounded), packed(base.weight.T, None, rounded)
-            layer.forward = partial(_adapted, layer, products)
+            frozen = Frozen(base.weight, base.bias, precision)
+            layer.forward = partial(_adapted, layer, (frozen.forward(), frozen.backward()))
             layer.base_layer.weight.data = torch.empty(0)
     head = model.get_output_embeddings()
     if not _is_packable(head):
         return
-    products = output_layer(head.weight, head.bias, rounded), packed(head.weight.T, None, rounded)
+    frozen = Frozen(head.weight, head.bias, precision)
+    products = frozen.logits(), frozen.backward()
     head.forward = partial(_plain, products)
     if is_llama_like(model.config):
-        model.get_decoder().rounds_attention = rounded
+        model.get_decoder().rounds_attention = precision == "bfloat16"
         head.products, head.target_logprobs = products, partial(_target_logprobs, head)
         for module in model.modules():
             if type(module).__name__.endswith("RMSNorm"):
@@ -41,7 +43,7 @@ def speed_up(model: Any, rounded: bool) -> None:
                 module.forward = partial(_gated_in_one, module)
 
 
-class _Frozen(torch.autograd.Function):
+class _Adapted(torch.autograd.Function):
     """x Wᵀ + scale · x Aᵀ Bᵀ. The adapter's share is added in place, which spares three passes.
 
     With a `gate`, the input is silu(gate) × x. That is the widest activation, and is not kept.
@@ -152,7 +154,7 @@ def _adapted(
     layer: Any, products: tuple[Product, Product], x: Tensor, gate: Tensor | None = None
 ) -> Tensor:
     down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
-    return _Frozen.apply(x, gate, down, up, layer.scaling["default"], products)
+    return _Adapted.apply(x, gate, down, up, layer.scaling["default"], products)
 
 
 def _target_logprobs(
@@ -162,7 +164,7 @@ def _target_logprobs(
 
 
 def _plain(products: tuple[Product, Product], x: Tensor) -> Tensor:
-    return _Frozen.apply(x, None, None, None, 0.0, products)
+    return _Adapted.apply(x, None, None, None, 0.0, products)
 
 
 def _is_packable(linear: Any) -> bool:

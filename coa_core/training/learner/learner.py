@@ -21,8 +21,8 @@ from coa_core.models.loading import (
     device_of,
     dtype_of,
     load_tokenizer,
+    precision_of,
     return_freed_memory,
-    rounds_products,
 )
 from coa_core.models.settings import Hardware
 from coa_core.system.errors import UserError
@@ -90,7 +90,7 @@ class Learner:
             source, settings.lora_rank, hardware, seed, _shards(settings)
         )
         if not _shards(settings):
-            speed_up(model, rounds_products(hardware))
+            speed_up(model, precision_of(hardware))
             weights.share_frozen(model, [other.model for other in beside])
         if reason := why_no_tree(model.config):
             log.warning("%s is trained in padded batches, not prefix trees: %s.", source, reason)
