@@ -41,7 +41,7 @@ class Problem:
 
     @property
     def row(self) -> dict[str, Any]:
-        """As tables of results hold it."""
+        """Returns the columns that tables of results hold."""
         return {"id": self.id, "question": self.question, "kind": self.kind, "domain": self.domain}
 
 

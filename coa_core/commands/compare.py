@@ -105,7 +105,7 @@ def _matched(a: ScoredRun, b: ScoredRun, named: Sequence[str]) -> list[tuple[str
 
 
 def _paired(a: pl.DataFrame, b: pl.DataFrame) -> pl.DataFrame:
-    """By question, since an id may be only a row's position. B's columns end in `_b`."""
+    """Pairs rows by question, since an id may be only a row's position. B's columns end in `_b`."""
 
     def keyed(rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.with_columns(pl.col("question").str.replace_all(r"\s+", " ").str.strip_chars())

@@ -195,7 +195,7 @@ async def _team(
 
 
 def _rows(table: pl.DataFrame, model: str, params: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """In file order. The first also holds the params, for `coa compare`."""
+    """Yields rows in file order. The first also holds the params, for `coa compare`."""
     for index, row in enumerate(table.iter_rows(named=True)):
         yield (
             {"index": index, "model": model}

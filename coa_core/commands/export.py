@@ -117,7 +117,7 @@ def _trained_tools() -> list[ToolSpec]:
 
 
 def _save_natively(tokenizer: Any, folder: Path, system: str) -> str:
-    """With all that training added to the chat template. Returns how to serve it."""
+    """Saves all that training added to the chat template. Returns how to serve it."""
     codec = Renderer(tokenizer)
     template = native_template(codec, thinking=True)
     tokenizer.chat_template = defaults(system) + template.prelude + tokenizer.get_chat_template()
@@ -164,7 +164,7 @@ conversation, and show a user only what follows."""
 
 
 def _results(checkpoint: Checkpoint) -> list[str]:
-    """Only if `evaluate` ran after these very weights were made."""
+    """Returns scores only if `evaluate` ran after these very weights were made."""
     file = paths.METRICS / "evaluate.json"
     for stage, row in json.loads(file.read_text()).items() if file.is_file() else ():
         record = paths.ARTIFACTS / stage / "models.json"

@@ -38,7 +38,7 @@ class ScoredRun:
 
 
 def as_texts(params: Mapping[str, Any]) -> dict[str, str]:
-    """As MLflow has them, so that results from any two places can be compared."""
+    """Spells params as MLflow does, so that results from any two places can be compared."""
     return {key: str(value) for key, value in flatten(params).items()}
 
 

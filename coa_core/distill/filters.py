@@ -170,7 +170,7 @@ def without_useless_calls(blocks: Sequence[Block], code_is_answer: bool) -> tupl
 
 
 async def follows_instructions(model: Chat, question: str, work: str) -> bool | None:
-    """None if the model twice gave no verdict."""
+    """Returns None if the model twice gave no verdict."""
     for seed, temperature in enumerate((0.0, 0.7)):
         sampling = Sampling(16, temperature, seed=seed, choices=("followed", "ignored"))
         if verdict := (await model.reply(_CHECKER.messages(question, work), sampling)).text:

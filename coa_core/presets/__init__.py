@@ -77,7 +77,7 @@ def _defaults(quickstart: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _within(shown: Any, values: Any) -> Any:
-    """Only the keys that `shown` has."""
+    """Returns only the keys that `shown` has."""
     if isinstance(shown, Mapping) and isinstance(values, Mapping):
         return {key: _within(inner, values[key]) for key, inner in shown.items()}
     if isinstance(shown, list) and isinstance(values, list) and len(shown) == len(values):

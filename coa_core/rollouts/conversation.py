@@ -63,7 +63,7 @@ class Conversation:
         return replace(self, messages=messages, tools=[s.function for s in specs]), specs
 
     def as_blocks(self, specs: Sequence[ToolSpec]) -> tuple[str, list[Block], set[int]]:
-        """In the paper's tags: the question, the later blocks, and the places of those not learnt.
+        """Returns the question, the later tagged blocks, and the places of those not learnt.
 
         There each call is followed by its result, and words beside a call are a thought.
         """

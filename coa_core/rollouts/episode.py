@@ -120,7 +120,7 @@ class Episode:
         append_trained(self.tokens, self.written, tokens)
 
     def unmasked(self) -> "Episode":
-        """With the observations trained too: the ablation."""
+        """Returns a copy whose observations are trained too, for the ablation."""
         return replace(self, written=list(range(self.prompt_length, len(self.tokens))))
 
 

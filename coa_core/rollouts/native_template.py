@@ -132,7 +132,7 @@ class NativeTemplate:
         return self._codec.tokens_of(self._opened(veiled, self._codec.veiled(list(tools))))
 
     def continuation(self, results: Sequence[str], user: str) -> list[int]:
-        """From the end token of the policy's turn to the start of its next one."""
+        """Returns the tokens between the end of the policy's turn and the start of its next."""
         # Llama's templates refuse several calls in one turn, but take several results.
         turn = _calling(1) if results else {"role": "assistant", "content": _MARK}
         later = _results(results) + ([{"role": "user", "content": user}] if user else [])

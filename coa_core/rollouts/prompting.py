@@ -50,7 +50,7 @@ class Prompt:
 
 
 def instructed(messages: Sequence[Message], system: str) -> list[Message]:
-    """With the user's own instructions before a role's."""
+    """Puts the user's own instructions before a role's."""
     own = [each["content"] for each in messages[:1] if each["role"] == "system"]
     joined = Message(role="system", content="\n\n".join(filter(None, [system, *own])))
     return [joined, *messages[len(own) :]] if system else list(messages)

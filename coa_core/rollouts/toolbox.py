@@ -37,14 +37,14 @@ class ToolSpec:
 
     @classmethod
     def of_function(cls, declared: Mapping[str, Any]) -> Self:
-        """From an entry of `tools` in OpenAI's protocol."""
+        """Reads an entry of `tools` in OpenAI's protocol."""
         function = declared.get("function", declared)
         parameters = function.get("parameters") or {"type": "object", "properties": {}}
         return cls(function["name"], function.get("description") or "", parameters)
 
     @property
     def function(self) -> dict[str, Any]:
-        """As an entry of `tools` in OpenAI's protocol."""
+        """Returns an entry of `tools` in OpenAI's protocol."""
         parameters = self.parameters or {
             "type": "object",
             "properties": {self.text_argument: {"type": "string"}},
@@ -71,7 +71,7 @@ class ToolSpec:
 
 
 def as_json(value: object) -> str:
-    """As chat templates write it."""
+    """Returns the JSON that chat templates write."""
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
@@ -87,7 +87,7 @@ def stored_specs(specs: Iterable[ToolSpec]) -> str:
 
 
 def specs_of(row: Mapping[str, Any]) -> list[ToolSpec]:
-    """Of a trajectory. One that version 0.2.0 stored has only its tools' tags."""
+    """Returns a trajectory's tools. Version 0.2.0 stored only their tags."""
     if row.get("specs"):
         return [ToolSpec(**spec) for spec in json.loads(row["specs"])]
     return [ToolSpec.of_text(tag) for tag in row["tools"]]
@@ -153,5 +153,5 @@ class Toolbox:
         return None
 
     async def reward(self) -> float | None:
-        """Of the final state. None leaves the grade to the answer alone."""
+        """Grades the final state. None leaves the grade to the answer alone."""
         return None

@@ -124,7 +124,7 @@ def _trained() -> list[str]:
 
 
 def trained_agent(model: object) -> Checkpoint | None:
-    """Of this workspace, or exported from any. None for a chat model or an endpoint."""
+    """Returns a trained or exported agent, or None for a chat model or an endpoint."""
     if not isinstance(model, str):
         return None
     found = find_checkpoint(model, student=model)
@@ -132,7 +132,7 @@ def trained_agent(model: object) -> Checkpoint | None:
 
 
 def find_checkpoint(model: str | None, student: str) -> Checkpoint:
-    """By default the last one that this workspace has trained."""
+    """The default is the last one that this workspace has trained."""
     if (model := model or last_trained()) in OWN:
         return checkpoint_named(model)
     for checkpoint in (each for stage in _trained() for each in read_checkpoints(stage)):

@@ -87,7 +87,7 @@ class Fingerprint:
 
 @cache
 def code_digests(*roots: str) -> dict[str, str]:
-    """By package, a digest of the modules or packages in `roots` and of all that they import."""
+    """Returns, by package, a digest of the code in `roots` and of all that it imports."""
     found: dict[str, str] = {}
     places = (_ROOT.joinpath(*name.split(".")) for name in roots)
     waiting = [f for p in places for f in (p.with_suffix(".py"), *p.rglob("*.py")) if f.is_file()]

@@ -31,7 +31,7 @@ _ANY = "*"  # in the place of a part that is known only when the code runs
 
 
 def modules_of(name: str, roots: list[Path]) -> dict[str, Path]:
-    """By name: the module and all that it imports, but for libraries that are installed."""
+    """Returns the files of the module and all that it imports, but for installed libraries."""
     found: dict[str, Path] = {}
     waiting, own = [name], name.partition(".")[0]
     while waiting:

@@ -244,7 +244,7 @@ class _SavedTeamSolver:
 
 @asynccontextmanager
 async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assistant]:
-    """In the workspace that is the current folder. `model` is base, sft, rl or comas; a model's
+    """Opens a model or team of the workspace that is the current folder. `model` is base, sft, rl or comas; a model's
     folder or Hugging Face name; `team` for the one that X-MAS saved; or a team's .json file."""
     everything: dict[str, Any] = read_params()
     name = None if model is None else str(BEST_TEAM if model == "team" else model)

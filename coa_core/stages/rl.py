@@ -159,7 +159,7 @@ def _learners(params: Params, source: str) -> list["Learner"]:
 
 
 def _keep(tracker: StageRun, step: int, group: Sequence[RewardedRollout]) -> None:
-    """For the report's viewer. A step that is done again writes the same file."""
+    """Keeps the group for the report's viewer. A step that is done again writes the same file."""
     rows = []
     for each in group:
         pieces = [{"text": t, "trained": own} for t, own in each.rollout.pieces or [("", True)]]
