@@ -76,7 +76,7 @@ def _ask_one(question: str, model: str | None, options: dict[str, Any]) -> None:
 
 
 def _ask_file(path: Path, model: str | None, options: dict[str, Any]) -> None:
-    """Answers the questions in file order. A question that fails gets a line with `error`, and the rest go on."""
+    """Keeps the order. A question that fails gets a line with `error`, and the rest go on."""
     problems = read_questions(path)
 
     from coa_core.serving.assistant import Assistant, open_assistant

@@ -109,7 +109,7 @@ def with_verdicts(runs: pl.DataFrame, settings: FilterSettings, seed: int) -> pl
 
 
 def episodes_of(stage: str) -> Iterator[pl.DataFrame]:
-    """Yields the episodes in parts, so that a large run is never in memory. Nothing is written or locked."""
+    """Yields parts, so that a large run is never in memory. Nothing is written or locked."""
     params: Any = read_params()["filter"]
     if stage not in _TABLES:
         raise UserError(f"{stage} stores no episodes. Name one of {', '.join(_TABLES)}.")

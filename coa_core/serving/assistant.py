@@ -244,7 +244,7 @@ class _SavedTeamSolver:
 
 @asynccontextmanager
 async def open_assistant(model: str | Path | None = None) -> AsyncIterator[Assistant]:
-    """Opens a model or team of the workspace that is the current folder. `model` is base, sft, rl or comas; a model's
+    """Opens a model of the workspace in the current folder. `model` is base, sft, rl or comas; a
     folder or Hugging Face name; `team` for the one that X-MAS saved; or a team's .json file."""
     everything: dict[str, Any] = read_params()
     name = None if model is None else str(BEST_TEAM if model == "team" else model)

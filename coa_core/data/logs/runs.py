@@ -100,7 +100,7 @@ class _Survey:
 
 
 def read_logs(source: Source) -> Iterator[LoggedRun]:
-    """Yields runs in file order. An id is the place of the run's last call among all calls, from 0."""
+    """Keeps the order. An id is the place of the run's last call among all calls, from 0."""
     survey, counts = _Survey(), Counter[str]()
     for entry in _entries(source, survey, None):
         with suppress(BrokenRecord):

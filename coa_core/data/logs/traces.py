@@ -32,7 +32,7 @@ class Score(NamedTuple):
 
 
 def found_in(row: Mapping[str, Any]) -> list[Exchange | Score] | None:
-    """Returns None if the row has none of these layouts. A span without a model's call gives nothing."""
+    """Returns None for a row of another layout. A span without a model's call gives nothing."""
     fields = {plain_name(name): unpack(value) for name, value in row.items() if value != ""}
     trace = str(fields.get("trace_id") or fields.get("traceid") or "")
     if isinstance(fields.get("trace"), dict) and "data" in fields["trace"]:
