@@ -15,7 +15,7 @@ teacher:  # the agents whose runs the student learns from: docs/teacher.md
 judge: null  # a model that grades tasks of kind `judged`
 
 data:  # with no files, tasks and corpus are the built-in world's: docs/own-data.md
-  splits: {test: 60, dev: 20, sft: 100, rl: 60, comas: 20, reworded: 12}  # numbers of tasks
+  splits: {test: 40, dev: 20, sft: 100, rl: 60, comas: 20, reworded: 30}  # numbers of tasks
   files: {}  # such as {mine: {path: tasks.csv, use: train}, wiki: {path: docs/, use: corpus}}
 
 tools:  # docs/tools.md
@@ -74,8 +74,8 @@ comas:  # agents solve and check each other's work: docs/comas.md
   learner: {learning_rate: 2.0e-5, lora_rank: 16}
 
 evaluate:
-  models: [plain, teacher, sft, rl, comas]  # plain is the untrained student in an ordinary chat
-  teacher_tasks: 5  # of each domain; null is all
+  models: [plain, sft, rl, comas]  # plain is the untrained student in an ordinary chat
+  teacher_tasks: 15  # of each domain, if `teacher` is among the models; null is all
   plain_tokens: 64
   split: test  # use dev while you tune
 
@@ -91,9 +91,9 @@ xmas_bench:
   items_per_cell: 1  # dev tasks for each model, function and domain
   max_roles: 2  # roles that a planner may list
 xmas_design:
-  dev_questions: 4  # dev tasks on which systems are tried; null is all
-  teams: [proto]  # of proto, debate, agentverse and dylan
-  questions: 4  # test tasks for the finalists
+  dev_questions: 20  # dev tasks on which systems are tried; null is all
+  teams: []  # raced against the cascades: proto, debate, agentverse or dylan
+  questions: 40  # test tasks for the finalists
   team_questions: 0  # test tasks for a team that is no finalist
   approaches: 2  # approaches that proto solves and merges
   cycles: 1  # times that proto evaluates and revises one of them

@@ -17,7 +17,7 @@ from coa_core.system.errors import UserError
 
 async def try_synthesis(params: SynthesisParams, count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        async with open_maker(params, Path(folder)) as maker:
+        async with open_maker(params, Path(folder), timed=True) as maker:
             started = time.monotonic()
             await maker.make(count)
             seconds = time.monotonic() - started
@@ -49,7 +49,8 @@ def estimate(maker: TaskMaker, seconds: float) -> str:
     return (
         f"Of {tried} drafts, {kept} would be kept. Their questions are model-labelled.\n\n"
         f"{aligned(rows)}\n\nThese figures are rough, and the stage is faster, since its batches "
-        "are full. They include the teacher's runs, which `generate` reuses."
+        "are full. They include the teacher's runs, which `generate` reuses. A reply that came "
+        "from the cache took no time here. For a shorter run, lower synthesize.tasks."
     )
 
 

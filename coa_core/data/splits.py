@@ -218,7 +218,8 @@ def _fit(wanted: Mapping[str, int], available: int) -> dict[str, int]:
     )
     if room > sum(sizes[name] for name in held_out):
         sizes |= _scaled(held_out, room) | _scaled(training, available - room)
-    _log.warning("Only %d training tasks: the splits are scaled down to %s.", available, sizes)
+    dealt = ", ".join(f"{size:,} {name}" for name, size in sizes.items() if size)
+    _log.warning("Only %d training tasks: they are dealt into %s.", available, dealt)
     return sizes
 
 

@@ -9,7 +9,7 @@ rl: {steps: 1, tasks_per_step: 3, sampling_rounds: 1, mini_batches: 1, validatio
 comas:
   questions_per_step: 2
   discussions: 2
-evaluate: {models: [base, plain, teacher, sft, rl, comas]}
+evaluate: {models: [base, plain, teacher, sft, rl, comas], teacher_tasks: 5}
 xmas: {helpers: [small, large, agent], max_tokens: 12}
 xmas_bench: {max_roles: 1}
-xmas_design: {questions: 2, team_questions: 2, max_votes: 2}
+xmas_design: {dev_questions: 4, teams: [proto], questions: 2, team_questions: 2, max_votes: 2}

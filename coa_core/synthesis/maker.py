@@ -102,8 +102,11 @@ class TaskMaker:
 
 
 @asynccontextmanager
-async def open_maker(params: SynthesisParams, saved: Path) -> AsyncIterator[TaskMaker]:
-    """The teacher searches an index like the one that `prepare` will build."""
+async def open_maker(
+    params: SynthesisParams, saved: Path, timed: bool = False
+) -> AsyncIterator[TaskMaker]:
+    """The teacher searches an index like the one that `prepare` will build. For work that is
+    `timed` the models are loaded at once, and otherwise only if a reply is missing."""
     settings, teacher = params.synthesize, named(params.teacher)
     shutil.rmtree(index := saved / "index", ignore_errors=True)
     write_index(params.data.passages(), index, "")
@@ -111,7 +114,10 @@ async def open_maker(params: SynthesisParams, saved: Path) -> AsyncIterator[Task
     async with opened as (runtime, runner):
         # Runs from the cache change the batches anyway, so no part waits for its slowest.
         runner = replace(runner, journal=replace(runner.journal, batched=lambda: False))
-        writer = _CachedChat(settings.model or teacher.model, runtime)
+        models = [settings.model or teacher.model, teacher.model, *teacher.roles.values()]
+        for model in models if timed else ():
+            await runtime.chat(model)
+        writer = _CachedChat(models[0], runtime)
         solver = cached_teacher(teacher, runtime, params.agent.system)
         yield TaskMaker(params, runner, _jobs(params, runtime), writer, solver)
 

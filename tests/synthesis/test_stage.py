@@ -3,12 +3,14 @@
 import re
 import sqlite3
 from contextlib import chdir
+from types import SimpleNamespace
 
 import pytest
 
 from coa_core.commands.trial import try_
 from coa_core.data.tables import load_tasks
 from coa_core.params import read_params
+from coa_core.runtime.resources import Runtime
 from coa_core.system.errors import UserError
 from tests.servers import Response, serve
 from tests.synthesis.test_drafts import SHOP
@@ -83,6 +85,21 @@ def test_try_shows_a_few_tasks_and_the_cost_before_anything_is_made(folder, caps
     out = capsys.readouterr().out
     assert "What is number 1" in out and re.search(r"synthesize +\d+ +20 +[\d,]+ +[\d,]+\.00", out)
     assert not (folder / "artifacts/synthesize").exists()
+
+
+def test_try_does_not_multiply_the_time_that_a_model_takes_to_load(folder, capsys, monkeypatch):
+    opened, chat = set(), Runtime.chat
+
+    async def loading(runtime, model):
+        opened.add(model)
+        return await chat(runtime, model)
+
+    monkeypatch.setattr(Runtime, "chat", loading)
+    clock = SimpleNamespace(monotonic=lambda: 60 * len(opened))
+    monkeypatch.setattr("coa_core.commands.trial_synthesis.time", clock)
+    with chdir(folder):
+        try_(count=2)
+    assert opened and re.search(r"synthesize .* 0:00:00", capsys.readouterr().out)
 
 
 def test_without_data_the_stage_says_what_to_add(folder):

@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from coa_core.runtime.run import spans_of
+from coa_core.tracking.server import TrackingServer
 from tests.tiny_pipeline import make_workspace
 from tests.workspace import commit, metrics, run, runs_in
 
@@ -18,6 +19,28 @@ def test_a_span_is_an_agent_or_a_tool_with_its_observation():
         ("code", "TOOL", "1", "2"),
         ("answer", "AGENT", None, "2"),
     ]
+
+
+@pytest.mark.slow
+def test_pipeline_runs_are_named_for_what_changed_and_last_as_long_as_their_stages(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    server, usual = TrackingServer(), dict.fromkeys("abcde", "0")
+    assert server.comparison_page().endswith("/runs")
+    changes = [{}, {"a": "1"}, {"a": "1"}, {"a": "x" * 99, "b": "1", "c": "1", "d": "1", "e": "1"}]
+    for number, changed in enumerate(changes):
+        at, start = 10**6 + 1000 * number, {"name": "pipeline", "params": usual | changed}
+        server.deliver(tmp_path, str(number), "start", at, start | {"earlier_s": 60 * number})
+        server.deliver(tmp_path, str(number), "end", at, {"status": "FINISHED"})
+    runs = [each.info for each in runs_in(tmp_path)[1]]
+    assert {each.run_name: each.end_time - each.start_time for each in runs} == {
+        "pipeline 1": 0,
+        "pipeline 2: a=1": 60_000,
+        "pipeline 3": 120_000,
+        "pipeline 4: a, b=1, c=1, 2 more": 180_000,
+    }
+    assert all(each.run_id in server.comparison_page() for each in runs)
 
 
 @pytest.mark.slow
