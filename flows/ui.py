@@ -54,6 +54,7 @@ def serve(workspace: Path, cron: str | None, prefect_port: int, mlflow_port: int
             os.environ["COA_MLFLOW_URL"] = mlflow
             with chdir(workspace):
                 print(f"MLflow:  {mlflow}/{TrackingServer().comparison_page()}", flush=True)
+            os.environ.pop("MLFLOW_TRACKING_URI", None)  # MLflow sets it, and stages would see it.
         _wait(scheduler, f"{prefect}/api/health", state / "prefect.log")
         print(f"Prefect: {prefect}/deployments", flush=True)
         pipeline.serve(

@@ -127,7 +127,8 @@ def test_the_servers_listen_on_loopback_alone(ui):
     assert {c.laddr.ip for c in sockets if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
-def test_overrides_rerun_what_they_affect_and_the_runs_compare(ui, scheduled, page):
+def test_overrides_rerun_what_they_affect_and_the_runs_compare(ui, scheduled, page, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "")  # so that what MLflow sets is undone
     page.goto(f"{ui.prefect}/deployments/deployment/{ui.deployment}/run")
     shows(page, "form", "Overrides", "Target")
     page.locator("form textarea").first.fill('{"xmas_design.questions": 2}')

@@ -26,6 +26,7 @@ def test_pipeline_runs_are_named_for_what_changed_and_last_as_long_as_their_stag
     tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "")  # so that what MLflow sets is undone
     server, usual = TrackingServer(), dict.fromkeys("abcde", "0")
     assert server.comparison_page().endswith("/runs")
     changes = [{}, {"a": "1"}, {"a": "1"}, {"a": "x" * 99, "b": "1", "c": "1", "d": "1", "e": "1"}]
