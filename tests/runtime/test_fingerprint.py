@@ -180,7 +180,7 @@ def test_a_plug_in_counts_for_the_stages_that_use_it(changes, stages):
 @pytest.mark.parametrize("name", ["teacher", "teacher:int8"])
 def test_a_local_model_counts_by_its_content(name):
     write("teacher/config.json", "{}")
-    edit(Path(), {"teacher.model": name})
+    edit(Path(), {"teacher.model": name, "evaluate.models": ["teacher", "sft"]})
     assert stale_after(write, "teacher/model.safetensors", "1") == {
         "generate",
         "comas",
