@@ -1,4 +1,4 @@
-# The small models and the built-in world, at sizes that give useful intervals: docs/results.md
+# The small models and the built-in world, at sizes that give useful intervals
 extends: quickstart
 teacher: {model: HuggingFaceTB/SmolLM2-360M-Instruct, max_plans: 2}
 data:
