@@ -8,7 +8,8 @@ def is_enough(tasks: int) -> bool:
 
 
 def too_few(tasks: int, what: str = "tasks") -> str:
+    counted = f"1 {what.removesuffix('s')} is" if tasks == 1 else f"{tasks:,} {what} are"
     return (
-        f"{tasks:,} {what} are too few to mean anything. {FEWEST_TASKS} would give a score to "
+        f"{counted} too few to mean anything. {FEWEST_TASKS} would give a score to "
         "within 18 points, and 400 to within 5."
     )

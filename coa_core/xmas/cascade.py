@@ -1,7 +1,7 @@
 """A cascade asks members in turn, until one of the answers so far is likely enough to be right.
 
-That chance is a logistic function of the evidence. The search fits it and replays it with the same
-arithmetic, on many tasks at once.
+That probability is a logistic function of the evidence. The search fits it and replays it with the
+same arithmetic, on many tasks at once.
 """
 
 import math
@@ -30,7 +30,7 @@ class Move(Settings):
 
 class Step(Move):
     weights: dict[str, float] = {}  # in the log-odds that its answer is right, by feature
-    enough: float | None = None  # The cascade ends here if an answer has this chance.
+    enough: float | None = None  # The cascade ends here if an answer has this probability.
 
     @property
     def move(self) -> Move:
@@ -84,12 +84,12 @@ class Evidence(NamedTuple):
         return np.concatenate([own.reshape(tasks, made, -1), shared], -1)
 
     def best(self, vector: np.ndarray, made: int) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each task's likeliest answer after `made` moves, and its chance."""
+        """Returns each task's likeliest answer after `made` moves, and its probability."""
         odds = np.where(self.answered[:, :made], self.features(made) @ vector, -np.inf)
-        return odds.argmax(1), chance_of(odds.max(1))
+        return odds.argmax(1), sigmoid(odds.max(1))
 
 
-def chance_of(log_odds: Any) -> Any:
+def sigmoid(log_odds: Any) -> Any:
     return (1 + np.tanh(log_odds / 2)) / 2
 
 
@@ -100,8 +100,8 @@ async def cascade(team: Team, plans: Mapping[str, Plan]) -> str:
     for at, step in enumerate(plan.steps):
         answers[at] = await make(team, step, dict(zip(moves, answers, strict=True)))
         evidence = Evidence.of(moves, [answers], [await keys_of(team, answers)])
-        (best,), (chance,) = evidence.best(vector, at + 1)
-        if step.enough is not None and chance >= step.enough:
+        (best,), (probability,) = evidence.best(vector, at + 1)
+        if step.enough is not None and probability >= step.enough:
             break
     team.answered_by, answer = moves[best].member, answers[best]
     return answer.text if answer else ""

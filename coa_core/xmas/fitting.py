@@ -14,7 +14,7 @@ from coa_core.xmas.cascade import (
     Move,
     Plan,
     Step,
-    chance_of,
+    sigmoid,
 )
 from coa_core.xmas.role_assignment import ALL
 
@@ -68,10 +68,10 @@ def options(recording: Recording, tasks: np.ndarray, most_steps: int) -> Iterato
             right, spent = recording.right[cells], recording.cost[cells].cumsum(1)
             vector, rows = fit(evidence, right), np.arange(len(tasks))
             stages = [evidence.best(vector, made) for made in range(1, count + 1)]
-            best, chance = (np.stack(each, 1) for each in zip(*stages, strict=True))
-            chance[:, -1] = 1
+            best, probability = (np.stack(each, 1) for each in zip(*stages, strict=True))
+            probability[:, -1] = 1
             for enough in _THRESHOLDS if count > 1 else _THRESHOLDS[:1]:
-                last = (chance >= enough).argmax(1)
+                last = (probability >= enough).argmax(1)
                 score = right[rows, best[rows, last]].sum() - _STEP_PRICE * count
                 yield Option(moves, vector, enough, score / len(rows), spent[rows, last].mean())
 
@@ -84,9 +84,9 @@ def fit(evidence: Evidence, right: np.ndarray) -> np.ndarray:
     ridge, vector = np.full(x.shape[1], _RIDGE), np.zeros(x.shape[1])
     ridge[: -len(SHARED_FEATURES) : len(OWN_FEATURES)] = _BIAS_RIDGE
     for _ in range(_NEWTON_STEPS):
-        chance = chance_of(x @ vector)
-        curvature = (x.T * (chance * (1 - chance))) @ x + np.diag(ridge)
-        vector += np.linalg.solve(curvature, x.T @ (y - chance) - ridge * vector)
+        probability = sigmoid(x @ vector)
+        curvature = (x.T * (probability * (1 - probability))) @ x + np.diag(ridge)
+        vector += np.linalg.solve(curvature, x.T @ (y - probability) - ridge * vector)
     return vector
 
 

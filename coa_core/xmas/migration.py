@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from coa_core.xmas.cascade import PROGRAM, Plan, Step, chance_of
+from coa_core.xmas.cascade import PROGRAM, Plan, Step, sigmoid
 from coa_core.xmas.role_assignment import ALL
 
 
@@ -45,7 +45,7 @@ def _counting(members: Sequence[str], needed: Sequence[int | None]) -> Plan:
         asked = Counter[str]()
         for member, repeats in zip(members, needed, strict=True):
             asked[member] += 1
-            enough = None if repeats is None else float(chance_of(repeats - 0.5))
+            enough = None if repeats is None else float(sigmoid(repeats - 0.5))
             yield Step(member=member, sample=asked[member], enough=enough)
 
     return Plan(steps=tuple(steps()), weights={"repeats": 1})
