@@ -97,7 +97,7 @@ class SavedTeam(Settings):
             raise UserError(f"Cannot read {path}: {error.strerror}.") from None
         except ValidationError as error:
             fault = error.errors()[0]
-            if fault["loc"] == ("format",):
+            if fault["loc"] == ("format",) and isinstance(fault["input"], int):
                 raise UserError(f"{path} has a newer format. Upgrade the package.") from None
             where = "".join(f"{key}: " for key in fault["loc"])
             raise UserError(f"{path} is no saved team: {where}{fault['msg']}") from None
