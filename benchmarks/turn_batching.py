@@ -49,7 +49,7 @@ class TurnBatches:
                 top_k=0,
                 temperature=settings[0].temperature,
                 max_new_tokens=max(each.max_tokens for each in settings),
-                stop_strings=list(settings[0].stop),
+                stop_strings=list(settings[0].stop) or None,
                 tokenizer=self._tokenizer,
             )[:, batch["input_ids"].shape[1] :]
         for row, own, future in zip(rows.tolist(), settings, futures, strict=True):

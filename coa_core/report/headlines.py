@@ -33,7 +33,7 @@ def headlines(metrics: Metrics, notes: Mapping[str, str]) -> Iterator[Headline]:
     trained = [name for name in TRAINED if name in scores]
     for name in TRAINED:
         if (note := notes.get(name)) and (name in metrics["evaluate"] or note != "switched off"):
-            yield Headline(f"{name} did not train:", f"{note}. It hands on the model that it got.")
+            yield Headline(f"{name} added nothing:", f"{note}. It hands on the model that it got.")
         elif name in trained:
             yield _added(name, scores[name], ["", *trained][trained.index(name)])
     if "over_baseline" in scores.get("teacher", ()):

@@ -20,7 +20,7 @@ from coa_core.report.tables import agreement_note, gain, interval, made_note, pe
 @dataclass(frozen=True)
 class Results:
     metrics: dict[str, Any]  # by stage
-    notes: dict[str, str]  # why a training stage did not train
+    notes: dict[str, str]  # why a training stage added nothing
     curves: dict[str, pl.DataFrame]
     grid: pl.DataFrame | None
     shown: EpisodeSample

@@ -34,7 +34,7 @@ class Checkpoint:
     source: str  # a Hugging Face name or a folder
     distilled: bool  # whether it knows the tagged format without worked examples
     digest: str = ""  # of the folder, so that DVC sees new weights through a stage that is off
-    note: str = ""  # why the stage did not train, for the report
+    note: str = ""  # why the stage added nothing, for the report
 
     @classmethod
     def of(cls, source: str) -> Self:

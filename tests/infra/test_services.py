@@ -100,7 +100,8 @@ def test_a_second_clone_pulls_the_run_and_reruns_nothing(mlflow, s3, tmp_path):
     _, runs = runs_in(first, mlflow)
     assert {each.info.run_name for each in runs} == {"pipeline 1", *STAGES[:-1]}
     assert {each.info.status for each in runs} == {"FINISHED"}
-    assert runs[0].data.metrics["rl.accuracy"] == metrics(first, "evaluate")["rl"]["accuracy"]
+    (whole,) = (each for each in runs if each.info.run_name == "pipeline 1")
+    assert whole.data.metrics["rl.accuracy"] == metrics(first, "evaluate")["rl"]["accuracy"]
     stored = [each["Key"] for each in store.list_objects_v2(Bucket="mlflow")["Contents"]]
     assert any(key.endswith("index.html") for key in stored)
     assert not (first / "mlflow.db").exists()

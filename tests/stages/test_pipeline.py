@@ -150,7 +150,7 @@ def test_when_nothing_survives_the_run_stops_or_goes_on_untrained_and_marked(cop
     edit(copy, {"filter.allow_empty": True})
     assert repro(copy, "sft") == ["settings", "filter", "sft"]
     assert "not train: no trajectory survived" in run(copy, "coa_core", "stage", "report").stdout
-    assert "<b>sft did not train:</b>" in (copy / "reports" / "index.html").read_text()
+    assert "<b>sft added nothing:</b>" in (copy / "reports" / "index.html").read_text()
 
 
 def test_an_edit_to_a_users_file_reruns_prepare(tmp_path):
