@@ -149,7 +149,8 @@ def test_when_nothing_survives_the_run_stops_or_goes_on_untrained_and_marked(cop
     assert "Traceback" not in message
     edit(copy, {"filter.allow_empty": True})
     assert repro(copy, "sft") == ["settings", "filter", "sft"]
-    assert "not train: no trajectory survived" in run(copy, "coa_core", "stage", "report").stdout
+    printed = run(copy, "coa_core", "stage", "report").stdout
+    assert "sft added nothing: no trajectory survived" in printed
     assert "<b>sft added nothing:</b>" in (copy / "reports" / "index.html").read_text()
 
 
