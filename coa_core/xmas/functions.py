@@ -15,7 +15,6 @@ from coa_core.xmas.checker import Checker
 Function = Literal["qa", "revise", "aggregation", "planning", "evaluation"]
 FUNCTIONS: tuple[Function, ...] = get_args(Function)
 
-_WORKED: tuple[Kind, ...] = ("math", "choice", "code", "sql")
 # A text answer is graded by exact match, which a chat model's whole sentence never passes.
 _NAMING = Prompt(
     "Be brief. End with the answer alone, with no sentence around it, in <answer></answer> tags.",
@@ -27,8 +26,17 @@ _NAMING = Prompt(
         ("Where was the author of Dracula born?", "It is by Bram Stoker.\n<answer>Dublin</answer>"),
     ),
 )
-# A model that is told to be brief skips the working, and gets more wrong.
-_SOLVING = {kind: Prompt("", form=REQUESTS[kind]) for kind in _WORKED} | {"text": _NAMING}
+# A model that is told to be brief skips the working, and gets more wrong. So does a small one that
+# reads a draft or a role and is then given a phrase to end with: it writes that phrase alone.
+_SOLVING: dict[Kind, Prompt] = {
+    "text": _NAMING,
+    "math": Prompt("", form="{}\n\nReason step by step, and put your final answer in \\boxed{{}}."),
+    "choice": Prompt(
+        "", form="{}\n\nReason step by step, and put one option letter in \\boxed{{}}."
+    ),
+    "code": Prompt("", form=REQUESTS["code"]),
+    "sql": Prompt("", form=REQUESTS["sql"]),
+}
 _LISTING = "Do not answer yet. Write a numbered list of up to {} {}, one a line."
 _PLANNING = Prompt(
     "Be brief, and keep to the form that is asked for.",
