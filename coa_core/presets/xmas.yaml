@@ -12,7 +12,6 @@ xmas:
     small: HuggingFaceTB/SmolLM2-135M-Instruct
     large: HuggingFaceTB/SmolLM2-360M-Instruct
   helpers: [small, large]
-  max_tokens: 128
 xmas_bench: {items_per_cell: 30}
 xmas_design:
   questions: 30

@@ -165,6 +165,15 @@ async def test_only_where_exact_match_grades_is_a_member_shown_bare_answers(kind
     assert (attempt.response, attempt.truncated) == ("<answer>1", True)
 
 
+@pytest.mark.parametrize(("kind", "key"), [("math", "13"), ("choice", "B")])
+async def test_a_reviser_is_asked_last_for_its_working_and_a_boxed_answer(kind, key):
+    chat = ScriptedChat(f"The draft's A and 12 are wrong. So we get \\boxed{{{key}}}.")
+    reply = await Calls(Problem("1", "q", kind, ""), Session(0), 50, 0.0).revise(chat, "draft")
+    last = chat.requests[0].splitlines()[-1]
+    assert "step by step" in last and last.endswith("\\boxed{}.")
+    assert answer_key(kind, reply.text) == answer_key(kind, key)
+
+
 @pytest.mark.parametrize(
     ("said", "picked"),
     [
