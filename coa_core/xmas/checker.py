@@ -17,6 +17,7 @@ from coa_core.types import Problem, Reply, Task
 class Check(NamedTuple):
     passed: bool | None  # None if nothing could be checked
     feedback: str = ""  # why it failed, for the member that revises it
+    draft: str = ""  # what was checked, if that is all that a reviser needs of the reply
 
 
 @dataclass(frozen=True)
@@ -52,4 +53,4 @@ class Checker:
         async with self.tools.episode(problem.question, problem.setup, 0) as world:
             result = Block("observation", await world.call(call := Block(SQL, query)))
             worked = world.outcome(call, result) == "worked"
-        return Check(worked, "" if worked else result.text)
+        return Check(worked, "" if worked else result.text, f"```sql\n{query}\n```")

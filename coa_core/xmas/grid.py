@@ -95,7 +95,7 @@ class Bench:
                 reply = await calls.answer(model)
             case "revise":
                 check = await calls.checker(problem, Reply(texts[0], 0, 0, False))
-                reply = await calls.revise(model, texts[0], check.feedback)
+                reply = await calls.revise(model, check.draft or texts[0], check.feedback)
             case "aggregation":
                 reply = await calls.aggregate(model, texts)
             case "evaluation":

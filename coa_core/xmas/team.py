@@ -71,7 +71,8 @@ class Team:
         """Returns the member's answer of this number, or its revision of a draft, and checks it."""
         model, calls = self._named(member)
         if draft:
-            reply = await calls.anew().revise(model, draft.text, draft.check.feedback)
+            check = draft.check
+            reply = await calls.anew().revise(model, check.draft or draft.text, check.feedback)
         else:
             reply = await calls.sample(model, sample)
         text = self._text_or("", "revise" if draft else "qa", reply)
