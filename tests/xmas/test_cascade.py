@@ -79,7 +79,7 @@ async def test_a_second_try_sees_the_schema_the_failed_query_and_its_error(
         database.executescript("CREATE TABLE pet(name); INSERT INTO pet VALUES ('Rex')")
     settings = SqlSettings(databases=file)
     checker = Checker(Databases(Catalogue(settings), settings, [], 1000))
-    model = ScriptedChat(*(f"```sql\n{query}\n```" for query in (first, second) if query))
+    model = ScriptedChat(*(f"```sql\n{query}\n```\nHowever." for query in (first, second) if query))
     program = partial(cascade, plans={"all": with_second_try("m")})
     problem = Problem("1", "Who?", "sql", "sql", setup_for(""))
     solver = TeamSolver(9, 0.5, 0, checker=checker)
@@ -87,6 +87,7 @@ async def test_a_second_try_sees_the_schema_the_failed_query_and_its_error(
     assert answer in attempt.response and attempt.member == "m"
     assert len(model.requests) == (2 if second else 1) and "pet(name)" in model.requests[-1]
     assert not told or (told in model.requests[1] and first in model.requests[1])
+    assert "However" not in model.requests[-1]
 
 
 @pytest.mark.slow
