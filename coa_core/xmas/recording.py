@@ -27,8 +27,16 @@ from coa_core.xmas.search import frontier, point_of
 from coa_core.xmas.team import Checked, Team
 
 # The cost of each cascade that is tried, as a share of the single model's. A tenth is held back,
-# since new questions may cost more than those of dev.
-BUDGETS = {"quarter_cost": 0.225, "half_cost": 0.45, "same_cost": 0.9, "any_cost": np.inf}
+# since new questions may cost more than those of dev. A small specialist may be the single model,
+# and then every cascade costs more.
+BUDGETS = {
+    "quarter_cost": 0.225,
+    "half_cost": 0.45,
+    "same_cost": 0.9,
+    "double_cost": 1.8,
+    "fourfold_cost": 3.6,
+    "any_cost": np.inf,
+}
 _FOLDS = 5
 _FEWEST_TASKS = 30  # A domain with fewer gets the plan that is fitted to all.
 _MOST_MEMBERS = 4  # in the cascades of one domain
@@ -89,7 +97,8 @@ class Members:
         names = sorted(ranked, key=lambda name: name not in front)[:_MOST_MEMBERS]
         moves = [Move(member=name) for name in names]
         moves += [Move(member=name, revises=name) for name in names if name in self.second]
-        cheap = [name for name in names if points[name].cost <= points[front[-1]].cost / 2]
+        dearest = max(points[name].cost for name in names)
+        cheap = [name for name in names if points[name].cost <= dearest / 2]
         if cheap and reviser:
             moves.append(Move(member=cheap[0], sample=1))
             if points[reviser].cost > points[cheap[0]].cost:
