@@ -138,10 +138,16 @@ class Members:
 def cascades(
     recordings: Mapping[str, Recording], tasks: Sequence[Task], single_cost: float, most_steps: int
 ) -> Iterator[tuple[str, Candidate]]:
-    """Yields a cascade for each budget. All of the fit is repeated in folds, the choice of members
-    and thresholds too, so that no dev task is answered by a cascade that has seen it."""
+    """Yields a cascade for each budget that can be met. All of the fit is repeated in folds, the
+    choice of members and thresholds too, so that no dev task is answered by one that saw it."""
     folds = {task.id: derive_seed(task.group or task.id) % _FOLDS for task in tasks}
     shares = {domain: recording.share for domain, recording in recordings.items()}
+    least = sum(
+        each.share * each.cost.mean(0)[[not move.revises for move in each.moves]].min()
+        for each in recordings.values()
+    )
+    budgets = {name: share * (single_cost or 1) for name, share in BUDGETS.items()}
+    budgets = {name: most for name, most in budgets.items() if most >= least}
 
     def fitted(without: int | None) -> dict[str, Candidate]:
         found = {}
@@ -149,7 +155,6 @@ def cascades(
             rows = np.flatnonzero([folds[id_] != without for id_ in recording.ids])
             rows = rows if len(rows) else np.arange(len(recording.ids))
             found[domain] = list(options(recording, rows, most_steps))
-        budgets = {name: share * (single_cost or 1) for name, share in BUDGETS.items()}
         return {name: Candidate.of(within(most, found, shares)) for name, most in budgets.items()}
 
     parts, whole, seen = list(map(fitted, range(_FOLDS))), fitted(None), list[Candidate]()

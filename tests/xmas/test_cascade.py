@@ -145,6 +145,13 @@ def test_any_evidence_that_tells_is_found_and_the_budget_is_kept(signal):
     assert members == [["cheap", "dear"], ["cheap"]]
 
 
+def test_no_cascade_is_named_for_a_budget_that_it_exceeds():
+    recording = recorded("check", tasks=60)
+    tasks = [Task(id_, "", (), "text", "") for id_ in recording.ids]
+    names = [name for name, _ in cascades({"all": recording}, tasks, 1.5, 2)]
+    assert names[0] == "cascade_same_cost"
+
+
 def test_a_dev_task_is_answered_by_a_cascade_that_was_fitted_without_its_group():
     recording = recorded("logprob", tasks=60)
     tasks = [Task(id_, "", (), "text", "", group=str(int(id_) // 2)) for id_ in recording.ids]

@@ -5,12 +5,14 @@ from coa_core.params import parse_params
 from coa_core.rollouts.settings import AgentSettings
 from coa_core.rollouts.toolbox import Toolbox
 from coa_core.system.errors import UserError
-from coa_core.types import Problem, Reply, Sampling
+from coa_core.types import Problem, Reply, Sampling, Task
+from coa_core.xmas.cascade import Move
 from coa_core.xmas.costs import cost_rule, unit_of
 from coa_core.xmas.design import XmasDesign
 from coa_core.xmas.functions import FUNCTIONS
 from coa_core.xmas.members import ChatAgent
 from coa_core.xmas.pool import Pool
+from coa_core.xmas.recording import Members
 from coa_core.xmas.search import Point, finalists, frontier, judged
 from tests.tiny import FakeTool, ScriptedChat
 
@@ -48,6 +50,19 @@ def answers(right, cost, lost=0):
         for n in range(200)
     ]
     return pl.DataFrame(rows)
+
+
+@pytest.mark.parametrize("right", [90, 150])
+def test_a_cheap_member_is_sampled_again_and_revised_whether_or_not_it_is_the_best(right):
+    first = {"cheap": answers(right, 1), "dear": answers(120, 10)}
+    first = {name: table.cast({"id": pl.String}) for name, table in first.items()}
+    tasks = [Task(id_, "", (), "text", "d") for id_ in first["cheap"]["id"]]
+    assert Members(None, first, {})._moves(tasks, "dear") == [
+        Move(member="cheap"),
+        Move(member="cheap", sample=1),
+        Move(member="dear", revises="cheap"),
+        Move(member="dear"),
+    ]
 
 
 @pytest.mark.parametrize(
