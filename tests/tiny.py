@@ -107,7 +107,7 @@ def plain_model(source):
     Only eager attention has every model's soft caps and sinks.
     """
     load = transformers.AutoModelForCausalLM.from_pretrained
-    return load(source, dtype=torch.float32, attn_implementation="eager").eval()
+    return load(source, dtype=torch.float32, attn_implementation="eager", use_kernels=False).eval()
 
 
 def plain_logprobs(model, tokens, positions, temperature=1.0):

@@ -73,9 +73,11 @@ def load_model(source: str, device: torch.device, dtype: torch.dtype | str) -> A
     if device.type == "cpu":
         keep_freed_memory()
     with reading(source):
-        return AutoModelForCausalLM.from_pretrained(source.removesuffix(INT8), dtype=dtype).to(
-            device
+        # By default, transformers would download kernels from the Hub and run them on a GPU.
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            source.removesuffix(INT8), dtype=dtype, use_kernels=False
         )
+    return model.to(device)
 
 
 def return_freed_memory() -> None:

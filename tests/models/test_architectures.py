@@ -108,3 +108,8 @@ async def test_an_adapter_on_the_experts_as_0_2_made_it_is_sampled(tiny, tmp_pat
     async with Host("torch", FLOAT32, SamplerSettings()) as host:
         for model in (await host.open(tmp_path), await host.open(tmp_path)):
             assert_plain(adapted, await two_turns(model, 0))
+
+
+def test_no_kernel_is_downloaded_for_a_model(tiny):
+    """On a GPU, such kernels would come from the Hub when training starts."""
+    assert not Learner.load(tiny(), LearnerSettings(0.02), FLOAT32, 0).model.use_kernels
