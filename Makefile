@@ -12,7 +12,8 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint infra/cons
 UV_TORCH := $(if $(PIP_FIND_LINKS),$(addprefix --find-links=,$(PIP_FIND_LINKS)),--torch-backend=auto)
 UV := $(BIN)/uv pip install --quiet --python .venv --constraint infra/constraints.txt $(UV_TORCH)
 # Most tests wait on imports and small operations, where a second thread gains nothing.
-TWO_WORKERS := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+# Their tolerances are those of float32 on a CPU, so they are shown no GPU.
+TWO_WORKERS := CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # DVC's account of its own files is left out. Its errors and all progress bars go to stderr.
 CHATTER := ^$$|^> exec |^(Generating|Updating) lock file|^Running stage|^Stage .* skipping|^To (track|enable)|^\s+(git add|dvc config) |^Use .dvc push
