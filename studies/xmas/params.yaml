@@ -1,37 +1,37 @@
 seed: 0
-student: ibm-granite/granite-4.0-350m
+student: HuggingFaceTB/SmolLM2-135M-Instruct
 teacher:
-  model: HuggingFaceTB/SmolLM3-3B:int8
-  style: chat
+  model: HuggingFaceTB/SmolLM2-360M-Instruct
+  style: completion
   max_plans: 2
-  max_steps: 8
+  max_steps: 4
   max_repairs: 1
-  max_tokens: 160
+  max_tokens: 80
 judge: null
 data:
   splits:
-    test: 1000
-    dev: 500
-    sft: 900
-    rl: 4700
+    test: 505
+    dev: 255
+    sft: 0
+    rl: 0
     comas: 0
-    reworded: 0
   files:
-    train:
-      path: data/train.jsonl
-      use: train
     dev:
       path: data/dev.jsonl
       use: dev
     test:
       path: data/test.jsonl
       use: test
+    other_dev:
+      path: data/dev
+      pattern: '*.jsonl'
+      use: dev
+    other_test:
+      path: data/test
+      pattern: '*.jsonl'
+      use: test
 tools:
-  top_k: 3
   python: false
-  web: null
-  custom: {}
-  max_observation_chars: 8000
   sql:
     databases: data/databases
     max_rows: 2
@@ -40,46 +40,44 @@ agent:
   max_tokens: 200
   format: native
 hardware:
-  device: auto
   dtype: mixed
 sampler:
   context_tokens: 4096
-  max_batch: 256
-  cache_tokens: 100000
+  cache_tokens: 24000
+  max_batch: 96
 max_outage_share: 0.1
 synthesize:
   tasks: 0
 generate:
-  enabled: true
+  enabled: false
   backend: torch
   attempts: 1
 filter:
   min_interactions: 5
 sft:
-  enabled: true
+  enabled: false
   epochs: 2
-  batch_size: 8
+  batch_size: 16
   closing_review: true
   peers: {}
   learner:
-    learning_rate: 0.0003
+    learning_rate: 0.0002
     lora_rank: 16
-  plans: false
-  validation: null
 rl:
   enabled: false
   reward: correct
-  steps: 20
-  warmup_steps: 2
+  steps: 50
+  warmup_steps: 5
   tasks_per_step: 32
   group_size: 8
-  sampling_rounds: 1
-  mini_batches: 2
-  validation: null
+  sampling_rounds: 4
+  mini_batches: 1
+  validation:
+    every: 10
+    tasks: null
   learner:
-    learning_rate: 6.0e-05
+    learning_rate: 1e-05
     lora_rank: 16
-  temperature: 0.9
 comas:
   enabled: false
   agents:
@@ -98,24 +96,25 @@ comas:
     lora_rank: 16
 evaluate:
   models: []
-  teacher_tasks: 200
-  plain_tokens: 192
+  teacher_tasks: null
+  plain_tokens: null
   split: test
 xmas:
   pool:
-    student: sft
-    large: HuggingFaceTB/SmolLM3-3B:int8
+    student: ../sql/artifacts/sft/model
+    granite: ibm-granite/granite-4.0-350m
+    smollm2: HuggingFaceTB/SmolLM2-1.7B-Instruct:int8
+    smollm3: HuggingFaceTB/SmolLM3-3B:int8
   helpers:
-  - student
+  - granite
   max_tokens: 512
 xmas_bench:
-  enabled: true
-  items_per_cell: 1
-  max_roles: 1
+  items_per_cell: 20
+  max_roles: 2
 xmas_design:
-  dev_questions: 200
-  questions: 350
+  questions: 505
   teams: []
   team_questions: 0
   margin: 0.02
+  cascade_steps: 4
   max_votes: 1
