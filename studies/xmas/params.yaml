@@ -101,7 +101,7 @@ evaluate:
   split: test
 xmas:
   pool:
-    student: ../sql/artifacts/sft/model
+    student: ../sql/artifacts/rl/model
     granite: ibm-granite/granite-4.0-350m
     smollm2: HuggingFaceTB/SmolLM2-1.7B-Instruct:int8
     smollm3: HuggingFaceTB/SmolLM3-3B:int8
