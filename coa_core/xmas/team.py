@@ -113,8 +113,12 @@ class Team:
         return _leader(answers, [answer_key(self._kind, answer) for answer in answers])
 
     async def poll(self, answers: Sequence[str]) -> tuple[str, float]:
-        """Votes like `vote`, but programs and queries are run, and agree if their outputs do."""
-        return _leader(answers, await self.keys(answers))
+        """Votes like `vote`, but programs and queries are run, and agree if their outputs do.
+
+        If none has an output, their text decides and the share is 0. Even a right one may be empty.
+        """
+        keys = await self.keys(answers)
+        return _leader(answers, keys) if any(keys) else (self.vote(answers)[0], 0.0)
 
     async def keys(self, answers: Sequence[str]) -> list[str | None]:
         return await self._keys(self._calls.problem, answers)

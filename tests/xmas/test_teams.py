@@ -97,6 +97,15 @@ async def test_dylan_stops_early_on_agreement_and_else_ranks_two_for_the_last_ro
     assert "1: i\nCandidate 2: g\nThe first" in roles["qa"].requests[8]
 
 
+async def test_a_poll_of_queries_that_find_no_rows_still_gives_an_answer():
+    async def no_rows(problem, answers):
+        return [None] * len(answers)
+
+    team = Team(Calls(Problem("1", "Q", "sql", ""), Session(0), 10, 0.5), {}, {}, no_rows)
+    late = "SELECT id FROM orders WHERE late"
+    assert await team.poll(["", "SELECT 1 WHERE 0", late, late]) == (late, 0)
+
+
 async def test_a_dialogue_has_three_turns_at_the_most():
     team, _ = team_of(qa=["1"], evaluation=["wrong"], revise=["2", "3", "4"])
     assert await dialogue(team) == "3"
