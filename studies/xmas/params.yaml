@@ -113,8 +113,13 @@ xmas_bench:
   max_roles: 2
 xmas_design:
   questions: 505
-  teams: []
+  teams:
+  - proto
+  - agentverse
+  - dylan
+  - debate
   team_questions: 0
   margin: 0.02
   cascade_steps: 4
   max_votes: 1
+  max_cost_ratio: 1
