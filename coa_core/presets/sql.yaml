@@ -24,6 +24,15 @@ rl:
   temperature: 0.9
   validation: {every: 10, tasks: 240}
   learner: {learning_rate: 6.0e-5}
-comas: {enabled: false}
+comas:  # for questions without answers: docs/comas.md
+  enabled: false
+  steps: 20
+  warmup_steps: 2
+  questions_per_step: 32
+  discussions: 8
+  temperature: 0.9
+  validation: {every: 10, tasks: 240}
+  audit_tasks: 120
+  learner: {learning_rate: 6.0e-5}
 evaluate: {models: [base, plain, teacher, teacher_plain, sft, rl], teacher_tasks: 200, plain_tokens: 192}
 xmas_bench: {enabled: false}
