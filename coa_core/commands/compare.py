@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Annotated, Any
 
 import polars as pl
@@ -21,6 +22,8 @@ from coa_core.report.tables import aligned, gain, percent
 from coa_core.system.errors import UserError
 
 _HEADER = ["model", "n", "A", "B", "B over A (95% interval)", "won", "lost", "tokens/task"]
+_EXCERPT_CHARS = 90
+_CONTEXT_CHARS = 20  # of what both answers end in
 
 
 def compare(
@@ -153,13 +156,21 @@ def _changes(name: str, pairs: pl.DataFrame, count: int) -> Iterator[str]:
             yield f"\nTasks that B {verb} ({name}):"
         for row in rows.head(count).iter_rows(named=True):
             yield f"  {one_line(row['id_b'], 40)}: {one_line(row['question'], 110)}"
-            for side, end in (("A", ""), ("B", "_b")):
-                yield f"    {side} {row[f'outcome{end}']}: {_ending(row[f'response{end}'])}"
+            a, b = _excerpts(row["response"], row["response_b"])
+            yield f"    A {row['outcome']}: {a}"
+            yield f"    B {row['outcome_b']}: {b}"
         if len(rows) > count > 0:
             yield f"  There are {len(rows) - count:,} more. Raise -n to see them."
 
 
-def _ending(response: str) -> str:
-    """The answer stands at the end of a worked solution."""
-    answer = " ".join((final_answer(response) or "(no answer)").split())
-    return "…" * (len(answer) > 90) + one_line(answer[-90:], 90)
+def _excerpts(*responses: str) -> Iterator[str]:
+    """Each answer up to just after the last difference, since a worked solution ends in its result
+    and two queries may end alike."""
+    answers = [" ".join((final_answer(each) or "(no answer)").split()) for each in responses]
+    backwards = enumerate(zip_longest(*map(reversed, answers)))
+    alike = next((count for count, (a, b) in backwards if a != b), 0)
+    for answer in answers:
+        end = max(len(answer) - max(alike - _CONTEXT_CHARS, 0), _EXCERPT_CHARS)
+        start = end - _EXCERPT_CHARS
+        excerpt = one_line(answer[start:end], _EXCERPT_CHARS)
+        yield "…" * (start > 0) + excerpt + "…" * (end < len(answer))

@@ -69,6 +69,24 @@ def test_eval_outputs_are_paired_by_question_even_when_a_new_row_moved_the_ids(c
     ]
 
 
+@pytest.mark.parametrize(
+    "template",
+    [
+        "SELECT {} FROM t WHERE " + "a = 1 AND " * 30,
+        "step " * 60 + "{}",
+        "x " * 99 + "{}" + " y" * 99,
+    ],
+)
+def test_a_changed_task_shows_where_two_long_answers_differ(compare, template):
+    a, b = (
+        saved(f"{mark}.jsonl", [rows("m", mark)[0] | {"response": template.format(part)}])
+        for mark, part in [("1", "COUNT(*)"), ("0", "SUM(price)")]
+    )
+    right, wrong = compare(a, b)[-2:]
+    assert "COUNT(*)" in right and "SUM(price)" in wrong
+    assert "…" in right and len(right) < 110
+
+
 def test_what_cannot_be_compared_is_refused_with_the_cause(compare):
     a = saved("a.jsonl", rows("sft", "10") + rows("rl", "11"))
     for other, cause in [
