@@ -115,10 +115,7 @@ xmas_design:
   questions: 505
   teams:
   - proto
-  - agentverse
-  - dylan
-  - debate
-  team_questions: 0
+  team_questions: 60
   margin: 0.02
   cascade_steps: 4
   max_votes: 1
