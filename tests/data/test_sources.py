@@ -25,3 +25,11 @@ def test_a_folder_or_a_pattern_names_many_task_files(tmp_path):
     assert read(tmp_path / "*.jsonl") == read(tmp_path, pattern="b*") == [("b.jsonl/0", "text")]
     with pytest.raises(UserError, match=r"holds no file like \*\.xlsx"):
         read(tmp_path / "*.xlsx")
+
+
+def test_a_file_that_is_left_out_of_a_task_folder_is_named_once(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("question,answer\nOne?,1\n")
+    (tmp_path / "notes.md").write_text("Not tasks.")
+    source = FileSource(path=tmp_path, use="train")
+    assert len(read_tasks(source)) == 1 and list(read_passages(source)) == []
+    assert caplog.text.count("notes.md") == 1

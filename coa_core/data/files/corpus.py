@@ -28,7 +28,7 @@ _HEADING = re.compile(r"#{1,6} +(.*?)[ #]*$")
 
 def read_passages(source: Source) -> Iterator[Passage]:
     if source.use != "corpus":
-        for part in parts_of(source).values():
+        for part in parts_of(source, quiet=True).values():
             if source.use == "unlabelled" and suffix_of(Path(str(part))) == ".txt":
                 continue  # It has a question on each line, and no columns.
             for row in islice(read_rows(part), source.limit):

@@ -115,8 +115,13 @@ def split_pattern(path: Path) -> tuple[Path, str] | None:
     return Path(*path.parts[:at]), "/".join(path.parts[at:])
 
 
-def parts_of(source: Source, suffixes: Collection[str] = RECORDS) -> dict[str, Source]:
-    """Returns a source for each file in a folder, by name. Any other source is under ""."""
+def parts_of(
+    source: Source, suffixes: Collection[str] = RECORDS, *, quiet: bool = False
+) -> dict[str, Source]:
+    """Returns a source for each file in a folder, by name. Any other source is under "".
+
+    A second pass over a folder is `quiet`, since the first has said what is left out.
+    """
     if not isinstance(source, FileSource):
         return {"": source}
     folder, pattern = split_pattern(source.path) or (source.path, source.pattern)
@@ -132,7 +137,7 @@ def parts_of(source: Source, suffixes: Collection[str] = RECORDS) -> dict[str, S
             parts[name.as_posix()] = source.model_copy(update={"path": path})
         else:
             others.append(path)
-    if others:
+    if others and not quiet:
         _log.warning("Files of other types left out: %d. The first is %s.", len(others), others[0])
     if not parts and source.use != "corpus":
         raise UserError(

@@ -135,7 +135,7 @@ def read_logs(source: Source) -> Iterator[LoggedRun]:
 
 def _entries(source: Source, survey: _Survey, counts: Counter[str] | None) -> Iterator[_Entry]:
     """Faults are reported only with `counts`, which the second pass gives."""
-    for part in parts_of(source).values():
+    for part in parts_of(source, quiet=counts is None).values():
         part = part.model_copy(update={"use": "trajectories"})
         is_padded, known = _is_parquet(part), {*MARKS, *known_names(part)}
         for row in islice(read_rows(part, known), source.limit):
