@@ -1,6 +1,6 @@
 """Chain-of-Agents: one model plays every agent, and the runtime runs its tool calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
@@ -66,6 +66,7 @@ class Agent:
     tools: Toolbox
     settings: "AgentSettings"
     distilled: bool  # whether it has been through SFT
+    on_result: Callable[[str], None] | None = None  # hears what the runtime supplies
 
     async def run(
         self, question: str, temperature: float, seed: int, setup: Setup | None = None
@@ -75,7 +76,7 @@ class Agent:
         async with self.tools.episode(question, setup, seed) as world:
             blocks = world.first_blocks
             episode = fmt.start(first_message(question, blocks)[0])
-            calls: list[Block] = []
+            calls, results = list[Block](), list[str]()
             tidy, turns = True, list[CallTurn]()
             for number in count():
                 left = limits.max_tokens - len(episode.written)
@@ -98,6 +99,9 @@ class Agent:
                     blocks += (supplied := [Block(USER, said)])
                 end = len(episode.tokens)
                 fmt.supply(episode, supplied)
+                results.append(fmt.readable(supplied))
+                if self.on_result:
+                    self.on_result(results[-1])
                 if turn.calls:
                     outcome = world.outcome(turn.calls[-1], supplied[-1])
                     turns.append(
@@ -106,9 +110,8 @@ class Agent:
             answer = None if turn.calls else world.answer(turn.answer, blocks)
             reward = await world.reward()
         truncated = turn.answer is None and (bool(turn.calls) or sample.finish == "length")
-        return Rollout(
-            episode, episode.pieces(codec), answer, truncated, blocks, tidy, reward, turns
-        )
+        pieces = [(text if own else results.pop(0), own) for text, own in episode.pieces(codec)]
+        return Rollout(episode, pieces, answer, truncated, blocks, tidy, reward, turns)
 
     async def reply(self, messages: Sequence[Message], settings: Sampling) -> Reply:
         """The agent as a member of a team. Asked for an answer, it works with its tools; asked

@@ -37,6 +37,9 @@ class Format(Protocol):
     def supply(self, episode: Episode, blocks: Sequence[Block]) -> None:
         """Appends the results of a turn's calls, or the user's next words. They are masked."""
 
+    def readable(self, supplied: Sequence[Block]) -> str:
+        """Returns them for a transcript, without the chat template's role names."""
+
     def teach(self, episode: Episode, blocks: Sequence[Block], last: bool) -> None:
         """Appends one turn as if the policy had written it."""
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from coa_core.rollouts.episode import Episode
 from coa_core.rollouts.formats import BAD_CALL, ParsedTurn, first_message
-from coa_core.rollouts.native_template import NativeTemplate
-from coa_core.rollouts.tags import ROLE_TAGS, USER, Block
+from coa_core.rollouts.native_template import NativeTemplate, tool_response
+from coa_core.rollouts.tags import ROLE_TAGS, USER, Block, escape
 from coa_core.rollouts.toolbox import ToolSpec, as_json
 from coa_core.types import AssistantTurn, Sample, ToolCall
 
@@ -59,6 +59,12 @@ class NativeFormat:
         results = [block.text for block in blocks if block.tag != USER]
         said = "\n\n".join(block.text for block in blocks if block.tag == USER)
         episode.tokens += self.template.continuation(results, said)
+
+    def readable(self, supplied: Sequence[Block]) -> str:
+        return "".join(
+            f"{Block(USER, escape(text))}\n" if tag == USER else f"{tool_response(text)}\n"
+            for tag, text in supplied
+        )
 
     def teach(self, episode: Episode, blocks: Sequence[Block], last: bool) -> None:
         episode.teach_tokens(self.template.spell(assistant_turn(blocks, self.specs)))

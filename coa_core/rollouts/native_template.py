@@ -84,6 +84,10 @@ def defaults(system: str) -> str:
     )
 
 
+def tool_response(result: str) -> str:
+    return f"<tool_response>\n{escape(result, _MARKERS)}\n</tool_response>"
+
+
 def _calling(count: int) -> dict[str, Any]:
     function = {"name": _NAME, "arguments": {"input": _MARK}}
     calls = [{"id": f"call{n:05}", "type": "function", "function": function} for n in range(count)]

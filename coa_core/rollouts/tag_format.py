@@ -98,6 +98,9 @@ class TagFormat:
     def supply(self, episode: Episode, blocks: Sequence[Block]) -> None:
         episode.read(self.codec, in_tags(blocks))
 
+    def readable(self, supplied: Sequence[Block]) -> str:
+        return in_tags(supplied)
+
     def teach(self, episode: Episode, blocks: Sequence[Block], last: bool) -> None:
         episode.teach(self.codec, in_tags(blocks), ends_turn=last)
 

@@ -19,6 +19,7 @@ SCORE = r"(?:^|\D)([1-4])(?:/4)?\D*$"
 ERROR = r"(?:^|\n)[\w.]*(?:Error|Exception)\b.*$"
 _OPENING = re.compile(rf"<({TAG_NAME})>")
 _SELF_REVIEW = re.compile(rf"<({'|'.join(REVIEW_TAGS)})>.*?</\1>", re.S)
+_SUPPLIED_TAG = re.compile(rf"</?({'|'.join(SUPPLIED)})>|</?tool_response>\n?")
 _TOOL = "Tool:"
 
 
@@ -91,5 +92,5 @@ def shown(pieces: Sequence[tuple[str, bool]]) -> str:
             lines.append(text.replace(_TOOL, "Tool -").strip())
         else:
             speaker = "User:" if text.startswith(f"<{USER}>") else _TOOL
-            lines.append(f"{speaker} {re.sub(f'</?(observation|{USER}|{CONTEXT})>', '', text)}")
+            lines.append(f"{speaker} {_SUPPLIED_TAG.sub('', text)}")
     return "\n".join(lines)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import subprocess
 import uuid
 from collections.abc import Mapping
@@ -16,6 +15,7 @@ from ruamel.yaml import YAML
 
 from coa_core import __version__
 from coa_core.data.tables import write_table
+from coa_core.rollouts.tags import SUPPLIED, Block, read_blocks
 from coa_core.runtime import paths
 from coa_core.system.processes import rank
 from coa_core.system.settings import Settings, result_settings
@@ -23,8 +23,6 @@ from coa_core.tracking import outbox
 
 _ORIGINS = paths.STATE / "origins"
 _SOURCE = ("coa_core", "dvc.yaml", "params.yaml")
-_BLOCK = re.compile(r"<(\w+)>(.*?)</\1>(?:\s*<observation>(.*?)</observation>)?", re.S)
-_MOST_CHARS = 100_000
 
 
 class RunSettings(Settings):
@@ -93,7 +91,7 @@ class StageRun:
         for row in episodes.head(self.settings.traces).iter_rows(named=True):
             tags = {key: row[key] for key in ("id", "domain", "outcome")}
             episode = {"name": name, "tags": tags} | {k: row[k] for k in ("question", "response")}
-            self.post("trace", episode=episode, spans=spans_of(row["transcript"]))
+            self.post("trace", episode=episode, spans=spans_of(row))
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         if self.curve:
@@ -163,10 +161,14 @@ def _git(*arguments: str) -> str:
     return subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.strip()
 
 
-def spans_of(transcript: str) -> list[tuple[str, str, str | None, str]]:
-    """Name, type, input and output."""
-    blocks = (found.groups() for found in _BLOCK.finditer(transcript[:_MOST_CHARS]))
-    return [
-        (tag, "AGENT", None, text) if seen is None else (tag, "TOOL", text, seen)
-        for tag, text, seen in blocks
-    ]
+def spans_of(episode: Mapping[str, Any]) -> list[tuple[str, str, str | None, str]]:
+    """Name, type, input and output. A solver that keeps no blocks has those of its transcript."""
+    blocks = [Block(**block) for block in episode["blocks"]] or read_blocks(episode["transcript"])
+    spans: list[tuple[str, str, str | None, str]] = []
+    for tag, text in blocks:
+        if tag == "observation" and spans and spans[-1][1] == "AGENT":
+            tool, _, _, call = spans.pop()
+            spans.append((tool, "TOOL", call, text))
+        else:
+            spans.append((tag, "UNKNOWN" if tag in SUPPLIED else "AGENT", None, text))
+    return spans

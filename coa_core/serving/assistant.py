@@ -36,15 +36,12 @@ TOO_LONG = "The question does not fit the context. Shorten it, or raise sampler.
 
 
 class Streaming:
-    """The policy of one episode."""
+    """A policy whose text is heard as it is written."""
 
     def __init__(self, model: LocalModel, listener: Listener) -> None:
         self._model, self._listener, self.tokens = model, listener, model.tokens
-        self._heard = 0  # tokens of the episode
 
     async def sample(self, tokens: Sequence[int], settings: Sampling) -> Sample:
-        if self._heard:
-            self._listener(self.tokens.decode(tokens[self._heard :]), False)
         whole, said = Sample([], [], "length", 0), ""
         while (left := settings.max_tokens - len(whole.tokens)) > 0 and whole.finish == "length":
             chunk = replace(
@@ -57,7 +54,6 @@ class Streaming:
             text = self.tokens.decode(whole.tokens).rstrip("\ufffd")  # half a character must wait
             self._listener(text[len(said) :], True)
             said = text
-        self._heard = len(tokens) + len(whole.tokens)
         return whole
 
     def _joined(self, before: Sample, part: Sample, stops: Sequence[str]) -> Sample:
@@ -193,7 +189,11 @@ class _AgentSolver:
         return Agent(self.model, self.tools, limits, self.distilled)
 
     async def __call__(self, query: Query) -> Attempt:
-        agent = replace(self.agent(query.max_tokens), policy=Streaming(self.model, query.listener))
+        agent = replace(
+            self.agent(query.max_tokens),
+            policy=Streaming(self.model, query.listener),
+            on_result=lambda text: query.listener(text, False),
+        )
         temperature = query.temperature or 0.0
         return attempt_of(await agent.run(query.question, temperature, query.seed, query.setup))
 

@@ -43,9 +43,9 @@ async def test_streaming_gives_the_episode_in_pieces_and_stops_inside_a_chunk():
     policy = Streaming(
         SimpleNamespace(sample=sample, tokens=renderer()), lambda *piece: heard.append(piece)
     )
-    done = await Agent(policy, Toolbox([FakeTool("code", "1")]), AgentSettings(), True).run(
-        "q", 0, 0
-    )
+    tools = Toolbox([FakeTool("code", "1")])
+    agent = Agent(policy, tools, AgentSettings(), True, lambda text: heard.append((text, False)))
+    done = await agent.run("q", 0, 0)
     assert done.answer == "1" and "and on" not in done.transcript
     assert "".join(text for text, _ in heard) == done.transcript
     assert [text for text, own in heard if not own] == ["<observation>1</observation>"] and len(

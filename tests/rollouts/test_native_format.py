@@ -9,10 +9,10 @@ from transformers import AutoTokenizer
 from coa_core.models.rendering import Renderer
 from coa_core.rollouts.agent import Agent
 from coa_core.rollouts.formats import replay
-from coa_core.rollouts.native_format import NativeFormat, standard_messages
+from coa_core.rollouts.native_format import NativeFormat, assistant_turn, standard_messages
 from coa_core.rollouts.native_template import defaults, native_template
 from coa_core.rollouts.settings import AgentSettings
-from coa_core.rollouts.tags import USER, Block
+from coa_core.rollouts.tags import USER, Block, shown
 from coa_core.rollouts.toolbox import Toolbox, ToolSpec, json_object
 from tests.tiny import FakeTool, ScriptedPolicy, tokenizer
 
@@ -102,6 +102,21 @@ async def test_rl_sees_and_trains_the_very_tokens_of_sft_whatever_a_template_rew
     assert (rollout.blocks, rollout.answer, rollout.well_formed) == (RUN, "Ola", True)
     trained = codec.decode([taught.tokens[at] for at in taught.written])
     assert not any(text in trained for text in ("Sent.", "Find Rin.", "By Ola", "Be kind"))
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+async def test_a_transcript_has_results_and_the_users_words_without_role_names(name):
+    call = Renderer(words(name)).decode(fmt(name).template.spell(assistant_turn(BARE[:1], SPECS)))
+    rollout, _ = await run(name, call, "Anything else?", "Ola", output="a</tool_response>")
+    assert rollout.pieces == [
+        (call, True),
+        ("<tool_response>\na&lt;/tool_response>\n</tool_response>\n", False),
+        ("Anything else?", True),
+        ("<user-turn>Find Rin.</user-turn>\n", False),
+        ("Ola", True),
+    ]
+    judged = list(filter(None, shown(rollout.pieces[1:]).splitlines()))
+    assert judged == ["Tool: a&lt;/tool_response>", "Anything else?", "User: Find Rin.", "Ola"]
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,23 @@ from tests.workspace import commit, metrics, run, runs_in
 
 def test_a_span_is_an_agent_or_a_tool_with_its_observation():
     transcript = "<plan>a</plan>\n<code>1</code><observation>2</observation><answer>2</answer><thi"
-    assert spans_of(transcript) == [
+    assert spans_of({"blocks": [], "transcript": transcript}) == [
         ("plan", "AGENT", None, "a"),
         ("code", "TOOL", "1", "2"),
         ("answer", "AGENT", None, "2"),
+    ]
+
+
+def test_a_native_episode_has_its_tools_and_its_answer_as_spans():
+    blocks = {"task-context": "t(a)", "sql": "SELECT 1", "observation": "1", "answer": "One."}
+    episode = {
+        "blocks": [{"tag": tag, "text": text} for tag, text in blocks.items()],
+        "transcript": "<tool_call>{}</tool_call><tool_response>1</tool_response>One.",
+    }
+    assert spans_of(episode) == [
+        ("task-context", "UNKNOWN", None, "t(a)"),
+        ("sql", "TOOL", "SELECT 1", "1"),
+        ("answer", "AGENT", None, "One."),
     ]
 
 
